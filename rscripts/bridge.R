@@ -1,0 +1,85 @@
+# The R side of the bridge: running a call, and helpers that the other files share.
+
+used <- new.env()
+
+fail <- function(kind, ...) {
+  stop(structure(class = c("methbridge_error", "error", "condition"),
+                 list(message = paste0(...), call = NULL, kind = kind)))
+}
+
+# Load packages, or tell Python which one to have installed.
+need <- function(...) {
+  for (package in c(...)) {
+    if (!nzchar(system.file(package = package))) fail("missing_package", package)
+    suppressPackageStartupMessages(loadNamespace(package))
+    used[[package]] <- as.character(getNamespaceVersion(package))
+  }
+}
+
+# Call by name, so that a message or a stored call never holds a deparsed matrix.
+invoke <- function(fun, arguments) {
+  frame <- new.env(parent = globalenv())
+  symbols <- sprintf("argument_%d", seq_along(arguments))
+  for (i in seq_along(arguments)) assign(symbols[i], arguments[[i]], frame)
+  frame$fun <- fun
+  eval(as.call(c(quote(fun), stats::setNames(lapply(symbols, as.name), names(arguments)))), frame)
+}
+
+run <- function(fun, arguments, seed) {
+  warnings <- character()
+  reply <- tryCatch(
+    withCallingHandlers(
+      {
+        if (!is.null(seed)) set.seed(seed, "Mersenne-Twister", "Inversion", "Rejection")
+        list(value = portable(invoke(fun, arguments)))
+      },
+      warning = function(condition) {
+        warnings <<- union(warnings, conditionMessage(condition))
+        tryInvokeRestart("muffleWarning")
+      },
+      message = function(condition) tryInvokeRestart("muffleMessage")
+    ),
+    methbridge_error = function(condition) list(error = conditionMessage(condition), kind = condition$kind),
+    packageNotFoundError = function(condition) list(error = condition$package, kind = "missing_package"),
+    error = function(condition) list(error = conditionMessage(condition), kind = "r")
+  )
+  c(reply, list(warnings = warnings, versions = c(list(R = format(getRversion())), as.list(used))))
+}
+
+# Reduce a value to vectors, matrices, data frames and lists of those.
+portable <- function(value) {
+  if (is.data.frame(value)) return(portable_table(value))
+  if (is.list(value)) return(lapply(unclass(value), portable))
+  if (is.null(value) || is.atomic(value)) return(value)
+  paste(deparse(value), collapse = "\n")
+}
+
+portable_table <- function(table) {
+  row_names <- attr(table, "row.names")
+  as_data_frame(as.list(table), nrow(table), if (is.character(row_names)) row_names)
+}
+
+as_data_frame <- function(columns, n_rows, row_names = NULL) {
+  structure(columns, class = "data.frame",
+            row.names = if (is.null(row_names)) .set_row_names(n_rows) else row_names)
+}
+
+unpack_strings <- function(bytes, n, missing) {
+  strings <- readBin(bytes, "character", n)
+  if (n > 0) Encoding(strings) <- "UTF-8"
+  strings[missing] <- NA
+  strings
+}
+
+pack_strings <- function(strings) {
+  writeBin(enc2utf8(as.vector(strings)), raw(), useBytes = TRUE)
+}
+
+# The arguments in `extra` that `fun` takes.
+arguments_for <- function(fun, extra) extra[names(extra) %in% setdiff(names(formals(fun)), "...")]
+
+# Many R functions swallow a misspelt argument in their dots.
+check_arguments <- function(extra, ...) {
+  unknown <- setdiff(names(extra), unlist(lapply(list(...), function(fun) names(formals(fun)))))
+  if (length(unknown)) fail("input", "R has no use for the argument ", toString(sQuote(unknown, FALSE)), ".")
+}

@@ -1,0 +1,3 @@
+from methbridge.cli import main
+
+main()

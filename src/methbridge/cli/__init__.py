@@ -1,0 +1,36 @@
+"""The `methbridge` command. Commands import the library only when they run, so that help is instant."""
+
+from typing import Annotated
+
+import typer
+
+from methbridge.cli._discover import demo, discover
+
+app = typer.Typer(
+    help="Find DNA methylation markers, natively or with Bioconductor.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command()(discover)
+app.command()(demo)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from methbridge import __version__
+
+        typer.echo(f"methbridge {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    app()

@@ -1,0 +1,38 @@
+"""How commands talk: notes and a one-line cause on standard error, results on standard output."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any
+
+import typer
+
+from methbridge.core.errors import MethbridgeError, MethbridgeWarning
+
+
+@contextmanager
+def command() -> Iterator[list[str]]:
+    """Yield the list that collects the run's warnings. They are printed if the run succeeds."""
+    notes: list[str] = []
+
+    def collect(message: Warning | str, *_: Any, **__: Any) -> None:
+        notes.append(str(message))
+
+    with warnings.catch_warnings(action="always", category=MethbridgeWarning):
+        warnings.showwarning = collect
+        try:
+            yield notes
+        except (MethbridgeError, OSError, MemoryError) as error:
+            cause = f"Out of memory. {error}" if isinstance(error, MemoryError) else str(error)
+            typer.echo(f"Error: {' '.join(cause.split())}", err=True)
+            raise typer.Exit(1) from None
+    for note in dict.fromkeys(notes):
+        typer.echo(f"Note: {note}", err=True)
+
+
+def status(doing: str) -> AbstractContextManager[object]:
+    """A spinner, shown only on a terminal."""
+    from rich.console import Console
+    from rich.text import Text
+
+    return Console(stderr=True).status(Text(doing))

@@ -1,0 +1,1 @@
+"""What every other layer shares: the AnnData contract, the study design, blocks and parallel work."""

@@ -1,0 +1,39 @@
+"""The errors and warnings that users are meant to read."""
+
+import warnings
+from collections.abc import Iterable
+
+
+class MethbridgeError(Exception):
+    """A failure whose one-line message names its cause."""
+
+
+class InputError(MethbridgeError, ValueError):
+    """The data or an argument cannot be used."""
+
+
+class RError(MethbridgeError, RuntimeError):
+    """R raised an error, or its worker process ended."""
+
+
+class RUnavailableError(RError):
+    """R, rpy2 or an R package is not installed."""
+
+
+class MethbridgeWarning(UserWarning):
+    """Something that a reader of the result should know."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, MethbridgeWarning, stacklevel=3)
+
+
+def listing(items: Iterable[object], limit: int = 5) -> str:
+    """Quote the first few items for a message, and count the rest."""
+    items = list(items)
+    shown = ", ".join(repr(str(item)[:60]) for item in items[:limit])
+    return shown if len(items) <= limit else f"{shown} and {len(items) - limit:,} more"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,32 @@
+"""Match column names and ids as people type them."""
+
+import re
+from collections.abc import Iterable
+
+import pandas as pd
+
+from methbridge.core.errors import InputError, listing
+
+
+def fold(name: object) -> str:
+    """Reduce a column name to what survives retyping: `Sample ID` and `sample_id` are one name."""
+    return re.sub(r"[\W_]+", "", str(name)).casefold()
+
+
+def find_column(columns: Iterable[str], *names: str) -> str | None:
+    """The column that goes by the first of `names` to match, exactly or else after folding."""
+    columns = list(columns)
+    for name in names:
+        if name in columns:
+            return name
+        alike = [column for column in columns if fold(column) == fold(name)]
+        if len(alike) > 1:
+            raise InputError(f"Columns {listing(alike)} could each be {name!r}; rename all but one.")
+        if alike:
+            return alike[0]
+    return None
+
+
+def require_unique(ids: pd.Index, kind: str, where: str) -> None:
+    if not ids.is_unique:
+        raise InputError(f"Duplicate {kind} ids in {where}: {listing(ids[ids.duplicated()].unique())}.")

@@ -1,0 +1,43 @@
+"""Where sites lie: the columns `chrom`, `pos` and `gene` as numbers that methods can work with."""
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from methbridge.core.contract import LOCATION_COLUMNS
+
+
+def locations(sites: pd.DataFrame) -> pd.DataFrame:
+    """`chrom`, `pos` and `gene` with their usual types, missing where `sites` does not tell."""
+    table = sites.reindex(columns=LOCATION_COLUMNS)
+    if not pd.api.types.is_integer_dtype(table["pos"]):
+        table["pos"] = pd.to_numeric(table["pos"].astype(object), errors="coerce").round()
+    return table.astype({"chrom": "category", "pos": "Int64", "gene": "category"})
+
+
+def positions(sites: pd.DataFrame) -> NDArray[np.float64]:
+    return sites["pos"].to_numpy(dtype=np.float64, na_value=np.nan)
+
+
+def _first_gene_codes(sites: pd.DataFrame) -> NDArray[np.intp]:
+    """One code a gene, -1 for none. A site listed under several genes (`A;B`) counts for the first."""
+    first = [str(names).partition(";")[0].strip() or None for names in sites["gene"].cat.categories]
+    codes = pd.factorize(np.array([*first, None], dtype=object), sort=True)[0]
+    return codes[sites["gene"].cat.codes.to_numpy()]
+
+
+def tracks(sites: pd.DataFrame) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
+    """A code for each gene on each chromosome, and whether the site has a gene.
+
+    The sites of a chromosome that have no gene share one code.
+    """
+    genes = _first_gene_codes(sites)
+    chromosomes = sites["chrom"].cat.codes.to_numpy(dtype=np.intp)
+    codes = pd.factorize((chromosomes + 1) * (genes.max() + 2) + genes + 1, sort=True)[0]
+    return codes, genes >= 0
+
+
+def gene_groups(sites: pd.DataFrame) -> NDArray[np.intp]:
+    """Codes from 0 up: one for each gene, and one of its own for each site without a gene."""
+    codes, has_gene = tracks(sites)
+    return pd.factorize(np.where(has_gene, codes, -1 - np.arange(len(codes))))[0]

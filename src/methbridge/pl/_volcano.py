@@ -1,0 +1,37 @@
+"""Effect size against significance."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from methbridge.core.contract import KEY
+from methbridge.pl._style import CASE, CONTROL, INK, MUTED, axes, minus_log10, plain
+
+
+def volcano(markers: pd.DataFrame, *, n_labels: int = 5, ax: Axes | None = None) -> Axes:
+    """Plot a marker table's `delta_beta` against its p-values, with the best sites numbered by rank."""
+    ax = axes(ax)
+    run = markers.attrs.get(KEY, {})
+    case, control = plain(run.get("case", "case")), plain(run.get("control", "control"))
+    delta, height = markers["delta_beta"].to_numpy(), minus_log10(markers["p_value"])
+    selected = markers["selected"].to_numpy(dtype=bool)
+    for shown, colour, label in (
+        (~selected, MUTED, "not selected"),
+        (selected & (delta >= 0), CASE, f"selected, higher in {case}"),
+        (selected & (delta < 0), CONTROL, f"selected, lower in {case}"),
+    ):
+        size = 3 if colour == MUTED or selected.sum() > 2000 else 4.5
+        label = f"{label} ({shown.sum():,})"
+        ax.plot(delta[shown], height[shown], "o", ms=size, mew=0, color=colour, label=label, rasterized=True)
+
+    significant = markers["q_value"].to_numpy() <= 0.05
+    if significant.any():
+        ax.axhline(height[significant].min(), color=INK, lw=0.7, ls="--", label="q = 0.05")
+    for row in np.argsort(markers["rank"].to_numpy())[:n_labels]:
+        if np.isfinite([delta[row], height[row]]).all():
+            number = str(markers["rank"].iloc[row])
+            ax.annotate(number, (delta[row], height[row]), (3, 3), textcoords="offset points", fontsize=9)
+    reach = 1.08 * np.fmax.reduce(np.abs(delta), initial=1e-3)
+    ax.set(xlim=(-reach, reach), xlabel=f"Difference in mean beta ({case} − {control})", ylabel="−log10 p")
+    ax.legend(frameon=False, fontsize=8, ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1))
+    return ax

@@ -1,0 +1,5 @@
+"""The bridge to R. Calls run in worker processes, so that R cannot take the caller down."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,22 @@
+"""The R files in `rscripts/`, loaded into the R that runs in this process."""
+
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from rpy2 import rinterface as ri
+
+_PACKAGE = Path(__file__).parents[1]
+# The wheel has them inside the package, and a checkout at its top.
+FOLDER = _PACKAGE / "rscripts" if (_PACKAGE / "rscripts").is_dir() else _PACKAGE.parents[1] / "rscripts"
+
+
+@cache
+def script(name: str) -> Any:
+    """The environment of one file. Each sees the helpers of `bridge.R`, and none touches the global one."""
+    ri.initr()
+    # S4 dispatch looks for the functions of the methods package from the caller's frame.
+    parent = ri.baseenv["asNamespace"]("methods") if name == "bridge" else script("bridge")
+    environment = ri.baseenv["new.env"](parent=parent)
+    ri.baseenv["sys.source"](str(FOLDER / f"{name}.R"), environment)
+    return environment

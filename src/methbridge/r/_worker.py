@@ -1,0 +1,68 @@
+"""The worker process: it embeds R through rpy2 and answers calls until its parent goes."""
+
+import os
+import shutil
+import signal
+import sys
+import threading
+import time
+from typing import Any
+
+
+def _follow_parent(parent: int, folder: str) -> None:
+    """R may be deep in C code when the parent is killed, and would never notice."""
+    while os.getppid() == parent:
+        time.sleep(0.2)
+    shutil.rmtree(folder, ignore_errors=True)
+    os.killpg(0, signal.SIGKILL)
+
+
+def _answer(name: str, arguments: list[Any], keywords: dict[str, Any], seed: int | None) -> dict[str, Any]:
+    from rpy2 import rinterface as ri
+
+    from methbridge.core.errors import InputError
+    from methbridge.r._convert import from_sexp, to_sexp
+    from methbridge.r._scripts import script
+
+    file, function = name.split("/")
+    try:
+        values = ri.ListSexpVector([to_sexp(value) for value in (*arguments, *keywords.values())])
+    except InputError as error:
+        return {"error": str(error), "kind": "input"}
+    values.names = ri.StrSexpVector([""] * len(arguments) + list(keywords))
+    # R has its own copy now, and may need the memory.
+    arguments.clear()
+    keywords.clear()
+    return from_sexp(script("bridge")["run"](script(file)[function], values, to_sexp(seed)))
+
+
+def main(parent: int, folder: str) -> None:
+    watcher = threading.Thread(target=_follow_parent, args=(parent, folder))
+    watcher.start()
+    # The pipes are for messages alone: R reads nothing, and what it prints goes to the log.
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+
+    # R comes before NumPy, so that its libraries find the C++ runtime that they were built with.
+    from rpy2 import rinterface as ri
+    from rpy2.rinterface_lib import embedded
+
+    embedded.set_initoptions(("R", "--quiet", "--no-save", "--no-restore"))
+    ri.initr(interactive=False, _want_setcallbacks=False)
+    from methbridge.r._wire import receive, send
+
+    send(replies, "ready")
+    try:
+        while True:
+            send(replies, _answer(*receive(requests)))
+    except (EOFError, BrokenPipeError):
+        watcher.join()
+
+
+if __name__ == "__main__":
+    try:
+        main(int(sys.argv[1]), sys.argv[2])
+    except Exception as error:
+        print(f"{type(error).__name__}: {error}", file=sys.stderr, flush=True)
+        os._exit(1)

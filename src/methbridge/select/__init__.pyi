@@ -1,0 +1,12 @@
+from ._base import Selector as Selector
+from ._cdreg.estimator import CDReg as CDReg
+from ._cdreg.estimator import SparseGroupLasso as SparseGroupLasso
+from ._moderated_t import ModeratedT as ModeratedT
+from ._problem import Problem as Problem
+from ._r_glmnet import RElasticNet as RElasticNet
+from ._r_glmnet import RLasso as RLasso
+from ._r_limma import RLimma as RLimma
+from ._registry import DEFAULT_METHOD as DEFAULT_METHOD
+from ._registry import METHODS as METHODS
+from ._registry import make_selector as make_selector
+from ._ttest import TTest as TTest

@@ -1,0 +1,1 @@
+"""CDReg: the estimator, its three kinds of terms, and the solver."""

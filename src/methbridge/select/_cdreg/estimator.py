@@ -1,0 +1,206 @@
+"""CDReg and the sparse group lasso as estimators, with defaults that scale with the data."""
+
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import torch
+
+from methbridge.core.design import Design
+from methbridge.core.errors import InputError, warn
+from methbridge.core.sites import gene_groups
+from methbridge.select._base import Columns, Selector, sparse_model_columns
+from methbridge.select._cdreg.columns import StandardColumns
+from methbridge.select._cdreg.contrastive import ContrastiveLoss, disagreement
+from methbridge.select._cdreg.penalty import SparseGroupPenalty
+from methbridge.select._cdreg.solver import Objective, Solver
+from methbridge.select._cdreg.spatial import Bandwidth, SiteLine
+from methbridge.select._problem import Problem
+
+_LAMBDAS = ("lambda_1", "lambda_2", "lambda_s", "lambda_c")
+PRESETS = {
+    "simulation": (0.4, 0.05, 1.2, 0.1),
+    "luad": (0.5, 0.2, 1.2, 0.3),
+    "alzheimer": (0.15, 0.04, 0.5, 1.2),
+    "prostate": (0.5, 0.1, 1.2, 1.0),
+}
+# Neighbouring CpGs are co-methylated over a few hundred base pairs, whatever the length of their gene.
+DEFAULT_BANDWIDTH = 400.0
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class SparseGroupLasso(Selector):
+    """The sparse group lasso over genes (Simon et al. 2013): `CDReg` without its two added terms."""
+
+    lambda_1: float | None = None
+    lambda_2: float | None = None
+    tol: float = 1e-5
+    max_iter: int = 50_000
+    device: str = "auto"
+
+    def _given(self) -> dict[str, Any]:
+        """The weights that the user chose. None stands for a default that scales with the data."""
+        return {"lambda_1": self.lambda_1, "lambda_2": self.lambda_2, "lambda_s": 0.0, "lambda_c": 0.0}
+
+    def _bandwidth(self) -> Bandwidth:
+        return DEFAULT_BANDWIDTH
+
+    def _score(self, problem: Problem) -> Columns:
+        given = self._given()
+        for name, value in given.items():
+            if value is not None and not (isinstance(value, Real) and 0 <= float(value) < np.inf):
+                raise InputError(f"{name} must be a number of at least 0, not {value!r}.")
+        device = _device(self.device)
+        objective = _convex_objective(problem, given, self._bandwidth())
+        solver = Solver(objective, tol=self.tol, max_iter=self.max_iter, device=device)
+        solver.solve()
+        self._add_contrast(solver, problem.design, given["lambda_c"], device)
+
+        self.coef_ = solver.weights
+        self.converged_, self.n_iter_ = solver.converged, solver.n_iter
+        self.info_ |= {
+            "lambda_1": objective.penalty.lambda_1,
+            "lambda_2": objective.penalty.lambda_2,
+            "lambda_s": objective.lambda_s,
+            "lambda_c": objective.lambda_c,
+            "converged": bool(solver.converged),
+            "iterations": solver.n_iter,
+            "optimality_violation": float(solver.violation),
+            "convex_objective": solver.convex_value(),
+        }
+        if objective.lambda_s:
+            self.info_["bandwidth"] = self._bandwidth()
+        if not solver.converged:
+            warn(f"{type(self).__name__} did not converge in {solver.n_iter} iterations; raise max_iter.")
+        # Smoothing shrinks a weight for having neighbours at all. Undone, a lone site has no advantage.
+        strength = np.abs(self.coef_) * (1 + solver.smoothing)
+        return sparse_model_columns(self.coef_, solver.nearness, strength)
+
+    def _add_contrast(self, solver: Solver, design: Design, lambda_c: float | None, device: torch.device) -> None:
+        """Go on from the convex optimum with the contrastive term. The sparse group lasso has none."""
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class CDReg(SparseGroupLasso):
+    """Causality-driven deep regularisation (Tang et al. 2025), solved to convergence.
+
+    It minimises, over the weights β and an encoder θ::
+
+        ½ ‖Xβ - y‖² + λ₁ ‖β‖₁ + λ₂ Σ_g √d_g ‖β_g‖₂ + (λS / 2) βᵀ(D - S)β + λC L_C(β, θ)
+
+    The columns of X are centred and of unit length, y is 0 or 1 and centred, and covariates are not
+    penalised. The fit draws no random numbers.
+
+    Parameters
+    ----------
+    lambda_1, lambda_2, lambda_s, lambda_c
+        The four weights, in the paper's units. 0 switches a term off. By default they scale with the data.
+    bandwidth
+        The width of the spatial kernel in base pairs, or `"gene"` for the paper's gene-wide kernel. By
+        default it is `"gene"` if `lambda_s` or `preset` is given, and otherwise 400.
+    preset
+        A published setting: `"simulation"`, `"luad"`, `"alzheimer"` or `"prostate"`.
+    tol
+        The largest violation of the optimality conditions, as a share of λ₁ + λ₂.
+    device
+        A torch device. `"auto"` takes a CUDA GPU if there is one.
+
+    Attributes
+    ----------
+    coef_
+        β, for the unit-length columns.
+    converged_, n_iter_
+        Whether the optimality conditions were met at every site, and after how many steps.
+    embedding_, start_embedding_
+        Each sample's embedding after and before the contrastive term acted, or None if it did not.
+    """
+
+    lambda_s: float | None = None
+    lambda_c: float | None = None
+    bandwidth: Bandwidth | None = None
+    preset: str | None = None
+
+    def _given(self) -> dict[str, Any]:
+        given = {name: getattr(self, name) for name in _LAMBDAS}
+        if self.preset is None:
+            return given
+        if self.preset not in PRESETS:
+            raise InputError(f"Unknown preset {self.preset!r}; choose from {', '.join(PRESETS)}.")
+        published = dict(zip(_LAMBDAS, PRESETS[self.preset], strict=True))
+        return published | {name: value for name, value in given.items() if value is not None}
+
+    def _bandwidth(self) -> Bandwidth:
+        if self.bandwidth is None:
+            return DEFAULT_BANDWIDTH if self._given()["lambda_s"] is None else "gene"
+        if self.bandwidth != "gene" and not (isinstance(self.bandwidth, int | float) and self.bandwidth > 0):
+            raise InputError(f"bandwidth must be 'gene' or a positive number, not {self.bandwidth!r}.")
+        return self.bandwidth
+
+    def _score(self, problem: Problem) -> Columns:
+        if self._given()["lambda_s"] != 0 and problem.sites["pos"].isna().all():
+            warn("No site has a position, so CDReg's spatial term is off; give an annotation to use it.")
+        columns = super()._score(problem)
+        # The paper's call: more than half of the strongest weight. Smoothing leaves many tiny ones.
+        return columns | {"selected": columns["score"] > 0.75}
+
+    def _add_contrast(self, solver: Solver, design: Design, lambda_c: float | None, device: torch.device) -> None:
+        self.embedding_ = self.start_embedding_ = None
+        if lambda_c == 0:
+            return
+        if design.n_pairs < 2:
+            warn("Fewer than two subjects have both conditions, so CDReg's contrastive term is off.")
+            return
+        spread = float(solver.scores.std())
+        if spread == 0:
+            return
+        objective = solver.objective
+        if lambda_c is None:
+            lambda_c = _scaled_lambda_c(solver, design, spread)
+        contrast = ContrastiveLoss(design, spread, device)
+        objective.lambda_c, objective.contrast = lambda_c, contrast
+
+        def state() -> tuple[float, Any]:
+            angles = contrast.angles(solver.scores, solver.shift).cpu().numpy()
+            return float(contrast(solver.scores, solver.shift)), np.column_stack([np.cos(angles), np.sin(angles)])
+
+        self.info_["start_contrastive_loss"], self.start_embedding_ = state()
+        solver.solve()
+        self.info_["contrastive_loss"], self.embedding_ = state()
+
+
+def _convex_objective(problem: Problem, given: dict[str, Any], bandwidth: Bandwidth) -> Objective:
+    columns = StandardColumns(problem)
+    # An untestable site is in no gene and no one's neighbour, so that it leaves the others as they were.
+    sites = problem.sites.where(np.repeat(problem.testable[:, None], problem.sites.shape[1], axis=1))
+    groups, line = gene_groups(sites), SiteLine.build(sites, bandwidth)
+    # The λ₁ at which a lasso is empty. The shares of it let the best site in even from the largest gene.
+    ceiling = float(np.abs(columns.label_products).max())
+    neighbours = line.mean_neighbours() / problem.testable.mean()
+    defaults = {
+        "lambda_1": 0.25 * ceiling,
+        "lambda_2": min(0.04, 0.6 / np.bincount(groups).max() ** 0.5) * ceiling,
+        "lambda_s": min(5.0, 25 / neighbours) if neighbours else 0.0,
+    }
+    lambda_1, lambda_2, lambda_s = (
+        float(default if given[name] is None else given[name]) for name, default in defaults.items()
+    )
+    return Objective(columns, SparseGroupPenalty(lambda_1, lambda_2, groups), line, lambda_s)
+
+
+def _scaled_lambda_c(solver: Solver, design: Design, spread: float) -> float:
+    """Lean on the pairs as far as the unpaired samples contradict them at the sites of the convex model."""
+    sites = np.flatnonzero(solver.weights)
+    contradiction = disagreement(solver.objective.columns.take(sites), design)
+    excess = np.average(contradiction, weights=np.abs(solver.weights[sites])) - 1
+    # At one, the term pulls on β about as hard as the squared error does.
+    return float(np.clip(excess, 0.15, 1.5)) * spread * len(design.is_case) / 4
+
+
+def _device(name: str) -> torch.device:
+    if name == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        return torch.zeros(0, dtype=torch.float64, device=name).device
+    except (RuntimeError, AssertionError, TypeError) as error:
+        raise InputError(f"Cannot compute on device {name!r}: {str(error).splitlines()[0]}") from error

@@ -1,0 +1,120 @@
+"""The moderated t-test of limma, computed natively."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import optimize, special, stats
+
+from methbridge.core.blocks import BLOCK_CELLS, spans
+from methbridge.core.errors import InputError
+from methbridge.core.scale import on_scale
+from methbridge.select._base import Columns
+from methbridge.select._linear_model import FIXED_SUBJECTS, Array, Fit, fit_sites, site_correlations
+from methbridge.select._problem import Problem
+from methbridge.select._sitewise import SitewiseTest
+
+# The consensus correlation is one number, and this many sites fix it to about 0.005.
+CORRELATION_SITES = 5000
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class LinearModelTest(SitewiseTest):
+    """The model that `moderated_t` and `r.limma` share: the condition, the covariates and the subjects.
+
+    Where every subject has both conditions, each gets a fixed effect. Where only some subjects repeat,
+    they are random effects with one correlation for all sites, so that unpaired samples still count.
+
+    Parameters
+    ----------
+    correlation
+        The correlation between a subject's samples, as in `lmFit`. By default it is estimated.
+    """
+
+    correlation: float | None = None
+
+    def _estimate_correlation(self, problem: Problem, columns: NDArray[np.intp]) -> float:
+        raise NotImplementedError
+
+    def _subject_correlation(self, problem: Problem) -> float:
+        """0 for unrelated samples, `FIXED_SUBJECTS` for fixed effects, and otherwise the consensus."""
+        if not problem.design.has_repeats:
+            self.info_["subjects"] = "unrelated"
+            return 0.0
+        if self.correlation is None and problem.design.is_paired.all():
+            self.info_["subjects"] = "fixed effects"
+            return FIXED_SUBJECTS
+        correlation = self.correlation
+        if correlation is None:
+            correlation = self._estimate_correlation(problem, _spread_sites(problem))
+        if not -1 / (np.bincount(problem.design.subjects).max() - 1) < correlation < 1:
+            raise InputError(f"{correlation} is no possible correlation between a subject's samples.")
+        self.info_ |= {"subjects": "random effects", "correlation": correlation}
+        return correlation
+
+    @staticmethod
+    def _require_residuals(df: Array) -> None:
+        if not (df > 0).any():
+            raise InputError("No degrees of freedom are left: use fewer covariates, or more samples.")
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class ModeratedT(LinearModelTest):
+    """limma's `lmFit` and `eBayes` (Smyth 2004), with `duplicateCorrelation` for mixed designs."""
+
+    def _score(self, problem: Problem) -> Columns:
+        self._begin(problem)
+        correlation = self._subject_correlation(problem)
+        complete = problem.summary.n_observed == problem.matrix.shape[0]
+
+        def fit_tile(betas: NDArray[Any], sites: slice) -> Array:
+            return fit_sites(on_scale(betas, self.scale), complete[sites], problem.design, correlation)
+
+        fit = Fit(*problem.matrix.map_sites(fit_tile))
+        df = np.where(problem.testable, fit.df, 0)
+        self._require_residuals(df)
+        prior_df, prior_variance = _variance_prior(fit.residual_squares[df > 0], df[df > 0])
+        self.info_ |= {"prior_df": prior_df, "prior_variance": prior_variance}
+        variance = prior_variance
+        with np.errstate(invalid="ignore", divide="ignore"):
+            if np.isfinite(prior_df):
+                variance = (fit.residual_squares + prior_df * prior_variance) / (df + prior_df)
+            t = fit.effect / np.sqrt(fit.unscaled_variance * variance)
+        t[~problem.testable | np.isinf(t)] = np.nan
+        return self._columns(fit.effect, t, np.minimum(df + prior_df, df.sum()))
+
+    def _estimate_correlation(self, problem: Problem, columns: NDArray[np.intp]) -> float:
+        parts = spans(len(columns), BLOCK_CELLS // 8 // problem.matrix.shape[0])
+        values = (on_scale(problem.matrix.take_sites(columns[part]), self.scale) for part in parts)
+        correlations = np.concatenate([site_correlations(part, problem.design) for part in values])
+        correlations = correlations[~np.isnan(correlations)]
+        return float(np.tanh(stats.trim_mean(np.arctanh(correlations), 0.15))) if len(correlations) else 0.0
+
+
+def _spread_sites(problem: Problem) -> NDArray[np.intp]:
+    """Up to `CORRELATION_SITES` testable columns, chosen by their means so that order has no say."""
+    columns = np.flatnonzero(problem.testable)
+    if len(columns) <= CORRELATION_SITES:
+        return columns
+    means = (problem.summary.case_mean + problem.summary.control_mean)[columns]
+    evenly = np.linspace(0, len(columns) - 1, CORRELATION_SITES).astype(np.intp)
+    return np.sort(columns[np.argsort(means)[evenly]])
+
+
+def _variance_prior(residual_squares: Array, df: Array) -> tuple[float, float]:
+    """Degrees of freedom and scale of the prior, by matching the moments of the log variances."""
+    variances = residual_squares / df
+    if len(variances) == 1:
+        return 0.0, float(variances[0])
+    variances = np.maximum(variances, 1e-5 * (np.median(variances) or 1))
+    # Sites share a few values of df, and the polygamma functions are slow.
+    which = df.astype(np.intp) - 1
+    halves = np.arange(1, which.max() + 2) / 2
+    centred = np.log(variances) - (special.digamma(halves) - np.log(halves))[which]
+    excess = centred.var(ddof=1) - special.polygamma(1, halves)[which].mean()
+    if excess <= 0:
+        return np.inf, float(variances.mean())
+    # The trigamma function lies between 1/x and 1/x + 1/x², which brackets its inverse.
+    half = optimize.brentq(lambda x: special.polygamma(1, x) - excess, 0.5 / excess, 1 + 2 / excess)
+    return 2 * half, float(np.exp(centred.mean() + special.digamma(half) - np.log(half)))

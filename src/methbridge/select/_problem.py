@@ -1,0 +1,125 @@
+"""What a selector is fitted on: a matrix, its sites and the study design, checked and aligned."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+from sklearn.utils import check_array, column_or_1d
+
+from methbridge.core.blocks import MatrixView
+from methbridge.core.contract import check_betas
+from methbridge.core.design import Design
+from methbridge.core.errors import InputError, listing
+from methbridge.core.names import require_unique
+from methbridge.core.sites import locations
+
+
+class SiteSummary(NamedTuple):
+    """One value a site, over the samples where it is not missing."""
+
+    lowest: NDArray[np.float64]
+    highest: NDArray[np.float64]
+    case_mean: NDArray[np.float64]
+    control_mean: NDArray[np.float64]
+    n_observed: NDArray[np.float64]
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Several selectors can be fitted on one problem, and then share its pass over the matrix."""
+
+    matrix: MatrixView
+    sites: pd.DataFrame
+    design: Design
+
+    @classmethod
+    def build(
+        cls, X: Any, y: ArrayLike, sites: pd.DataFrame | None = None, design: pd.DataFrame | None = None
+    ) -> Self:
+        """Join `sites` to the columns and `design` to the rows: by id where `X` has ids, else in order."""
+        matrix = X if isinstance(X, MatrixView) else _view(X)
+        labels = column_or_1d(y)
+        if len(labels) != matrix.shape[0]:
+            raise InputError(f"There are {len(labels)} labels for {matrix.shape[0]} samples.")
+        if pd.isna(labels).any():
+            raise InputError("Some labels are missing.")
+        classes = np.unique(labels)
+        if len(classes) != 2:
+            held = "one class" if len(classes) == 1 else f"{len(classes)} classes"
+            raise InputError(f"A selector compares two classes, and y has {held}: {listing(classes)}.")
+        if isinstance(X, pd.DataFrame) and design is not None and not design.index.equals(X.index):
+            design = _join_rows(design, X.index)
+        joined = _join_sites(sites, matrix.site_ids)
+        return cls(matrix, locations(joined), Design.build(labels == classes[1], design))
+
+    @cached_property
+    def summary(self) -> SiteSummary:
+        groups = np.array([self.design.is_case, ~self.design.is_case], dtype=np.float64)
+
+        def summarise(values: NDArray[Any], _: slice) -> NDArray[np.float64]:
+            lowest, highest = np.fmin.reduce(values), np.fmax.reduce(values)
+            if np.isinf(lowest).any() or np.isinf(highest).any():
+                raise InputError("The matrix holds infinite values, so they are not betas.")
+            sums = groups @ values
+            counts = np.broadcast_to(groups.sum(axis=1, keepdims=True), sums.shape)
+            if np.isnan(sums).any():
+                observed = ~np.isnan(values)
+                sums, counts = groups @ np.where(observed, values, 0), groups @ observed
+            with np.errstate(invalid="ignore"):
+                return np.vstack([lowest, highest, sums / counts, counts.sum(axis=0)])
+
+        return SiteSummary(*self.matrix.map_sites(summarise))
+
+    @cached_property
+    def delta_beta(self) -> NDArray[np.float64]:
+        return self.summary.case_mean - self.summary.control_mean
+
+    @cached_property
+    def testable(self) -> NDArray[np.bool_]:
+        """Whether the site varies, and was measured in both groups."""
+        return (self.summary.lowest < self.summary.highest) & ~np.isnan(self.delta_beta)
+
+    def require_betas(self) -> None:
+        check_betas(np.fmin.reduce(self.summary.lowest), np.fmax.reduce(self.summary.highest), "the matrix")
+
+    def imputed(self, columns: NDArray[np.intp]) -> NDArray[np.float64]:
+        """Testable columns, each with its mean in place of missing values. The labels play no part."""
+        values = self.matrix.take_sites(columns).astype(np.float64)
+        missing = np.isnan(values)
+        if missing.any():
+            np.copyto(values, np.nanmean(values, axis=0), where=missing)
+        return values
+
+
+def _view(X: Any) -> MatrixView:
+    values = check_array(X, dtype=[np.float64, np.float32], ensure_all_finite=False)
+    ids = X.columns if isinstance(X, pd.DataFrame) else pd.RangeIndex(values.shape[1])
+    require_unique(ids, "site", "X")
+    return MatrixView(values, ids)
+
+
+def _join_rows(design: pd.DataFrame, samples: pd.Index) -> pd.DataFrame:
+    if isinstance(design.index, pd.RangeIndex) and not samples.isin(design.index).any():
+        return design
+    require_unique(design.index, "sample", "the design")
+    if len(absent := samples.difference(design.index)):
+        raise InputError(f"The design has no row for {listing(absent)}.")
+    return design.loc[samples]
+
+
+def _join_sites(sites: pd.DataFrame | None, ids: pd.Index) -> pd.DataFrame:
+    if sites is None:
+        return pd.DataFrame(index=ids)
+    if isinstance(ids, pd.RangeIndex):
+        if len(sites) != len(ids):
+            raise InputError(f"X has no site ids and {len(ids)} columns, but sites has {len(sites)} rows.")
+        return sites
+    if sites.index.equals(ids):
+        return sites
+    require_unique(sites.index, "site", "sites")
+    if not ids.isin(sites.index).any():
+        raise InputError(f"sites shares no ids with the columns of X, such as {listing(ids[:3])}.")
+    return sites.reindex(ids)

@@ -1,0 +1,63 @@
+"""limma itself, through the R worker."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from methbridge import r
+from methbridge.core.design import Design
+from methbridge.core.scale import on_scale
+from methbridge.select._base import Columns
+from methbridge.select._linear_model import FIXED_SUBJECTS, Array
+from methbridge.select._moderated_t import LinearModelTest
+from methbridge.select._problem import Problem
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class RLimma(LinearModelTest):
+    """`lmFit` and `eBayes` of limma (Ritchie et al. 2015), on the same model as `ModeratedT`.
+
+    Parameters
+    ----------
+    r_args
+        Further arguments of `lmFit` or `eBayes`, such as `{"trend": True}`.
+    """
+
+    r_args: dict[str, Any] | None = None
+
+    def _score(self, problem: Problem) -> Columns:
+        self._begin(problem)
+        model = _model_arguments(problem.design, self._subject_correlation(problem))
+        complete = problem.summary.n_observed == problem.matrix.shape[0]
+        fits = np.full((len(complete), 5), np.nan)
+        for block, betas in problem.matrix.site_blocks():
+            # One missing value sends all of a call's sites down lmFit's slow path, so they go apart.
+            for part in (problem.testable[block] & complete[block], problem.testable[block] & ~complete[block]):
+                if part.any():
+                    values = on_scale(betas if part.all() else betas[:, part], self.scale).T
+                    fits[block][part] = r.run("limma/fit_sites", values, **model, extra=self.r_args or {})
+        self._require_residuals(fits[:, 3])
+        tests = np.full((len(complete), 3), np.nan)
+        tests[problem.testable] = r.run("limma/moderate", fits[problem.testable], extra=self.r_args or {})
+        return self._columns(fits[:, 0], *tests.T)
+
+    def _estimate_correlation(self, problem: Problem, columns: NDArray[np.intp]) -> float:
+        values = on_scale(problem.matrix.take_sites(columns), self.scale).T
+        return r.run("limma/consensus_correlation", values, problem.design.model_matrix, problem.design.subjects)
+
+
+def _model_arguments(design: Design, correlation: float) -> dict[str, Any]:
+    if correlation == FIXED_SUBJECTS:
+        return {"design": _with_subject_columns(design)}
+    blocks = {"subjects": design.subjects, "correlation": correlation} if correlation else {}
+    return {"design": design.model_matrix, **blocks}
+
+
+def _with_subject_columns(design: Design) -> Array:
+    """Covariates that are constant within subjects are dropped, since the subject columns hold them."""
+    everyone = np.ones(len(design.subjects), dtype=bool)
+    within = design.nuisance_basis - (design.subject_means(everyone) @ design.nuisance_basis)[design.subjects]
+    basis, strengths, _ = np.linalg.svd(within, full_matrices=False)
+    return np.column_stack([design.membership.T.toarray(), basis[:, strengths > 1e-8], design.is_case])

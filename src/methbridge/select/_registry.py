@@ -1,0 +1,38 @@
+"""Method names and their estimators. A class is imported only when its method is used."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from methbridge.core.errors import InputError, listing
+
+if TYPE_CHECKING:
+    from methbridge.select._base import Selector
+
+DEFAULT_METHOD = "cdreg"
+METHODS = {
+    "cdreg": "methbridge.select._cdreg.estimator:CDReg",
+    "sgl": "methbridge.select._cdreg.estimator:SparseGroupLasso",
+    "ttest": "methbridge.select._ttest:TTest",
+    "moderated_t": "methbridge.select._moderated_t:ModeratedT",
+    "r.limma": "methbridge.select._r_limma:RLimma",
+    "r.lasso": "methbridge.select._r_glmnet:RLasso",
+    "r.enet": "methbridge.select._r_glmnet:RElasticNet",
+}
+
+
+def make_selector(method: str, *, seed: int = 0, **options: Any) -> Selector:
+    """The estimator behind a method name. Options that an `r.` method does not know go to R."""
+    if method.lower() not in METHODS:
+        raise InputError(f"Unknown method {method!r}; choose from {', '.join(METHODS)}.")
+    module, name = METHODS[method.lower()].split(":")
+    selector = getattr(import_module(module), name)()
+    known = selector.get_params()
+    if unknown := {name: options.pop(name) for name in list(options) if name not in known}:
+        if "r_args" not in known:
+            raise InputError(f"{method} has no option {listing(unknown)}; it takes {', '.join(known)}.")
+        options["r_args"] = {**options.get("r_args", {}), **unknown}
+    if "random_state" in known:
+        options.setdefault("random_state", seed)
+    return selector.set_params(**options)

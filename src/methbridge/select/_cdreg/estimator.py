@@ -176,11 +176,14 @@ def _convex_objective(problem: Problem, given: dict[str, Any], bandwidth: Bandwi
     groups, line = gene_groups(sites), SiteLine.build(sites, bandwidth)
     # The λ₁ at which a lasso is empty. The shares of it let the best site in even from the largest gene.
     ceiling = float(np.abs(columns.label_products).max())
+    # Where single sites come close to the label, a looser model would add sites only to fit what is left.
+    best_correlation = ceiling / float(np.linalg.norm(columns.labels))
+    share = max(0.25, best_correlation / 2)
     neighbours = line.mean_neighbours() / problem.testable.mean()
     defaults = {
-        "lambda_1": 0.25 * ceiling,
-        "lambda_2": min(0.04, 0.6 / np.bincount(groups).max() ** 0.5) * ceiling,
-        "lambda_s": min(5.0, 25 / neighbours) if neighbours else 0.0,
+        "lambda_1": share * ceiling,
+        "lambda_2": min(0.04, 0.8 * (1 - share) / np.bincount(groups).max() ** 0.5) * ceiling,
+        "lambda_s": 25 / max(neighbours, 5) if sites["pos"].notna().any() else 0.0,
     }
     lambda_1, lambda_2, lambda_s = (
         float(default if given[name] is None else given[name]) for name, default in defaults.items()

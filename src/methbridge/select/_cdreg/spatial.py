@@ -21,6 +21,9 @@ Bandwidth = float | Literal["gene"]
 _REACH = 5.0  # exp(-25) is nothing
 _KNOTS_PER_UNIT = 3
 _KNOTS_PER_SIDE = 10
+# With a local kernel, absent neighbours count as neighbours of weight zero up to this number. Otherwise
+# a site with none would be free of the term, and would win over the runs that it is meant to favour.
+_LEAST_NEIGHBOURS = 5
 
 
 def _close_gaps(gaps: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -66,6 +69,7 @@ class SiteLine:
     point: NDArray[np.float64]
     height: NDArray[np.float64]
     order: NDArray[np.intp]
+    least_degree: float
 
     @classmethod
     def build(cls, sites: pd.DataFrame, bandwidth: Bandwidth) -> Self:
@@ -82,13 +86,13 @@ class SiteLine:
             placed &= width > 0
             position, height = position / np.where(placed, width, 1), placed / size[track]
         else:
-            position, height = position / bandwidth, placed.astype(np.float64)
+            position, height = position / bandwidth, np.ones(len(position))
         track = np.where(placed, track, -1)
         order = np.lexsort((position, track))
         related = (np.diff(track[order]) == 0) & placed[order][1:]
         point = np.empty(len(order))
         point[order] = _close_gaps(np.where(related, np.diff(position[order]), _REACH))
-        return cls(point, height, order)
+        return cls(point, height, order, 0.0 if bandwidth == "gene" else 1.0 + _LEAST_NEIGHBOURS)
 
     def mean_neighbours(self) -> float:
         """How many other sites lie within one kernel width of a site, on average."""
@@ -121,4 +125,4 @@ class SiteLine:
         height, degree = (
             torch.as_tensor(values[sites], device=device) for values in (self.height, self.similarity_to(near))
         )
-        return Laplacian(_Kernel(self.point[sites], device), height, degree)
+        return Laplacian(_Kernel(self.point[sites], device), height, degree.clamp(min=self.least_degree))

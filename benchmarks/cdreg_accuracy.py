@@ -37,7 +37,9 @@ def measures(adata: AnnData, options: dict) -> list[float]:
 
 
 if __name__ == "__main__":
-    header("Cohort", "Fit", "AUPRC", "Mean rank of isolated sites", "Subject-specific in top 50", "In top 180")
+    header(
+        "Cohort", "Fit", "AUPRC", "Mean rank of isolated sites", "Subject-specific in top 50", "In top 180"
+    )
     for cohort, simulate in COHORTS.items():
         cohorts = [simulate(seed=seed) for seed in SEEDS]
         for fit, options in FITS.items():

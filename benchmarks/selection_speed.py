@@ -24,7 +24,7 @@ def whole_array() -> float:
 
 def cdreg() -> None:
     header("CDReg, samples × sites", "Python (s)", "cv.glmnet (s)", "Ratio", "Command (s)")
-    for pairs, sites in ((125, 3_000), (1250, 3_000), (125, 50_000)):
+    for pairs, sites in ((125, 3_000), (125, 50_000)):
         adata = mb.datasets.cdreg_simulation(2, n_pairs=pairs, n_unpaired=2 * pairs, n_sites=sites, seed=100)
         ours = select_time(adata, "cdreg")
         peer = r_time("cv.glmnet(x, y)", setup="library(glmnet)", repeats=2, x=adata.X, y=is_case(adata))
@@ -38,15 +38,17 @@ def cdreg() -> None:
 
 
 def site_wise_tests() -> None:
-    header("200 × 485,000", "moderated_t (s)", "ttest (s)", "r.limma (s)", "limma (s)", "limma on M-values (s)")
-    for name, pairs, missing in (("unrelated", 0, 0), ("1% missing", 0, 0.01), ("100 pairs", 100, 0)):
-        adata = mb.datasets.confounded_cohort(n_pairs=pairs, n_unpaired=200 - 2 * pairs, n_sites=485_000)
+    header(
+        "200 × 485,000", "moderated_t (s)", "ttest (s)", "r.limma (s)", "limma (s)", "limma on M-values (s)"
+    )
+    adata = mb.datasets.confounded_cohort(n_pairs=0, n_unpaired=200, n_sites=485_000)
+    for name, missing in (("complete", 0), ("1% missing", 0.01)):
         adata.X[np.random.default_rng(0).random(adata.shape, dtype=np.float32) < missing] = np.nan
         ours = [select_time(adata, method, 2 if method == "r.limma" else 5) for method in METHODS]
-        arrays = {"b": adata.X.T, "y": is_case(adata), "s": adata.obs["subject"].factorize()[0]}
-        setup = f"library(limma); d <- model.matrix(~ {'factor(s) + ' if pairs else ''}y)"
+        arrays = {"b": adata.X.T, "y": is_case(adata)}
+        setup = "library(limma); d <- model.matrix(~ y)"
         to_m, fit = "m <- log2(b / (1 - b))", "topTable(eBayes(lmFit(m, d)), ncol(d), Inf)"
-        repeats = 1 if pairs or missing else 3
+        repeats = 1 if missing else 3
         from_betas = r_time(f"{to_m}; {fit}", setup=setup, repeats=repeats, **arrays)
         row(name, *ours, from_betas, r_time(fit, setup=f"{setup}; {to_m}", repeats=repeats, **arrays))
 

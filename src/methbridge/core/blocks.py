@@ -14,12 +14,16 @@ from methbridge.core.parallel import parallel_map
 
 # A block is read at once and is one parallel task. A tile is the part of it that fits the CPU's cache.
 BLOCK_CELLS = 2**22
-TILE_CELLS = 2**17
+TILE_CELLS = 2**18
 
 
 def spans(length: int, size: int) -> list[slice]:
     size = max(size, 1)
     return [slice(start, min(start + size, length)) for start in range(0, length, size)]
+
+
+def tiles(n_columns: int, n_rows: int) -> list[slice]:
+    return spans(n_columns, TILE_CELLS // n_rows)
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +96,7 @@ class MatrixView:
             values = self.read_sites(block)
             parts = [
                 function(values[:, tile], slice(block.start + tile.start, block.start + tile.stop))
-                for tile in spans(values.shape[1], TILE_CELLS // len(values))
+                for tile in tiles(values.shape[1], len(values))
             ]
             return np.concatenate(parts, axis=-1)
 

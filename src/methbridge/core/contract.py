@@ -13,7 +13,6 @@ from methbridge.core.names import require_unique
 
 KEY = "methbridge"
 FORMAT_VERSION = 1
-LOCATION_COLUMNS = ["chrom", "pos", "gene"]
 # Rounding and smoothing leave real betas a hair outside the unit interval.
 BETA_SLACK = 1e-3
 

@@ -4,12 +4,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from methbridge.core.contract import LOCATION_COLUMNS
-
 
 def locations(sites: pd.DataFrame) -> pd.DataFrame:
     """`chrom`, `pos` and `gene` with their usual types, missing where `sites` does not tell."""
-    table = sites.reindex(columns=LOCATION_COLUMNS)
+    unknown = pd.Categorical.from_codes(np.full(len(sites), -1, dtype=np.int8), categories=[])
+    nowhere = pd.arrays.IntegerArray(np.zeros(len(sites), dtype=np.int64), np.ones(len(sites), dtype=bool))
+    absent = {"chrom": unknown, "pos": nowhere, "gene": unknown}
+    table = pd.DataFrame({name: sites.get(name, blank) for name, blank in absent.items()}, index=sites.index)
     if not pd.api.types.is_integer_dtype(table["pos"]):
         table["pos"] = pd.to_numeric(table["pos"].astype(object), errors="coerce").round()
     return table.astype({"chrom": "category", "pos": "Int64", "gene": "category"})

@@ -62,7 +62,9 @@ def lay_out(
         kind[sites], direction[sites] = name, signs
 
     for number, (gene, size) in enumerate(zip(genes, GENE_SIZES, strict=False)):
-        length = size // 10 if run_length is None else rng.integers(np.min(run_length), np.max(run_length) + 1)
+        length = (
+            size // 10 if run_length is None else rng.integers(np.min(run_length), np.max(run_length) + 1)
+        )
         run = gene.start + np.arange(length)
         if number % 10 < 6:
             start = (size - length) // 2
@@ -80,7 +82,9 @@ def lay_out(
     position += _GENE_SPACING - position[np.searchsorted(chromosome, chromosome)]
     var = pd.DataFrame(
         {
-            "chrom": pd.Categorical.from_codes(chromosome, [f"chr{n + 1}" for n in range(chromosome[-1] + 1)]),
+            "chrom": pd.Categorical.from_codes(
+                chromosome, [f"chr{n + 1}" for n in range(chromosome[-1] + 1)]
+            ),
             "pos": position,
             "gene": pd.Categorical.from_codes(gene_of_site, [f"GENE{n + 1}" for n in range(len(genes))]),
             "truth": kind == "marker",

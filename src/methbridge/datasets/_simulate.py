@@ -101,7 +101,9 @@ def confounded_cohort(
     for row, subject in enumerate(subjects):
         logits[row] += means + subject_correlation**0.5 * baselines[subject]
         logits[row] += is_case[row] * effect * disease + exposed[row] * exposure_effect * exposure
-    adata = _cohort(expit(logits, out=logits), is_case, subjects, genome, simulator="confounded_cohort", seed=seed)
+    adata = _cohort(
+        expit(logits, out=logits), is_case, subjects, genome, simulator="confounded_cohort", seed=seed
+    )
     adata.obs["exposed"] = exposed
     return adata
 
@@ -113,7 +115,11 @@ def _subjects(n_pairs: int, n_unpaired: int) -> NDArray[np.intp]:
 
 
 def _cohort(
-    betas: NDArray[np.float32], is_case: NDArray[np.bool_], subjects: NDArray[np.intp], genome: Genome, **how: Any
+    betas: NDArray[np.float32],
+    is_case: NDArray[np.bool_],
+    subjects: NDArray[np.intp],
+    genome: Genome,
+    **how: Any,
 ) -> AnnData:
     obs = pd.DataFrame(
         {

@@ -15,8 +15,9 @@ _NAMES = {
     "chrom": ("chrom", "chr", "chromosome", "seqnames"),
     "pos": ("pos", "position", "MAPINFO", "pos_hg19", "pos_hg38", "coordinate"),
     "gene": ("gene", "genes", "gene_symbol", "gene_name", "symbol", "UCSC_RefGene_Name"),
-    "design": ("design", "Infinium_Design_Type", "type"),
+    "design": ("design", "Infinium_Design_Type"),
 }
+_STRICT = {"pos": ("position", "a whole number"), "design": ("design", "I or II")}
 _EPIC_V2_SUFFIX = r"_[TB][CO][12]\d+$"
 
 
@@ -76,18 +77,22 @@ def _tidy(table: pl.DataFrame, where: str) -> pd.DataFrame:
     columns: dict[str, pl.Expr] = {
         "site": pl.col("site"),
         "chrom": chromosome_names(pl.col("chrom")),
-        "pos": pl.col("pos").str.replace_all(r"[,. '\xa0](\d{3})", "$1").cast(pl.Float64, strict=False),
+        "pos": pl.when(pl.col("pos").str.contains(r"^\d{1,3}([,. '\xa0]\d{3})+$"))
+        .then(pl.col("pos").str.replace_all(r"\D", ""))
+        .otherwise(pl.col("pos"))
+        .cast(pl.Float64, strict=False),
         "gene": pl.col("gene").str.split(";").list.unique(maintain_order=True).list.join(";"),
-        "design": pl.col("design").str.to_uppercase().replace_strict(
-            {"I": "I", "1": "I", "II": "II", "2": "II"}, default=None
-        ),
+        "design": pl.col("design")
+        .str.to_uppercase()
+        .replace_strict({"I": "I", "1": "I", "II": "II", "2": "II"}, default=None),
     }
     tidy = table.select(**{name: column for name, column in columns.items() if name in table.columns})
-    if "pos" in tidy.columns:
-        unreadable = table.filter(table["pos"].is_not_null() & ~(tidy["pos"] % 1 == 0).fill_null(False))
-        if len(unreadable):
-            site, position = unreadable.select("site", "pos").row(0)
-            raise InputError(f"In {where} the position of {site!r} is {position!r}, not a whole number.")
+    for name, (noun, expected) in _STRICT.items():
+        if name in tidy.columns:
+            understood = tidy[name] % 1 == 0 if name == "pos" else tidy[name].is_not_null()
+            if len(odd := table.filter(table[name].is_not_null() & ~understood.fill_null(False))):
+                site, value = odd.select("site", name).row(0)
+                raise InputError(f"In {where} the {noun} of {site!r} is {value!r}, not {expected}.")
     tidy = tidy.unique(maintain_order=True)
     annotation = pd.DataFrame(index=pd.Index(tidy["site"].to_list()))
     for column in tidy.drop("site"):
@@ -112,7 +117,9 @@ def sites_from_ids(ids: pd.Index) -> pd.DataFrame:
         chrom=chromosome_names(pl.col("id").str.extract(r"^(\w+):\d+$")),
         pos=pl.col("id").str.extract(r"^\w+:(\d+)$").cast(pl.Int64, strict=False),
     )
-    sites = pd.DataFrame({"locus": ids if parts["locus"].equals(names["id"]) else parts["locus"].to_list()}, ids)
+    sites = pd.DataFrame(
+        {"locus": ids if parts["locus"].equals(names["id"]) else parts["locus"].to_list()}, ids
+    )
     if parts["pos"].is_not_null().any():
         sites["chrom"], sites["pos"] = categorical(parts["chrom"]), pd.array(parts["pos"].to_numpy(), "Int64")
     return sites

@@ -15,7 +15,9 @@ from methbridge.core.parallel import parallel_map, worker_count
 from methbridge.io._layout import MISSING, NUMBER, SPACES, Layout, find_layout
 
 SITE_COLUMNS = ("probe_id", "site", "site_id", "IlmnID", "ID_REF", "TargetID", "probe", "cpg", "cpg_id")
-SITE_ID = re.compile(r"(cg|rs)\d{3,}(_\w+)?|ch\.\w+\.\d+[FR]?\w*|(chr)?\w{1,2}:\d+|chr\w+[_.-]\d+", re.IGNORECASE)
+SITE_ID = re.compile(
+    r"(cg|rs)\d{3,}(_\w+)?|ch\.\w+\.\d+[FR]?\w*|(chr)?\w{1,2}:\d+|chr\w+[_.-]\d+", re.IGNORECASE
+)
 
 Block = tuple[list[str], NDArray[np.float32]]
 _CHUNK_CHARACTERS = 2**23
@@ -27,14 +29,20 @@ def read_beta_table(path: Path, sample_ids: Collection[str] = ()) -> pd.DataFram
     """Samples by sites, whichever way the file lies. `sample_ids` help to tell, where the site ids do not."""
     layout = find_layout(path, SITE_COLUMNS)
     headings = pd.Index(layout.columns[1:])
-    if all(NUMBER.fullmatch(name) or name in MISSING for name in headings) and not all(map(str.isdigit, headings)):
-        raise InputError(f"{path} has no header: its first row holds values, such as {listing(headings[:3], 3)}.")
+    if all(NUMBER.fullmatch(name) or name in MISSING for name in headings) and not all(
+        map(str.isdigit, headings)
+    ):
+        raise InputError(
+            f"{path} has no header: its first row holds values, such as {listing(headings[:3], 3)}."
+        )
     if "" in headings:
         raise InputError(f"Column {layout.columns.index('', 1) + 1} of {path} has values and no heading.")
 
     chunks, blocks = layout.chunks(_CHUNK_CHARACTERS), []
     while batch := list(islice(chunks, 2 * worker_count())):
-        blocks += parallel_map(lambda chunk: _parse_plain(layout, chunk) or _parse_by_cell(layout, chunk), batch)
+        blocks += parallel_map(
+            lambda chunk: _parse_plain(layout, chunk) or _parse_by_cell(layout, chunk), batch
+        )
     ids = pd.Index([name for names, _ in blocks for name in names])
     table = pd.DataFrame(np.concatenate([values for _, values in blocks]), ids, headings, copy=False)
     return table if _rows_are_samples(ids, headings, sample_ids) else table.T
@@ -43,7 +51,9 @@ def read_beta_table(path: Path, sample_ids: Collection[str] = ()) -> pd.DataFram
 def _rows_are_samples(rows: pd.Index, columns: pd.Index, sample_ids: Collection[str]) -> bool:
     def site_likeness(ids: pd.Index) -> tuple[float, float]:
         first = ids[:200]
-        return float(np.mean([bool(SITE_ID.fullmatch(name)) for name in first])), -first.isin(sample_ids).mean()
+        return float(np.mean([bool(SITE_ID.fullmatch(name)) for name in first])), -first.isin(
+            sample_ids
+        ).mean()
 
     return site_likeness(columns) > site_likeness(rows)
 

@@ -5,12 +5,14 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TextIO
+from typing import TextIO, cast
 
-from isal.igzip_lib import IsalError
+from isal import igzip_lib
 from xopen import xopen
 
 from methbridge.core.errors import InputError
+
+_GZIP_ERROR = cast(type[Exception], igzip_lib.IsalError)
 
 
 @contextmanager
@@ -25,7 +27,7 @@ def reading(path: Path) -> Iterator[None]:
         raise InputError(f"{path} is not UTF-8 text; if it is a table, save it again as UTF-8.") from None
     except EOFError:
         raise InputError(f"{path} is truncated: it ends in the middle of its data.") from None
-    except (OSError, zlib.error, IsalError, csv.Error) as error:
+    except (OSError, zlib.error, _GZIP_ERROR, csv.Error) as error:
         raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from None
 
 

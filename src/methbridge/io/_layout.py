@@ -12,7 +12,23 @@ from methbridge.core.errors import InputError
 from methbridge.core.names import fold
 from methbridge.io._files import open_text
 
-MISSING = ("", "NA", "N/A", "n/a", "na", "NaN", "nan", "NAN", "NULL", "null", "None", "#N/A", "<NA>", ".", "-")
+MISSING = (
+    "",
+    "NA",
+    "N/A",
+    "n/a",
+    "na",
+    "NaN",
+    "nan",
+    "NAN",
+    "NULL",
+    "null",
+    "None",
+    "#N/A",
+    "<NA>",
+    ".",
+    "-",
+)
 NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 SPACES = " "
 MAX_LINE_CHARACTERS = 2**28

@@ -93,5 +93,5 @@ def _convert_to_betas(adata: AnnData, values: Values, where: str) -> None:
     else:
         unit = 100 if values == "percent" else 1
         check_betas(lowest / unit, highest / unit, where)
-        matrix = matrix / unit if unit > 1 else matrix
+        matrix = matrix / np.float32(unit) if unit > 1 else matrix
     adata.X = matrix

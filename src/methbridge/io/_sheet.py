@@ -25,7 +25,9 @@ def read_sheet(source: Path | pd.DataFrame) -> pd.DataFrame:
     chunks = layout.chunks(_MAX_CHARACTERS)
     text = next(chunks)
     if next(chunks, None):
-        raise InputError(f"{source} is over {_MAX_CHARACTERS >> 20} MB, which is too large for a sample sheet.")
+        raise InputError(
+            f"{source} is over {_MAX_CHARACTERS >> 20} MB, which is too large for a sample sheet."
+        )
     names = [name or f"column_{number}" for number, name in enumerate(layout.columns, 1)]
     require_unique(pd.Index(names), "column", str(source))
     sheet = pd.DataFrame(_rows(layout, text), columns=names, dtype=object)
@@ -60,7 +62,9 @@ def join_sheet(sheet: pd.DataFrame, samples: pd.Index, where: str) -> pd.DataFra
     column, matches = _id_column(sheet, samples, where)
     require_unique(pd.Index(matches.dropna()), "sample", f"column {column!r} of {where}")
     if len(unmatched := sheet.loc[matches.isna(), column].dropna()):
-        warn(f"{count(len(unmatched), 'row')} of {where} matched no sample in the data: {listing(unmatched)}.")
+        warn(
+            f"{count(len(unmatched), 'row')} of {where} matched no sample in the data: {listing(unmatched)}."
+        )
     if len(unlisted := samples.difference(matches.dropna(), sort=False)):
         warn(f"{where} has no row for {count(len(unlisted), 'sample')}: {listing(unlisted)}.")
     joined = sheet.set_axis(matches)[matches.notna().to_numpy()].reindex(samples)
@@ -68,7 +72,9 @@ def join_sheet(sheet: pd.DataFrame, samples: pd.Index, where: str) -> pd.DataFra
     if fold(column) in {*map(fold, _ID_COLUMNS), "index", "column1"}:
         joined = joined.drop(columns=column)
     # HDF5 would read a slash in a name as a folder.
-    return pd.DataFrame({str(name).replace("/", "_"): _typed(values) for name, values in joined.items()}, samples)
+    return pd.DataFrame(
+        {str(name).replace("/", "_"): _typed(values) for name, values in joined.items()}, samples
+    )
 
 
 def _id_column(sheet: pd.DataFrame, samples: pd.Index, where: str) -> tuple[str, pd.Series]:
@@ -78,14 +84,18 @@ def _id_column(sheet: pd.DataFrame, samples: pd.Index, where: str) -> tuple[str,
     best = [name for name, found in matches.items() if found.nunique() == most]
     if most == 0:
         rounded = sorted(filter(_ROUNDED_BY_A_SPREADSHEET.fullmatch, sheet_values(sheet)))
-        cause = f" A spreadsheet has rounded ids to {rounded[0]!r}, and their digits are lost." if rounded else ""
+        cause = (
+            f" A spreadsheet has rounded ids to {rounded[0]!r}, and their digits are lost." if rounded else ""
+        )
         raise InputError(
             f"{where} shares no ids with the data, whose samples are {listing(samples, 3)}; its first column "
             f"has {listing(sheet.iloc[:, 0], 3)}.{cause}"
         )
     usual = [name for wanted in _ID_COLUMNS for name in best if fold(name) == fold(wanted)]
     if not usual and any(not matches[name].equals(matches[best[0]]) for name in best):
-        raise InputError(f"Columns {listing(best)} of {where} could each hold the sample ids; name one 'sample'.")
+        raise InputError(
+            f"Columns {listing(best)} of {where} could each hold the sample ids; name one 'sample'."
+        )
     column = (usual or best)[0]
     return column, matches[column]
 

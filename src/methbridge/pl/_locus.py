@@ -56,15 +56,18 @@ def locus(
     cases, controls = design.pairs
     segments = np.stack([points[controls], points[cases]], axis=2).reshape(-1, 2, 2)
     if len(segments):
-        lines = LineCollection(list(segments), color=MUTED, lw=0.5, alpha=min(1, 20 / len(cases)), zorder=1)
-        ax.add_collection(lines).set_label("same subject")
+        lines = LineCollection(list(segments), color=MUTED, lw=0.7, alpha=min(1, 20 / len(cases)), zorder=1)
+        ax.add_collection(lines)
+        ax.plot([], [], color=MUTED, label="same subject")
     for members, colour, label, side in (
         (~design.is_case, CONTROL, study.control, -_SIDE),
         (design.is_case, CASE, study.case, _SIDE),
     ):
         size, label = (14 if len(betas) < 100 else 6), f"{plain(label)} ({members.sum()})"
         ax.scatter(x[members], betas[members], size, colour, alpha=0.7, lw=0, label=label, zorder=2)
-        ax.hlines(pd.DataFrame(betas[members]).mean(), slots + side - 0.15, slots + side + 0.15, INK, zorder=3)
+        ax.hlines(
+            pd.DataFrame(betas[members]).mean(), slots + side - 0.15, slots + side + 0.15, INK, zorder=3
+        )
 
     labels = [_tick(name, row, shown["pos"].iloc[centre], name == site) for name, row in shown.iterrows()]
     ax.set_xticks(slots, labels, fontsize=7 if len(shown) > 5 else 9, rotation=45 if len(shown) > 11 else 0)
@@ -87,7 +90,9 @@ def _neighbourhood(markers: pd.DataFrame, site: str, window: int, max_sites: int
     centre = markers.loc[site]
     if pd.isna(centre["pos"]) or pd.isna(centre["chrom"]):
         return markers.loc[[site]]
-    distance = np.where(markers["chrom"] == centre["chrom"], np.abs(positions(markers) - centre["pos"]), np.inf)
+    distance = np.where(
+        markers["chrom"] == centre["chrom"], np.abs(positions(markers) - centre["pos"]), np.inf
+    )
     distance[markers.index.get_loc(site)] = -1
     near = np.flatnonzero(distance <= window)
     return markers.iloc[near[np.argsort(distance[near])[:max_sites]]].sort_values("pos")

@@ -26,7 +26,9 @@ def _take_worker() -> Worker:
         worker.close()
 
 
-def run(name: str, /, *arguments: Any, seed: int | None = None, timeout: float | None = None, **keywords: Any) -> Any:
+def run(
+    name: str, /, *arguments: Any, seed: int | None = None, timeout: float | None = None, **keywords: Any
+) -> Any:
     """Call a function of `rscripts/`, named as `"file/function"`, after `set.seed(seed)`."""
     worker = _take_worker()
     _busy.add(worker)
@@ -44,7 +46,7 @@ def run(name: str, /, *arguments: Any, seed: int | None = None, timeout: float |
         case "missing_package":
             package = reply["error"]
             raise RUnavailableError(
-                f"The R package {package} is not installed. In R, run BiocManager::install(\"{package}\")."
+                f'The R package {package} is not installed. In R, run BiocManager::install("{package}").'
             )
         case "input":
             raise InputError(_one_line(reply["error"]))

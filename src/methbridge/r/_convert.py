@@ -16,7 +16,7 @@ from methbridge.r._values import Matrix
 _NA_INTEGER = np.iinfo(np.int32).min
 _NA_REAL_BITS = 0x7FF00000000007A2
 _TILE = 2**17
-_C_TYPES = {
+_C_TYPES: dict[Any, tuple[str, Any]] = {
     ri.RTYPES.REALSXP: ("double", "d"),
     ri.RTYPES.INTSXP: ("int", "i"),
     ri.RTYPES.LGLSXP: ("int", "i"),
@@ -35,7 +35,9 @@ def to_sexp(value: Any) -> Any:
             dimnames = [None if ids is None else _strings(ids) for ids in (value.rows, value.columns)]
             return _with(_array(value.values), dimnames=_list(dimnames))
         case pd.DataFrame():
-            columns = _with(_list([_vector(column) for _, column in value.items()]), names=_strings(value.columns))
+            columns = _with(
+                _list([_vector(column) for _, column in value.items()]), names=_strings(value.columns)
+            )
             row_names = ri.NULL if isinstance(value.index, pd.RangeIndex) else _strings(value.index)
             return script("bridge")["as_data_frame"](columns, len(value), row_names)
         case Mapping():
@@ -81,10 +83,7 @@ def _memory(vector: Any) -> NDArray[Any]:
 
 
 def _array(values: NDArray[Any]) -> Any:
-    if values.dtype.kind == "f":
-        vector = _doubles(values)
-    else:
-        vector = _vector(pd.Series(values.ravel(order="F")))
+    vector = _doubles(values) if values.dtype.kind == "f" else _vector(pd.Series(values.ravel(order="F")))
     return _with(vector, dim=ri.IntSexpVector(values.shape)) if values.ndim > 1 else vector
 
 

@@ -16,7 +16,7 @@ from methbridge.core.errors import RError, RUnavailableError
 from methbridge.r._wire import receive, send
 
 INSTALL_R = "Install R (on Debian or Ubuntu: sudo apt-get install r-base r-base-dev)"
-INSTALL_RPY2 = "run `pip install \".[r]\"` in methbridge's folder"
+INSTALL_RPY2 = 'run `pip install ".[r]"` in methbridge\'s folder'
 
 
 def find_r() -> str | None:
@@ -45,9 +45,17 @@ class Worker:
             "RPY2_CFFI_MODE": "ABI",
         }
         # `R CMD` sets the variables and library paths that R's own start-up script would.
-        command = [r, "CMD", sys.executable, "-m", "methbridge.r._worker", str(os.getpid()), str(self._folder)]
+        command = [
+            r,
+            "CMD",
+            sys.executable,
+            "-m",
+            "methbridge.r._worker",
+            str(os.getpid()),
+            str(self._folder),
+        ]
         with (self._folder / "log").open("wb") as log:
-            self._process = subprocess.Popen(
+            self._process: Any = subprocess.Popen(
                 command,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
@@ -66,8 +74,7 @@ class Worker:
         return self._process.poll() is None
 
     def exchange(self, request: object, timeout: float | None = None) -> Any:
-        """Send a request, if there is one, and wait for the reply. Whatever interrupts this ends the worker."""
-        assert self._process.stdin and self._process.stdout
+        """Send a request, if any, and wait for the reply. Whatever interrupts this ends the worker."""
         timer = threading.Timer(timeout or 0, self._time_out)
         try:
             if timeout is not None:
@@ -76,7 +83,9 @@ class Worker:
                 send(self._process.stdin, request)
             return receive(self._process.stdout)
         except (EOFError, BrokenPipeError):
-            cause = f"R took longer than {timeout} s and was stopped." if self._timed_out else self._last_words()
+            cause = (
+                f"R took longer than {timeout} s and was stopped." if self._timed_out else self._last_words()
+            )
             self.close()
             raise RError(cause) from None
         except BaseException:

@@ -48,7 +48,8 @@ def main(parent: int, folder: str) -> None:
     from rpy2 import rinterface as ri
     from rpy2.rinterface_lib import embedded
 
-    embedded.set_initoptions(("R", "--quiet", "--no-save", "--no-restore"))
+    options: Any = ("R", "--quiet", "--no-save", "--no-restore")
+    embedded.set_initoptions(options)
     ri.initr(interactive=False, _want_setcallbacks=False)
     from methbridge.r._wire import receive, send
 

@@ -76,6 +76,8 @@ def _distinct_loci(markers: pd.DataFrame) -> list[str]:
         best, remaining = remaining.iloc[0], remaining.iloc[1:]
         sites.append(best.name)
         if pd.notna(best["pos"]):
-            near = (remaining["chrom"] == best["chrom"]) & ((remaining["pos"] - best["pos"]).abs() <= _LOCUS_WINDOW)
+            near = (remaining["chrom"] == best["chrom"]) & (
+                (remaining["pos"] - best["pos"]).abs() <= _LOCUS_WINDOW
+            )
             remaining = remaining[~near.fillna(False)]
     return sites

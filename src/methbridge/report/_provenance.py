@@ -20,7 +20,9 @@ _PACKAGES = ("methbridge", "anndata", "numpy", "pandas", "scikit-learn", "scipy"
 def provenance(inputs: Mapping[str, Path], *, used_r: bool) -> dict[str, Any]:
     return {
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
-        "inputs": {role: {"path": str(path), "sha256": _checksum(Path(path))} for role, path in inputs.items()},
+        "inputs": {
+            role: {"path": str(path), "sha256": _checksum(Path(path))} for role, path in inputs.items()
+        },
         "versions": {
             "python": platform.python_version(),
             **{package: version(package) for package in _PACKAGES},

@@ -51,14 +51,14 @@ class SiteModels:
             np.einsum("is,is->s", values, values),
             observed.sum(axis=0),
         )
-        self._by_size: dict[float, _Products] = {}
+        self._by_size: dict[int, _Products] = {}
         if design.has_repeats:
             sizes, y = design.membership @ observed, design.membership @ values
             x = np.array([design.membership @ (column[:, None] * observed) for column in model.T])
             for size in np.flatnonzero(np.bincount(sizes.astype(np.intp).ravel())[1:]) + 1:
                 chosen = sizes == size
                 x_chosen = x * chosen
-                self._by_size[size] = _Products(
+                self._by_size[int(size)] = _Products(
                     np.einsum("ius,jus->ijs", x_chosen, x),
                     x_chosen[..., 0] @ y if complete else np.einsum("ius,us->is", x_chosen, y),
                     np.einsum("us,us->s", y * chosen, y),
@@ -122,5 +122,7 @@ def site_correlations(values: Array, design: Design) -> Array:
 
     n_samples = observed.sum(axis=0)
     n_subjects = np.count_nonzero(design.membership @ observed, axis=0)
-    informative = (n_samples > design.model_matrix.shape[1] + 2) & (n_subjects > 1) & (n_subjects < n_samples - 1)
+    informative = (
+        (n_samples > design.model_matrix.shape[1] + 2) & (n_subjects > 1) & (n_subjects < n_samples - 1)
+    )
     return np.where(informative, (low + high) / 2, np.nan)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import optimize, special, stats
 
-from methbridge.core.blocks import BLOCK_CELLS, spans
+from methbridge.core.blocks import tiles
 from methbridge.core.errors import InputError
 from methbridge.core.scale import on_scale
 from methbridge.select._base import Columns
@@ -76,7 +76,7 @@ class ModeratedT(LinearModelTest):
         self._require_residuals(df)
         prior_df, prior_variance = _variance_prior(fit.residual_squares[df > 0], df[df > 0])
         self.info_ |= {"prior_df": prior_df, "prior_variance": prior_variance}
-        variance = prior_variance
+        variance = np.full(len(df), prior_variance)
         with np.errstate(invalid="ignore", divide="ignore"):
             if np.isfinite(prior_df):
                 variance = (fit.residual_squares + prior_df * prior_variance) / (df + prior_df)
@@ -85,9 +85,9 @@ class ModeratedT(LinearModelTest):
         return self._columns(fit.effect, t, np.minimum(df + prior_df, df.sum()))
 
     def _estimate_correlation(self, problem: Problem, columns: NDArray[np.intp]) -> float:
-        parts = spans(len(columns), BLOCK_CELLS // 8 // problem.matrix.shape[0])
-        values = (on_scale(problem.matrix.take_sites(columns[part]), self.scale) for part in parts)
-        correlations = np.concatenate([site_correlations(part, problem.design) for part in values])
+        betas = problem.matrix.take_sites(columns)
+        parts = (on_scale(betas[:, tile], self.scale) for tile in tiles(len(columns), len(betas)))
+        correlations = np.concatenate([site_correlations(part, problem.design) for part in parts])
         correlations = correlations[~np.isnan(correlations)]
         return float(np.tanh(stats.trim_mean(np.arctanh(correlations), 0.15))) if len(correlations) else 0.0
 

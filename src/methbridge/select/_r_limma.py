@@ -34,7 +34,10 @@ class RLimma(LinearModelTest):
         fits = np.full((len(complete), 5), np.nan)
         for block, betas in problem.matrix.site_blocks():
             # One missing value sends all of a call's sites down lmFit's slow path, so they go apart.
-            for part in (problem.testable[block] & complete[block], problem.testable[block] & ~complete[block]):
+            for part in (
+                problem.testable[block] & complete[block],
+                problem.testable[block] & ~complete[block],
+            ):
                 if part.any():
                     values = on_scale(betas if part.all() else betas[:, part], self.scale).T
                     fits[block][part] = r.run("limma/fit_sites", values, **model, extra=self.r_args or {})
@@ -45,7 +48,9 @@ class RLimma(LinearModelTest):
 
     def _estimate_correlation(self, problem: Problem, columns: NDArray[np.intp]) -> float:
         values = on_scale(problem.matrix.take_sites(columns), self.scale).T
-        return r.run("limma/consensus_correlation", values, problem.design.model_matrix, problem.design.subjects)
+        return r.run(
+            "limma/consensus_correlation", values, problem.design.model_matrix, problem.design.subjects
+        )
 
 
 def _model_arguments(design: Design, correlation: float) -> dict[str, Any]:

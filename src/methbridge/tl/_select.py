@@ -86,7 +86,11 @@ def select(
         "fit": selector.info_,
         "test": None if test is selector else test.info_,
         "samples": study.counts(),
-        "sites": {"total": len(markers), "untestable": untestable, "selected": int(markers["selected"].sum())},
+        "sites": {
+            "total": len(markers),
+            "untestable": untestable,
+            "selected": int(markers["selected"].sum()),
+        },
     }
     return markers
 
@@ -96,7 +100,9 @@ def marker_table(problem: Problem, selector: Selector, test: Selector) -> pd.Dat
     columns = {
         "delta_beta": problem.delta_beta,
         **{name: test.table_[name].array for name in ("p_value", "q_value")},
-        **{name: values.array for table in (problem.sites, selector.table_) for name, values in table.items()},
+        **{
+            name: values.array for table in (problem.sites, selector.table_) for name, values in table.items()
+        },
     }
     names = dict.fromkeys([*_LEADING_COLUMNS, *columns])
     order = np.asarray(selector.order_)

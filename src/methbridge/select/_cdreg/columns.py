@@ -29,7 +29,9 @@ class StandardColumns:
         self._scale = problem.testable / np.sqrt(np.where(problem.testable, squares, 1))
         self.label_products = products * self._scale
 
-    def _centre(self, values: NDArray[Any], mean: Any, sites: slice | NDArray[np.intp]) -> NDArray[np.float64]:
+    def _centre(
+        self, values: NDArray[Any], mean: Any, sites: slice | NDArray[np.intp]
+    ) -> NDArray[np.float64]:
         centred = np.subtract(values, mean, dtype=np.float64)
         if not self._complete[sites].all():
             np.copyto(centred, 0, where=np.isnan(centred))

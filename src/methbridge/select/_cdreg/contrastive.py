@@ -81,7 +81,9 @@ def disagreement(columns: NDArray[np.float64], design: Design) -> NDArray[np.flo
         return np.zeros(columns.shape[1])
     labels = design.adjust(design.is_case.astype(np.float64))
     overall = labels / (labels @ labels)
-    cases, controls = (design.subject_means(design.is_paired & side) for side in (design.is_case, ~design.is_case))
+    cases, controls = (
+        design.subject_means(design.is_paired & side) for side in (design.is_case, ~design.is_case)
+    )
     difference = overall - (cases - controls).mean(axis=0)
     residuals = columns - np.outer(labels, overall @ columns)
     variance = np.square(design.membership @ (difference[:, None] * residuals)).sum(axis=0)

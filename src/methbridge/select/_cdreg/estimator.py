@@ -77,7 +77,9 @@ class SparseGroupLasso(Selector):
         strength = np.abs(self.coef_) * (1 + solver.smoothing)
         return sparse_model_columns(self.coef_, solver.nearness, strength)
 
-    def _add_contrast(self, solver: Solver, design: Design, lambda_c: float | None, device: torch.device) -> None:
+    def _add_contrast(
+        self, solver: Solver, design: Design, lambda_c: float | None, device: torch.device
+    ) -> None:
         """Go on from the convex optimum with the contrastive term. The sparse group lasso has none."""
 
 
@@ -144,7 +146,9 @@ class CDReg(SparseGroupLasso):
         # The paper's call: more than half of the strongest weight. Smoothing leaves many tiny ones.
         return columns | {"selected": columns["score"] > 0.75}
 
-    def _add_contrast(self, solver: Solver, design: Design, lambda_c: float | None, device: torch.device) -> None:
+    def _add_contrast(
+        self, solver: Solver, design: Design, lambda_c: float | None, device: torch.device
+    ) -> None:
         self.embedding_ = self.start_embedding_ = None
         if lambda_c == 0:
             return
@@ -162,7 +166,9 @@ class CDReg(SparseGroupLasso):
 
         def state() -> tuple[float, Any]:
             angles = contrast.angles(solver.scores, solver.shift).cpu().numpy()
-            return float(contrast(solver.scores, solver.shift)), np.column_stack([np.cos(angles), np.sin(angles)])
+            return float(contrast(solver.scores, solver.shift)), np.column_stack(
+                [np.cos(angles), np.sin(angles)]
+            )
 
         self.info_["start_contrastive_loss"], self.start_embedding_ = state()
         solver.solve()

@@ -123,6 +123,7 @@ class SiteLine:
         near = np.zeros(len(self.point))
         near[self.around(sites)] = 1
         height, degree = (
-            torch.as_tensor(values[sites], device=device) for values in (self.height, self.similarity_to(near))
+            torch.as_tensor(values[sites], device=device)
+            for values in (self.height, self.similarity_to(near))
         )
         return Laplacian(_Kernel(self.point[sites], device), height, degree.clamp(min=self.least_degree))

@@ -1,0 +1,29 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test bench system
+
+demo: .venv/installed
+	$(BIN)/methbridge demo -o demo --force
+
+test: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/pytest
+
+bench: .venv/installed-dev
+	for script in benchmarks/*_speed.py benchmarks/*_accuracy.py; do $(BIN)/python $$script || exit; done
+
+system:
+	@sh scripts/provide-r.sh
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet -c constraints.txt -e .
+	touch $@
+
+# rpy2 is built against R, so R comes first.
+.venv/installed-dev: .venv/installed | system
+	$(BIN)/pip install --quiet -c constraints.txt -e ".[r,dev]"
+	touch $@

@@ -1,6 +1,8 @@
 # The R side of the bridge: running a call, and helpers that the other files share.
 
 used <- new.env()
+# The other files' environments, by name. Python fills it.
+scripts <- new.env()
 
 fail <- function(kind, ...) {
   stop(structure(class = c("methbridge_error", "error", "condition"),
@@ -25,13 +27,14 @@ invoke <- function(fun, arguments) {
   eval(as.call(c(quote(fun), stats::setNames(lapply(symbols, as.name), names(arguments)))), frame)
 }
 
-run <- function(fun, arguments, seed) {
+run <- function(fun, arguments, seed, export = TRUE) {
   warnings <- character()
   reply <- tryCatch(
     withCallingHandlers(
       {
         if (!is.null(seed)) set.seed(seed, "Mersenne-Twister", "Inversion", "Rejection")
-        list(value = portable(invoke(fun, arguments)))
+        value <- invoke(fun, arguments)
+        list(value = if (export) portable(value) else value)
       },
       warning = function(condition) {
         warnings <<- union(warnings, conditionMessage(condition))
@@ -49,14 +52,31 @@ run <- function(fun, arguments, seed) {
 # Reduce a value to vectors, matrices, data frames and lists of those.
 portable <- function(value) {
   if (is.data.frame(value)) return(portable_table(value))
+  if (isS4(value) && !is.function(value)) return(portable_instance(value))
+  if (inherits(value, c("Date", "POSIXt", "numeric_version")) || is.complex(value)) return(as.character(value))
   if (is.list(value)) return(lapply(unclass(value), portable))
   if (is.null(value) || is.atomic(value)) return(value)
   paste(deparse(value), collapse = "\n")
 }
 
+portable_instance <- function(value) {
+  if (is(value, "SummarizedExperiment")) return(portable(scripts$interchange$take_apart(value)))
+  if (is(value, "DataFrame")) return(portable_table(BiocGenerics::as.data.frame(value, optional = TRUE)))
+  if (is(value, "GRanges")) return(portable_table(BiocGenerics::as.data.frame(value)))
+  if (is(value, "Matrix") || is(value, "DelayedArray")) return(as(value, "matrix"))
+  if (is(value, "Rle")) return(S4Vectors::decode(value))
+  if (is.list(value)) return(lapply(stats::setNames(value@.Data, names(value)), portable))
+  sapply(slotNames(value), function(name) portable(slot(value, name)), simplify = FALSE)
+}
+
 portable_table <- function(table) {
   row_names <- attr(table, "row.names")
-  as_data_frame(as.list(table), nrow(table), if (is.character(row_names)) row_names)
+  columns <- lapply(as.list(table), function(column) {
+    if (inherits(column, "POSIXlt")) return(as.character(column))
+    if (length(dim(column)) == 2) return(unname(apply(column, 1, paste, collapse = ";")))
+    if (is.list(column)) vapply(column, paste, "", collapse = ";", USE.NAMES = FALSE) else portable(column)
+  })
+  as_data_frame(columns, nrow(table), if (is.character(row_names)) row_names)
 }
 
 as_data_frame <- function(columns, n_rows, row_names = NULL) {
@@ -82,4 +102,20 @@ arguments_for <- function(fun, extra) extra[names(extra) %in% setdiff(names(form
 check_arguments <- function(extra, ...) {
   unknown <- setdiff(names(extra), unlist(lapply(list(...), function(fun) names(formals(fun)))))
   if (length(unknown)) fail("input", "R has no use for the argument ", toString(sQuote(unknown, FALSE)), ".")
+}
+
+# `fun` on `arguments`, where the user's further arguments replace `defaults`.
+invoke_with <- function(fun, arguments, extra, defaults = list()) {
+  check_arguments(extra, fun)
+  defaults[names(extra)] <- extra
+  invoke(fun, c(arguments, defaults))
+}
+
+# Any function, named as "package::name" or found on the search path.
+call_by_name <- function(name, arguments) {
+  parts <- strsplit(name, "::", fixed = TRUE)[[1]]
+  if (length(parts) == 2) need(parts[1])
+  fun <- if (length(parts) == 2) getExportedValue(parts[1], parts[2]) else get(name, globalenv(), mode = "function")
+  is_cohort <- function(value) is.list(value) && !is.null(value[["methbridge_class"]])
+  invoke(fun, lapply(arguments, function(value) if (is_cohort(value)) scripts$interchange$assemble(value) else value))
 }

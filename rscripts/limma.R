@@ -7,10 +7,10 @@ consensus_correlation <- function(values, design, subjects) {
 }
 
 # lmFit treats each site alone, so Python sends the matrix a block at a time.
-fit_sites <- function(values, design, subjects = NULL, correlation = NULL, extra = list()) {
+fit_sites <- function(values, design, subjects = NULL, correlation = NULL, weights = NULL, extra = list()) {
   need("limma")
   check_arguments(extra, limma::lmFit, limma::eBayes)
-  fit <- invoke(limma::lmFit, c(list(values, design, block = subjects, correlation = correlation),
+  fit <- invoke(limma::lmFit, c(list(values, design, block = subjects, correlation = correlation, weights = weights),
                                 arguments_for(limma::lmFit, extra)))
   case <- ncol(design)
   cbind(fit$coefficients[, case], fit$stdev.unscaled[, case], fit$sigma, fit$df.residual, fit$Amean,

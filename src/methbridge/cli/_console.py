@@ -31,8 +31,6 @@ def command() -> Iterator[list[str]]:
 
 
 def status(doing: str) -> AbstractContextManager[object]:
-    """A spinner, shown only on a terminal."""
-    from rich.console import Console
-    from rich.text import Text
+    from methbridge.core.progress import progress
 
-    return Console(stderr=True).status(Text(doing))
+    return progress(doing)

@@ -13,13 +13,15 @@ from methbridge.core.names import require_unique
 
 KEY = "methbridge"
 FORMAT_VERSION = 1
+# The column of `obs` that marks samples whose values are not comparable with the others'.
+FAILED = "normalization_failed"
 # Rounding and smoothing leave real betas a hair outside the unit interval.
 BETA_SLACK = 1e-3
 
 
 def new_cohort(betas: NDArray[Any], obs: pd.DataFrame, var: pd.DataFrame) -> AnnData:
     """Wrap a samples by sites matrix."""
-    adata = AnnData(np.asarray(betas, dtype=np.float32), obs=obs, var=var)
+    adata = AnnData(np.asarray(betas, dtype=np.float32), obs=obs.rename_axis(None), var=var.rename_axis(None))
     metadata(adata)
     return adata
 

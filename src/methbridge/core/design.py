@@ -36,7 +36,7 @@ class Design:
         unknown = subjects < 0
         subjects[unknown] = subjects.max() + 1 + np.arange(unknown.sum())
         covariates = table.drop(columns=SUBJECT, errors="ignore")
-        columns = [np.empty((len(table), 0)), *(_encode(covariates[name]) for name in covariates)]
+        columns = [np.empty((len(table), 0)), *(encode(covariates[name]) for name in covariates)]
         design = cls(is_case, subjects, np.hstack(columns), tuple(map(str, covariates)))
         design._check_estimable()
         return design
@@ -106,7 +106,7 @@ class Design:
         return self.membership.multiply(among / np.maximum(counts, 1)[self.subjects]).tocsr()[counts > 0]
 
 
-def _encode(covariate: pd.Series) -> NDArray[np.float64]:
+def encode(covariate: pd.Series) -> NDArray[np.float64]:
     """A standardised column for numbers, and one indicator a level for anything else."""
     numeric = pd.api.types.is_numeric_dtype(covariate)
     missing = ~np.isfinite(covariate.astype(float)) if numeric else covariate.isna()

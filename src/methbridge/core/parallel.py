@@ -1,7 +1,7 @@
 """The one parallel map. `joblib.parallel_config` chooses its backend and its number of workers."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import AbstractContextManager
 from functools import cache
 from typing import TypeVar
@@ -9,6 +9,8 @@ from typing import TypeVar
 import joblib
 from joblib.parallel import get_active_backend
 from threadpoolctl import ThreadpoolController
+
+from methbridge.core.progress import progress
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -32,12 +34,24 @@ def single_threaded_blas() -> AbstractContextManager[object]:
     return _thread_pools().limit(limits=1, user_api="blas")
 
 
-def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """`[function(item) for item in items]`, on threads unless joblib is configured otherwise."""
-    items = list(items)
-    workers = min(worker_count(), len(items))
+def parallel_stream(
+    function: Callable[[Item], Result], items: Iterable[Item], doing: str | None = None
+) -> Iterator[Result]:
+    """`map(function, items)`, on threads unless joblib is told otherwise. `doing` labels a progress bar."""
+    total = len(items) if isinstance(items, Sized) else None
+    workers = worker_count() if total is None else min(worker_count(), total)
+    results: Iterable[Result] = map(function, items)
     # One BLAS thread a task avoids oversubscription, and keeps sums the same for any number of workers.
-    with single_threaded_blas():
-        if workers <= 1:
-            return [function(item) for item in items]
-        return joblib.Parallel(n_jobs=workers, prefer="threads")(map(joblib.delayed(function), items))
+    with single_threaded_blas(), progress(doing, total) as advance:
+        if workers > 1:
+            run = joblib.Parallel(n_jobs=workers, prefer="threads", return_as="generator")
+            results = run(map(joblib.delayed(function), items))
+        for result in results:
+            yield result
+            advance(1)
+
+
+def parallel_map(
+    function: Callable[[Item], Result], items: Iterable[Item], doing: str | None = None
+) -> list[Result]:
+    return list(parallel_stream(function, items, doing))

@@ -42,3 +42,32 @@ def gene_groups(sites: pd.DataFrame) -> NDArray[np.intp]:
     """Codes from 0 up: one for each gene, and one of its own for each site without a gene."""
     codes, has_gene = tracks(sites)
     return pd.factorize(np.where(has_gene, codes, -1 - np.arange(len(codes))))[0]
+
+
+SEX_CHROMOSOMES = ("chrX", "chrY", "X", "Y")
+_FLAGS = {"snp": "SNP", "cross_reactive": "cross-reactive", "masked": "masked"}
+
+
+def marked(sites: pd.DataFrame, column: str) -> NDArray[np.bool_]:
+    """A column of truth values, false wherever the annotation does not tell."""
+    return (
+        sites[column].eq(True).fillna(False).to_numpy(dtype=bool)
+        if column in sites
+        else np.zeros(len(sites), bool)
+    )
+
+
+def on_chromosomes(sites: pd.DataFrame, *names: str) -> NDArray[np.bool_]:
+    return sites["chrom"].isin(names).to_numpy() if "chrom" in sites else np.zeros(len(sites), bool)
+
+
+def flags(sites: pd.DataFrame) -> pd.Categorical:
+    """For each site, the reasons to doubt it as a marker, or missing if there are none."""
+    reasons = {"sex chromosome": on_chromosomes(sites, *SEX_CHROMOSOMES)}
+    reasons |= {label: marked(sites, column) for column, label in _FLAGS.items()}
+    codes = sum(applies.astype(np.int8) << bit for bit, applies in enumerate(reasons.values()))
+    labels = [
+        "; ".join(label for bit, label in enumerate(reasons) if code >> bit & 1)
+        for code in range(1, 2 ** len(reasons))
+    ]
+    return pd.Categorical.from_codes(codes - 1, labels)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from methbridge.core.contract import FAILED
 from methbridge.core.design import SUBJECT, Design
 from methbridge.core.errors import InputError, count, listing, warn
 from methbridge.core.names import find_column, fold
@@ -54,27 +55,29 @@ def resolve_study(
     covariates: str | Sequence[str] = (),
 ) -> Study:
     """Find the contrast, the subjects and the covariates in `obs`, or say why they cannot be found."""
-    labels = _as_text(obs[_require_column(obs, condition, "condition")])
+    labels = as_text(obs[require_column(obs, condition, "condition")])
+    if FAILED in obs:
+        labels = labels.mask(obs[FAILED].fillna(False).astype(bool), "normalisation failed")
     is_case, is_control = _match_labels(labels, _text(case), _text(control))
     used = is_case | is_control
     left_out = {str(label): int(n) for label, n in labels[~used].fillna("no label").value_counts().items()}
     if left_out:
         reasons = ", ".join(f"{label}: {n}" for label, n in left_out.items())
-        warn(f"Left out {count(int((~used).sum()), 'sample')} with another label ({reasons}).")
+        warn(f"Left out {count(int((~used).sum()), 'sample')} ({reasons}).")
 
     sheet = obs[used]
     table = pd.DataFrame(index=sheet.index)
     if column := _subject_column(obs, subject):
-        table[SUBJECT] = _as_text(sheet[column]).str.casefold()
+        table[SUBJECT] = as_text(sheet[column]).str.casefold()
     for name in [covariates] if isinstance(covariates, str) else covariates:
         if name == SUBJECT or (column and name == column):
             raise InputError(f"{name!r} names subjects; pass it as subject=, not as a covariate.")
-        table[name] = _covariate(sheet[_require_column(obs, name, "covariates")])
+        table[name] = covariate_values(sheet[require_column(obs, name, "covariates")])
     design = Design.build(is_case[used], table)
     return Study(_text(case), _text(control), np.flatnonzero(used), table, design, left_out)
 
 
-def _require_column(obs: pd.DataFrame, name: str, argument: str) -> str:
+def require_column(obs: pd.DataFrame, name: str, argument: str) -> str:
     if column := find_column(obs.columns, name):
         return column
     if obs.columns.empty:
@@ -92,7 +95,7 @@ def _text(value: object) -> str:
     return " ".join(str(value).split())
 
 
-def _as_text(column: pd.Series) -> pd.Series:
+def as_text(column: pd.Series) -> pd.Series:
     texts = [None if pd.isna(value) else _text(value) or None for value in column]
     return pd.Series(texts, index=column.index, name=column.name, dtype=object)
 
@@ -118,7 +121,7 @@ def _subject_column(obs: pd.DataFrame, subject: str | None) -> str | None:
     if subject is None:
         return None
     if subject != SUBJECT or find_column(obs.columns, subject):
-        return _require_column(obs, subject, "subject")
+        return require_column(obs, subject, "subject")
     if alike := [column for column in obs.columns if _SUBJECT_LIKE.fullmatch(fold(column))]:
         raise InputError(
             f"Column {alike[0]!r} looks as if it names subjects. Pass subject={alike[0]!r} (--subject) to "
@@ -128,11 +131,11 @@ def _subject_column(obs: pd.DataFrame, subject: str | None) -> str | None:
     return None
 
 
-def _covariate(column: pd.Series) -> pd.Series:
+def covariate_values(column: pd.Series) -> pd.Series:
     is_batch = _BATCH_LIKE.fullmatch(fold(column.name))
     if pd.api.types.is_numeric_dtype(column) and not is_batch:
         return column
-    text = _as_text(column).str.casefold()
+    text = as_text(column).str.casefold()
     numbers = pd.to_numeric(text, errors="coerce")
     strays = text[numbers.isna()].dropna().unique()
     # An age column with one ">89" in it would otherwise become a level for every age.

@@ -1,4 +1,10 @@
+from ._call import call as call
 from ._client import run as run
 from ._client import shutdown as shutdown
 from ._client import versions as versions
+from ._cohorts import as_class as as_class
+from ._session import from_r as from_r
+from ._session import to_r as to_r
+from ._setup import doctor as doctor
+from ._setup import install as install
 from ._values import Matrix as Matrix

@@ -9,6 +9,7 @@ import numpy as np
 
 from methbridge.core.errors import InputError, RError, RUnavailableError, warn
 from methbridge.r._process import Worker
+from methbridge.r._values import Arguments
 
 _idle: deque[Worker] = deque()
 _busy: set[Worker] = set()
@@ -33,10 +34,15 @@ def run(
     worker = _take_worker()
     _busy.add(worker)
     try:
-        reply = worker.exchange((name, list(arguments), keywords, seed), timeout)
+        reply = worker.exchange([name, Arguments(list(arguments), keywords), seed], timeout)
     finally:
         _busy.discard(worker)
     _idle.append(worker)
+    return unwrap(reply)
+
+
+def unwrap(reply: dict[str, Any]) -> Any:
+    """The value in a reply of `run` in `bridge.R`, or its error. R's warnings become Python's."""
     _versions.update(reply.get("versions") or {})
     for message in dict.fromkeys(np.atleast_1d(reply.get("warnings", []))):
         warn(f"R: {_one_line(message)}")
@@ -44,13 +50,16 @@ def run(
         case None:
             return reply["value"]
         case "missing_package":
-            package = reply["error"]
-            raise RUnavailableError(
-                f'The R package {package} is not installed. In R, run BiocManager::install("{package}").'
-            )
+            raise missing_package(reply["error"])
         case "input":
             raise InputError(_one_line(reply["error"]))
     raise RError(f"R: {_one_line(reply['error'])}")
+
+
+def missing_package(package: str) -> RUnavailableError:
+    return RUnavailableError(
+        f"The R package {package} is not installed: run `methbridge r install {package}`."
+    )
 
 
 def _one_line(message: str) -> str:

@@ -11,7 +11,7 @@ from rpy2 import rinterface as ri
 
 from methbridge.core.errors import InputError
 from methbridge.r._scripts import script
-from methbridge.r._values import Matrix
+from methbridge.r._values import Arguments, Matrix
 
 _NA_INTEGER = np.iinfo(np.int32).min
 _NA_REAL_BITS = 0x7FF00000000007A2
@@ -34,6 +34,9 @@ def to_sexp(value: Any) -> Any:
         case Matrix():
             dimnames = [None if ids is None else _strings(ids) for ids in (value.rows, value.columns)]
             return _with(_array(value.values), dimnames=_list(dimnames))
+        case Arguments():
+            names = [""] * len(value.positional) + list(value.named)
+            return _with(_list([*value.positional, *value.named.values()]), names=_strings(names))
         case pd.DataFrame():
             columns = _with(
                 _list([_vector(column) for _, column in value.items()]), names=_strings(value.columns)
@@ -161,7 +164,8 @@ def from_sexp(value: Any) -> Any:
 
 def _shaped(values: Any, shape: tuple[int, ...], dimnames: Any) -> Any:
     if not isinstance(values, np.ndarray):
-        values = values.to_numpy(dtype=np.float64, na_value=np.nan)
+        is_factor = isinstance(values, pd.Categorical)
+        values = np.asarray(values) if is_factor else values.to_numpy(dtype=np.float64, na_value=np.nan)
     values = values.reshape(shape, order="F")
     if dimnames is None or len(shape) > 2:
         return values

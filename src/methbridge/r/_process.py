@@ -25,15 +25,20 @@ def find_r() -> str | None:
     return shutil.which("R", path=Path(home, "bin") if home else None)
 
 
+def require_r() -> str:
+    r = find_r()
+    if r is None:
+        raise RUnavailableError(f"R was not found. {INSTALL_R}, then {INSTALL_RPY2}.")
+    if find_spec("rpy2") is None:
+        raise RUnavailableError(f"Methods that run in R need rpy2: {INSTALL_RPY2}.")
+    return r
+
+
 class Worker:
     """Runs in a scratch folder and a session of its own, so that neither files nor Ctrl-C reach across."""
 
     def __init__(self) -> None:
-        r = find_r()
-        if r is None:
-            raise RUnavailableError(f"R was not found. {INSTALL_R}, then {INSTALL_RPY2}.")
-        if find_spec("rpy2") is None:
-            raise RUnavailableError(f"Methods that run in R need rpy2: {INSTALL_RPY2}.")
+        r = require_r()
         self._folder = Path(tempfile.mkdtemp(prefix="methbridge-r-"))
         self._timed_out = False
         search_path = [str(Path(__file__).parents[2]), *os.environ.get("PYTHONPATH", "").split(os.pathsep)]

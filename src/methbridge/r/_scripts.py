@@ -12,11 +12,22 @@ FOLDER = _PACKAGE / "rscripts" if (_PACKAGE / "rscripts").is_dir() else _PACKAGE
 
 
 @cache
+def _environments() -> dict[str, Any]:
+    ri.initr()
+
+    def load(path: Path, parent: Any) -> Any:
+        environment = ri.baseenv["new.env"](parent=parent)
+        ri.baseenv["sys.source"](str(path), environment)
+        return environment
+
+    # S4 dispatch looks for the functions of the methods package from the caller's frame.
+    bridge = load(FOLDER / "bridge.R", ri.baseenv["asNamespace"]("methods"))
+    others = {path.stem: load(path, bridge) for path in FOLDER.glob("*.R") if path.stem != "bridge"}
+    for name, environment in others.items():
+        bridge["scripts"][name] = environment
+    return {"bridge": bridge, **others}
+
+
 def script(name: str) -> Any:
     """The environment of one file. Each sees the helpers of `bridge.R`, and none touches the global one."""
-    ri.initr()
-    # S4 dispatch looks for the functions of the methods package from the caller's frame.
-    parent = ri.baseenv["asNamespace"]("methods") if name == "bridge" else script("bridge")
-    environment = ri.baseenv["new.env"](parent=parent)
-    ri.baseenv["sys.source"](str(FOLDER / f"{name}.R"), environment)
-    return environment
+    return _environments()[name]

@@ -1,5 +1,6 @@
 """Values that Python has no plain type for, on their way to R."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,3 +15,11 @@ class Matrix:
     values: NDArray[Any]
     rows: pd.Index | None = None
     columns: pd.Index | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Arguments:
+    """The arguments of a call: an R list of which only some items have names."""
+
+    positional: list[Any]
+    named: Mapping[str, Any]

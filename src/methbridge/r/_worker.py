@@ -17,23 +17,18 @@ def _follow_parent(parent: int, folder: str) -> None:
     os.killpg(0, signal.SIGKILL)
 
 
-def _answer(name: str, arguments: list[Any], keywords: dict[str, Any], seed: int | None) -> dict[str, Any]:
-    from rpy2 import rinterface as ri
-
+def _answer(request: list[Any]) -> dict[str, Any]:
     from methbridge.core.errors import InputError
     from methbridge.r._convert import from_sexp, to_sexp
     from methbridge.r._scripts import script
 
-    file, function = name.split("/")
+    file, function = request[0].split("/")
     try:
-        values = ri.ListSexpVector([to_sexp(value) for value in (*arguments, *keywords.values())])
+        # Popped, since R has its own copy afterwards and may need the memory.
+        seed, arguments = to_sexp(request.pop()), to_sexp(request.pop())
     except InputError as error:
         return {"error": str(error), "kind": "input"}
-    values.names = ri.StrSexpVector([""] * len(arguments) + list(keywords))
-    # R has its own copy now, and may need the memory.
-    arguments.clear()
-    keywords.clear()
-    return from_sexp(script("bridge")["run"](script(file)[function], values, to_sexp(seed)))
+    return from_sexp(script("bridge")["run"](script(file)[function], arguments, seed))
 
 
 def main(parent: int, folder: str) -> None:
@@ -56,7 +51,7 @@ def main(parent: int, folder: str) -> None:
     send(replies, "ready")
     try:
         while True:
-            send(replies, _answer(*receive(requests)))
+            send(replies, _answer(receive(requests)))
     except (EOFError, BrokenPipeError):
         watcher.join()
 

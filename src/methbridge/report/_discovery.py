@@ -62,6 +62,7 @@ def write_discovery(
             stage / "report.html",
             run=record,
             top=markers.head(_TOP_MARKERS).reset_index().to_dict("records"),
+            any_flag=markers["flag"].head(_TOP_MARKERS).notna().any(),
             n_significant=int((markers["q_value"] <= 0.05).sum()),
             volcano=picture(pl.volcano, markers, size=(8.6, 4.8)),
             loci=loci,

@@ -3,9 +3,15 @@ from ._cdreg.estimator import CDReg as CDReg
 from ._cdreg.estimator import SparseGroupLasso as SparseGroupLasso
 from ._moderated_t import ModeratedT as ModeratedT
 from ._problem import Problem as Problem
+from ._r_dmp import RChampDmp as RChampDmp
+from ._r_dmp import RDmpFinder as RDmpFinder
+from ._r_dmrcate import RDmrcate as RDmrcate
 from ._r_glmnet import RElasticNet as RElasticNet
 from ._r_glmnet import RLasso as RLasso
 from ._r_limma import RLimma as RLimma
+from ._r_pclogit import RPclogit as RPclogit
+from ._r_sgl import RSparseGroupLasso as RSparseGroupLasso
+from ._r_varselrf import RVarSelRF as RVarSelRF
 from ._registry import DEFAULT_METHOD as DEFAULT_METHOD
 from ._registry import METHODS as METHODS
 from ._registry import make_selector as make_selector

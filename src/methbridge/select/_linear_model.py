@@ -38,40 +38,60 @@ class _Products(NamedTuple):
 class SiteModels:
     """The cross-products of some sites, from which the fit at any correlation follows cheaply."""
 
-    def __init__(self, values: Array, design: Design, *, complete: bool) -> None:
+    def __init__(
+        self, values: Array, design: Design, *, complete: bool, weights: Array | None = None
+    ) -> None:
         model = design.model_matrix
-        if complete:
-            observed = np.ones((len(values), 1))
-        else:
+        observed = precision = np.ones((len(values), 1))
+        if not complete:
             missing = np.isnan(values)
             values, observed = np.where(missing, 0, values), (~missing).astype(np.float64)
+            precision = observed if weights is None else observed * weights
+        weighted = values if weights is None else values * precision
+        self._values, self._design, self._observed, self._precision = values, design, observed, precision
+        self._is_weighted = weights is not None
         self._total = _Products(
-            np.array([(model * column[:, None]).T @ observed for column in model.T]),
-            model.T @ values,
-            np.einsum("is,is->s", values, values),
+            np.array([(model * column[:, None]).T @ precision for column in model.T]),
+            model.T @ weighted,
+            np.einsum("is,is->s", weighted, values),
             observed.sum(axis=0),
         )
-        self._by_size: dict[int, _Products] = {}
-        if design.has_repeats:
-            sizes, y = design.membership @ observed, design.membership @ values
-            x = np.array([design.membership @ (column[:, None] * observed) for column in model.T])
-            for size in np.flatnonzero(np.bincount(sizes.astype(np.intp).ravel())[1:]) + 1:
-                chosen = sizes == size
-                x_chosen = x * chosen
-                self._by_size[int(size)] = _Products(
-                    np.einsum("ius,jus->ijs", x_chosen, x),
-                    x_chosen[..., 0] @ y if complete else np.einsum("ius,us->is", x_chosen, y),
-                    np.einsum("us,us->s", y * chosen, y),
-                    chosen.sum(axis=0),
-                )
+        self._by_size: dict[bool, dict[int, _Products]] = {}
+
+    def _subject_products(self, fixed: bool) -> dict[int, _Products]:
+        """The cross-products of the subject sums, for the subjects of each size."""
+        design, factor = self._design, self._precision
+        if not design.has_repeats:
+            return {}
+        sizes, values = design.membership @ self._observed, self._values
+        if self._is_weighted:
+            # Weights scale the rows by their roots, and with them a subject's column in a fixed-effect model.
+            mean = (design.membership @ factor / np.maximum(sizes, 1))[design.subjects]
+            factor = factor / np.sqrt(np.maximum(mean, 1e-300)) if fixed else np.sqrt(factor)
+            values = values * factor
+        y = design.membership @ values
+        x = np.array([design.membership @ (column[:, None] * factor) for column in design.model_matrix.T])
+        products = {}
+        for size in np.flatnonzero(np.bincount(sizes.astype(np.intp).ravel())[1:]) + 1:
+            chosen = sizes == size
+            x_chosen = x * chosen
+            products[int(size)] = _Products(
+                np.einsum("ius,jus->ijs", x_chosen, x),
+                x_chosen[..., 0] @ y if x.shape[-1] == 1 else np.einsum("ius,us->is", x_chosen, y),
+                np.einsum("us,us->s", y * chosen, y),
+                chosen.sum(axis=0),
+            )
+        return products
 
     def fit(self, correlation: float | Array) -> Fit:
         """Fit at one correlation, or at one for each site."""
         xx, xy, yy, n = self._total
-        fixed = np.all(correlation == FIXED_SUBJECTS)
+        fixed = bool(np.all(correlation == FIXED_SUBJECTS))
         within = 1.0 if fixed else 1 - correlation
         df, log_determinant = n, n * np.log(within)
-        for size, sums in self._by_size.items():
+        if fixed not in self._by_size:
+            self._by_size[fixed] = self._subject_products(fixed)
+        for size, sums in self._by_size[fixed].items():
             spread = 1 + (size - 1) * correlation
             share = correlation / spread
             xx, xy, yy = xx - share * sums.xx, xy - share * sums.xy, yy - share * sums.yy
@@ -92,8 +112,16 @@ class SiteModels:
         return Fit(*np.broadcast_arrays(effect, 1 / pivot, residual_squares, df, log_determinant))
 
 
-def fit_sites(values: Array, complete: NDArray[np.bool_], design: Design, correlation: float) -> Array:
+def fit_sites(
+    values: Array,
+    complete: NDArray[np.bool_],
+    design: Design,
+    correlation: float,
+    weights: Array | None = None,
+) -> Array:
     """The fields of `Fit` as rows. Sites without missing values share their XᵀX, and so cost far less."""
+    if weights is not None:
+        return np.array(SiteModels(values, design, complete=False, weights=weights).fit(correlation))
     if complete.all() or not complete.any():
         return np.array(SiteModels(values, design, complete=bool(complete[0])).fit(correlation))
     result = np.empty((len(Fit._fields), len(complete)))

@@ -15,9 +15,6 @@ from methbridge.select._linear_model import FIXED_SUBJECTS, Array, Fit, fit_site
 from methbridge.select._problem import Problem
 from methbridge.select._sitewise import SitewiseTest
 
-# The consensus correlation is one number, and this many sites fix it to about 0.005.
-CORRELATION_SITES = 5000
-
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class LinearModelTest(SitewiseTest):
@@ -47,7 +44,7 @@ class LinearModelTest(SitewiseTest):
             return FIXED_SUBJECTS
         correlation = self.correlation
         if correlation is None:
-            correlation = self._estimate_correlation(problem, _spread_sites(problem))
+            correlation = self._estimate_correlation(problem, problem.spread_sites())
         if not -1 / (np.bincount(problem.design.subjects).max() - 1) < correlation < 1:
             raise InputError(f"{correlation} is no possible correlation between a subject's samples.")
         self.info_ |= {"subjects": "random effects", "correlation": correlation}
@@ -69,7 +66,8 @@ class ModeratedT(LinearModelTest):
         complete = problem.summary.n_observed == problem.matrix.shape[0]
 
         def fit_tile(betas: NDArray[Any], sites: slice) -> Array:
-            return fit_sites(on_scale(betas, self.scale), complete[sites], problem.design, correlation)
+            values = on_scale(betas, self.scale)
+            return fit_sites(values, complete[sites], problem.design, correlation, problem.weights(sites))
 
         fit = Fit(*problem.matrix.map_sites(fit_tile))
         df = np.where(problem.testable, fit.df, 0)
@@ -90,16 +88,6 @@ class ModeratedT(LinearModelTest):
         correlations = np.concatenate([site_correlations(part, problem.design) for part in parts])
         correlations = correlations[~np.isnan(correlations)]
         return float(np.tanh(stats.trim_mean(np.arctanh(correlations), 0.15))) if len(correlations) else 0.0
-
-
-def _spread_sites(problem: Problem) -> NDArray[np.intp]:
-    """Up to `CORRELATION_SITES` testable columns, chosen by their means so that order has no say."""
-    columns = np.flatnonzero(problem.testable)
-    if len(columns) <= CORRELATION_SITES:
-        return columns
-    means = (problem.summary.case_mean + problem.summary.control_mean)[columns]
-    evenly = np.linspace(0, len(columns) - 1, CORRELATION_SITES).astype(np.intp)
-    return np.sort(columns[np.argsort(means)[evenly]])
 
 
 def _variance_prior(residual_squares: Array, df: Array) -> tuple[float, float]:

@@ -15,6 +15,10 @@ from methbridge.core.design import Design
 from methbridge.core.errors import InputError, listing
 from methbridge.core.names import require_unique
 from methbridge.core.sites import locations
+from methbridge.select._depth import depth_weights, half_weight_depth
+
+# Enough to fix the correlation within subjects to about 0.005.
+_SPREAD_SITES = 5000
 
 
 class SiteSummary(NamedTuple):
@@ -34,6 +38,7 @@ class Problem:
     matrix: MatrixView
     sites: pd.DataFrame
     design: Design
+    coverage: MatrixView | None = None
 
     @classmethod
     def build(
@@ -84,6 +89,30 @@ class Problem:
 
     def require_betas(self) -> None:
         check_betas(np.fmin.reduce(self.summary.lowest), np.fmax.reduce(self.summary.highest), "the matrix")
+
+    def weights(self, sites: slice | NDArray[np.intp]) -> NDArray[np.float64] | None:
+        """The precision of each value from its read depth, or None for arrays."""
+        if self.coverage is None:
+            return None
+        depth = (
+            self.coverage.read_sites(sites) if isinstance(sites, slice) else self.coverage.take_sites(sites)
+        )
+        return depth_weights(depth, self.half_weight_depth)
+
+    @cached_property
+    def half_weight_depth(self) -> float:
+        assert self.coverage is not None
+        columns = self.spread_sites()
+        return half_weight_depth(self.matrix.take_sites(columns), self.coverage.take_sites(columns))
+
+    def spread_sites(self) -> NDArray[np.intp]:
+        """Testable columns for estimates that all sites share, chosen by mean so that order has no say."""
+        columns = np.flatnonzero(self.testable)
+        if len(columns) <= _SPREAD_SITES:
+            return columns
+        means = (self.summary.case_mean + self.summary.control_mean)[columns]
+        evenly = np.linspace(0, len(columns) - 1, _SPREAD_SITES).astype(np.intp)
+        return np.sort(columns[np.argsort(means)[evenly]])
 
     def imputed(self, columns: NDArray[np.intp]) -> NDArray[np.float64]:
         """Testable columns, each with its mean in place of missing values. The labels play no part."""

@@ -7,8 +7,9 @@ import numpy as np
 
 from methbridge import r
 from methbridge.core.errors import InputError
-from methbridge.select._base import Columns, Selector, relative, sparse_model_columns
+from methbridge.select._base import Columns, Selector
 from methbridge.select._problem import Problem
+from methbridge.select._regression import regression_columns
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -54,13 +55,7 @@ class RLasso(Selector):
             seed=self.random_state,
         )
         self.info_["lambda"] = fit["lambda"]
-        values -= values.mean(axis=0)
-        length = np.sqrt(np.einsum("is,is->s", values, values))
-        weight, strength, gradient = np.zeros((3, problem.matrix.shape[1]))
-        weight[columns] = fit["coefficients"]
-        strength[columns] = np.abs(weight[columns]) * length
-        gradient[columns] = np.abs(fit["residuals"] @ values) / length
-        return sparse_model_columns(weight, relative(gradient), strength)
+        return regression_columns(problem, columns, values, fit)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -1,5 +1,6 @@
 """limma itself, through the R worker."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,22 +30,33 @@ class RLimma(LinearModelTest):
 
     def _score(self, problem: Problem) -> Columns:
         self._begin(problem)
-        model = _model_arguments(problem.design, self._subject_correlation(problem))
+        self._model = model_arguments(problem.design, self._subject_correlation(problem))
+        fits = self._fit_sites(problem, lambda betas: on_scale(betas, self.scale))
+        self._require_residuals(fits[:, 3])
+        tests = np.full((len(fits), 3), np.nan)
+        tests[problem.testable] = r.run("limma/moderate", fits[problem.testable], extra=self._limma_args())
+        return self._columns(fits[:, 0], *tests.T)
+
+    def _limma_args(self) -> dict[str, Any]:
+        return self.r_args or {}
+
+    def _fit_sites(self, problem: Problem, transform: Callable[[NDArray[Any]], Array]) -> Array:
+        """One row a site: the coefficient, its unscaled error, sigma, the residual df and the mean."""
         complete = problem.summary.n_observed == problem.matrix.shape[0]
         fits = np.full((len(complete), 5), np.nan)
         for block, betas in problem.matrix.site_blocks():
+            testable, weights = problem.testable[block], problem.weights(block)
             # One missing value sends all of a call's sites down lmFit's slow path, so they go apart.
-            for part in (
-                problem.testable[block] & complete[block],
-                problem.testable[block] & ~complete[block],
-            ):
+            for part in (testable & complete[block], testable & ~complete[block]):
                 if part.any():
-                    values = on_scale(betas if part.all() else betas[:, part], self.scale).T
-                    fits[block][part] = r.run("limma/fit_sites", values, **model, extra=self.r_args or {})
-        self._require_residuals(fits[:, 3])
-        tests = np.full((len(complete), 3), np.nan)
-        tests[problem.testable] = r.run("limma/moderate", fits[problem.testable], extra=self.r_args or {})
-        return self._columns(fits[:, 0], *tests.T)
+                    fits[block][part] = r.run(
+                        "limma/fit_sites",
+                        transform(betas if part.all() else betas[:, part]).T,
+                        weights=None if weights is None else weights[:, part].T,
+                        extra=self._limma_args(),
+                        **self._model,
+                    )
+        return fits
 
     def _estimate_correlation(self, problem: Problem, columns: NDArray[np.intp]) -> float:
         values = on_scale(problem.matrix.take_sites(columns), self.scale).T
@@ -53,7 +65,7 @@ class RLimma(LinearModelTest):
         )
 
 
-def _model_arguments(design: Design, correlation: float) -> dict[str, Any]:
+def model_arguments(design: Design, correlation: float) -> dict[str, Any]:
     if correlation == FIXED_SUBJECTS:
         return {"design": _with_subject_columns(design)}
     blocks = {"subjects": design.subjects, "correlation": correlation} if correlation else {}

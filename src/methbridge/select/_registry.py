@@ -19,6 +19,12 @@ METHODS = {
     "r.limma": "methbridge.select._r_limma:RLimma",
     "r.lasso": "methbridge.select._r_glmnet:RLasso",
     "r.enet": "methbridge.select._r_glmnet:RElasticNet",
+    "r.sgl": "methbridge.select._r_sgl:RSparseGroupLasso",
+    "r.pclogit": "methbridge.select._r_pclogit:RPclogit",
+    "r.dmpfinder": "methbridge.select._r_dmp:RDmpFinder",
+    "r.champ_dmp": "methbridge.select._r_dmp:RChampDmp",
+    "r.dmrcate": "methbridge.select._r_dmrcate:RDmrcate",
+    "r.varselrf": "methbridge.select._r_varselrf:RVarSelRF",
 }
 
 

@@ -1,7 +1,7 @@
 """The common ground of site-wise tests: their scale, p-values, q-values and scores."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,8 +29,12 @@ class SitewiseTest(Selector):
     scale: Scale = "m"
     fdr: float = 0.05
 
+    uses_coverage: ClassVar[bool] = True
+
     def _begin(self, problem: Problem) -> None:
         self.info_["scale"] = self.scale
+        if problem.coverage is not None and self.uses_coverage:
+            self.info_["half_weight_depth"] = problem.half_weight_depth
         if self.scale == "m":
             problem.require_betas()
             self.info_["beta_clip"] = BETA_CLIP
@@ -41,10 +45,11 @@ class SitewiseTest(Selector):
         t: NDArray[np.float64],
         df: NDArray[np.float64],
         p_values: NDArray[np.float64] | None = None,
+        q_values: NDArray[np.float64] | None = None,
     ) -> Columns:
         """The table of a t-test. Untested sites have NaN in `t`."""
         p_values = two_sided_p(t, df) if p_values is None else p_values
-        q_values = benjamini_hochberg(p_values)
+        q_values = benjamini_hochberg(p_values) if q_values is None else q_values
         return {
             "score": relative(surprise(p_values, t, df)),
             "p_value": p_values,

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from methbridge.core.scale import on_scale
 from methbridge.select._base import Columns
+from methbridge.select._linear_model import Array
 from methbridge.select._problem import Problem
 from methbridge.select._sitewise import SitewiseTest
 
@@ -32,13 +33,15 @@ class TTest(SitewiseTest):
         self.info_["test"] = "paired" if paired else "welch"
         groups = design.subject_means(design.is_case), design.subject_means(~design.is_case)
 
-        def test(betas: NDArray[Any], _: slice) -> NDArray[np.float64]:
-            values = on_scale(betas, self.scale)
+        def test(betas: NDArray[Any], sites: slice) -> NDArray[np.float64]:
+            values, weights = on_scale(betas, self.scale), problem.weights(sites)
             with np.errstate(divide="ignore", invalid="ignore"):
-                cases, controls = (_average(group, values) for group in groups)
+                cases, controls = (average(group, values, weights) for group in groups)
                 if paired:
-                    return np.array(_mean_and_error(cases - controls))
-                (mean_1, error_1, df_1), (mean_0, error_0, df_0) = map(_mean_and_error, (cases, controls))
+                    precision = None if cases[1] is None else 1 / (1 / cases[1] + 1 / controls[1])
+                    return np.array(_mean_and_error(cases[0] - controls[0], precision))
+                mean_1, error_1, df_1 = _mean_and_error(*cases)
+                mean_0, error_0, df_0 = _mean_and_error(*controls)
                 error = np.hypot(error_1, error_0)
                 return np.array([mean_1 - mean_0, error, error**4 / (error_1**4 / df_1 + error_0**4 / df_0)])
 
@@ -47,17 +50,20 @@ class TTest(SitewiseTest):
         return self._columns(effect, effect / error, df)
 
 
-def _average(weights: sparse.csr_array, values: NDArray[np.float64]) -> NDArray[np.float64]:
+def average(means: sparse.csr_array, values: Array, weights: Array | None) -> tuple[Array, Any]:
+    """Each subject's mean value, and its mean weight if there are weights."""
     observed = ~np.isnan(values)
-    if observed.all():
-        return weights @ values
-    return (weights @ np.where(observed, values, 0)) / (weights @ observed)
+    if weights is None and observed.all():
+        return means @ values, None
+    counted = observed if weights is None else observed * weights
+    total = means @ counted
+    return (means @ (np.where(observed, values, 0) * counted)) / total, None if weights is None else total
 
 
-def _mean_and_error(values: NDArray[np.float64]) -> tuple[NDArray[np.float64], ...]:
+def _mean_and_error(values: Array, weights: Array | None) -> tuple[Array, ...]:
     """The mean of each column, its standard error and its degrees of freedom."""
     observed = ~np.isnan(values)
-    n = observed.sum(axis=0)
-    mean = values.sum(axis=0, where=observed) / n
-    squares = np.square(values - mean).sum(axis=0, where=observed)
-    return mean, np.sqrt(squares / (n - 1) / n), n - 1.0
+    counted = observed if weights is None else np.where(observed, weights, 0)
+    values, total, df = np.where(observed, values, 0), counted.sum(axis=0), observed.sum(axis=0) - 1.0
+    mean = (counted * values).sum(axis=0) / total
+    return mean, np.sqrt((counted * np.square(values - mean)).sum(axis=0) / df / total), df

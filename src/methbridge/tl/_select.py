@@ -8,10 +8,10 @@ import pandas as pd
 from anndata import AnnData
 
 from methbridge.core.blocks import MatrixView
-from methbridge.core.contract import KEY, check_cohort
+from methbridge.core.contract import KEY, check_cohort, steps
 from methbridge.core.errors import count, warn
-from methbridge.core.sites import locations
-from methbridge.core.study import resolve_study
+from methbridge.core.sites import flags, locations
+from methbridge.core.study import Study, resolve_study
 from methbridge.select import DEFAULT_METHOD, ModeratedT, Problem, Selector, make_selector
 
 _LEADING_COLUMNS = ["rank", "score", "delta_beta", "p_value", "q_value", "selected", "chrom", "pos", "gene"]
@@ -52,22 +52,23 @@ def select(
     Returns
     -------
     One row a site, best first, with `rank`, `score`, `delta_beta`, `p_value`, `q_value`, `selected`,
-    `chrom`, `pos`, `gene` and the method's own columns. `attrs["methbridge"]` describes the run.
+    `chrom`, `pos`, `gene` and the method's own columns. Last, `flag` names what makes a site suspect.
+    `attrs["methbridge"]` describes the run.
     """
-    check_cohort(adata)
     test_options = {"scale": options.pop("scale")} if "scale" in options else {}
     selector = make_selector(method, seed=seed, **options)
     if "scale" in selector.get_params():
         selector.set_params(**test_options)
-    study = resolve_study(
-        adata.obs, case=case, control=control, condition=condition, subject=subject, covariates=covariates
+    study, problem = pose(
+        adata, case=case, control=control, condition=condition, subject=subject, covariates=covariates
     )
-    problem = Problem(MatrixView.of(adata).take_rows(study.rows), locations(adata.var), study.design)
-    problem.require_betas()
     selector.fit_problem(problem)
     test = selector if "p_value" in selector.table_ else ModeratedT(**test_options).fit_problem(problem)
 
     markers = marker_table(problem, selector, test)
+    markers["flag"] = flags(adata.var).take(selector.order_)
+    if peeked := [step["step"] for step in steps(adata) if step.get("uses_labels")]:
+        warn(f"{', '.join(peeked)} has used the labels, so the p-values and q-values are too small.")
     untestable = int((~problem.testable).sum())
     if untestable:
         warn(f"Ranked last: {count(untestable, 'site')} without variation or without values in a group.")
@@ -93,6 +94,17 @@ def select(
         },
     }
     return markers
+
+
+def pose(adata: AnnData, **contrast: Any) -> tuple[Study, Problem]:
+    """The samples of a contrast, and the problem that selectors are fitted on."""
+    check_cohort(adata)
+    study = resolve_study(adata.obs, **contrast)
+    matrix = MatrixView.of(adata).take_rows(study.rows)
+    coverage = MatrixView.of(adata, "coverage").take_rows(study.rows) if "coverage" in adata.layers else None
+    problem = Problem(matrix, locations(adata.var), study.design, coverage)
+    problem.require_betas()
+    return study, problem
 
 
 def marker_table(problem: Problem, selector: Selector, test: Selector) -> pd.DataFrame:

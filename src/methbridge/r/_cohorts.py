@@ -1,0 +1,165 @@
+"""An AnnData as the plain parts of a Bioconductor container, and back. `interchange.R` is the other half."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from methbridge.core.blocks import MatrixView
+from methbridge.core.contract import KEY, check_cohort, metadata, new_cohort
+from methbridge.core.errors import InputError, listing, warn
+from methbridge.core.platforms import UNKNOWN, Annotation, genome_named, platform_named
+from methbridge.core.scale import betas_from_m
+from methbridge.core.signals import RAW, Probes, beta, channels, raw_arrays, raw_probes, stack_samples
+from methbridge.core.sites import locations
+from methbridge.r._values import Matrix
+
+CLASSES = ("SummarizedExperiment", "RGChannelSet", "MethylSet", "GenomicRatioSet", "BSseq")
+CLASS_FIELD = "methbridge_class"
+_TRAVELLING = ("format_version", "platform", "genome", "steps")
+_MINFI_RAW = "Raw (no normalization or bg correction)"
+
+
+def as_class(adata: AnnData, r_class: str = "SummarizedExperiment") -> dict[str, Any]:
+    """`adata` in the form that `mb.r.call` hands to R as an object of `r_class`.
+
+    Parameters
+    ----------
+    r_class
+        `"SummarizedExperiment"`, `"RGChannelSet"`, `"MethylSet"`, `"GenomicRatioSet"` or `"BSseq"`.
+    """
+    check_cohort(adata)
+    known = {name.lower(): name for name in CLASSES}
+    if r_class.lower() not in known:
+        raise InputError(f"Unknown R class {r_class!r}; choose from {', '.join(CLASSES)}.")
+    r_class, info = known[r_class.lower()], adata.uns.get(KEY, {})
+    parts = {
+        CLASS_FIELD: r_class,
+        "obs": adata.obs,
+        "var": adata.var,
+        "platform": info.get("platform", UNKNOWN),
+        "genome": info.get("genome", UNKNOWN),
+        "signals": _MINFI_RAW if info.get("signals") == RAW else info.get("signals", UNKNOWN),
+        "info": json.dumps(
+            {name: info[name] for name in _TRAVELLING if name in info}, default=np.ndarray.tolist
+        ),
+    }
+    rows = adata.var_names
+    if r_class == "RGChannelSet":
+        probes = raw_probes(adata, "An RGChannelSet")
+        addresses, green, red = channels(adata, probes)
+        assays, rows = {"Green": green, "Red": red}, pd.Index(addresses.astype(str))
+        parts["controls"] = probes.controls
+    else:
+        assays = _assays(adata, r_class)
+    if r_class in ("GenomicRatioSet", "BSseq"):
+        parts["var"] = adata.var.assign(**locations(adata.var)[["chrom", "pos"]])
+        if parts["var"]["pos"].isna().all():
+            raise InputError(f"A {r_class} needs the sites' positions; read the cohort with an annotation.")
+    return parts | {
+        "assays": {name: Matrix(values.T, rows, adata.obs_names) for name, values in assays.items()}
+    }
+
+
+def _assays(adata: AnnData, r_class: str) -> dict[str, Any]:
+    betas, layers = np.asarray(MatrixView.of(adata)), dict(adata.layers)
+    needed = {"MethylSet": {"meth", "unmeth"}, "BSseq": {"coverage"}}.get(r_class, set())
+    if lacking := needed - set(layers):
+        raise InputError(f"A {r_class} needs the layers {listing(sorted(lacking))}, which the cohort lacks.")
+    if r_class == "MethylSet":
+        meth, unmeth = layers.pop("meth"), layers.pop("unmeth")
+        if not np.allclose(beta(meth[0], unmeth[0]), betas[0], atol=1e-4, equal_nan=True):
+            warn("A MethylSet holds intensities, whose betas differ from X; a GenomicRatioSet would keep X.")
+        return {"Meth": meth, "Unmeth": unmeth, **layers}
+    if r_class == "BSseq":
+        coverage = np.where(np.isnan(betas), 0, np.nan_to_num(layers["coverage"]))
+        return {"M": np.nan_to_num(np.round(betas * coverage)), "Cov": coverage}
+    return {"Beta": betas, **layers}
+
+
+def with_cohorts(value: Any) -> Any:
+    """A value from R, with an AnnData wherever it holds a Bioconductor container."""
+    if isinstance(value, Mapping):
+        return cohort_from(value) if CLASS_FIELD in value else {k: with_cohorts(v) for k, v in value.items()}
+    return [with_cohorts(item) for item in value] if isinstance(value, list) else value
+
+
+def cohort_from(parts: Mapping[str, Any], manifest: Annotation | None = None) -> AnnData:
+    """`manifest` serves an RGChannelSet in place of its own."""
+    assays = {
+        name: np.asarray(values, dtype=np.float32).T for name, values in (parts["assays"] or {}).items()
+    }
+    obs, var = (_storable(parts[name]) for name in ("obs", "var"))
+    platform = platform_named(parts.get("array"))
+    if {"Green", "Red"} <= set(assays):
+        manifest = manifest or annotation_from(parts.get("manifest"), platform)
+        adata = _from_channels(assays, var.index.astype(np.int64).to_numpy(), obs, manifest)
+    else:
+        if isinstance(parts["var"].index, pd.RangeIndex) and "pos" in var:
+            var.index = pd.Index(var["chrom"].astype(str) + ":" + var["pos"].astype(str))
+        adata = new_cohort(_take_betas(assays, parts[CLASS_FIELD]), obs, var)
+        adata.layers.update(assays)
+        metadata(adata).update(platform=platform, genome=genome_named(parts.get("genome")))
+        if "meth" in assays:
+            metadata(adata)["signals"] = (
+                RAW if _MINFI_RAW in parts.get("method", "") else parts.get("method", UNKNOWN)
+            )
+    metadata(adata).update(json.loads(parts.get("info") or "{}"))
+    return adata
+
+
+def _storable(table: pd.DataFrame) -> pd.DataFrame:
+    """Text ids, and categories for text with missing values, which HDF5 cannot hold otherwise."""
+    holed = [name for name, values in table.items() if values.dtype == object and values.isna().any()]
+    return table.astype(dict.fromkeys(holed, "category")).set_axis(table.index.astype(str))
+
+
+def _take_betas(assays: dict[str, Any], r_class: str) -> Any:
+    """Remove from `assays` what holds the betas, and give the rest the names of layers."""
+    if {"M", "Cov"} <= set(assays):
+        methylated, assays["coverage"] = assays.pop("M"), assays.pop("Cov")
+        return beta(methylated, assays["coverage"] - methylated)
+    if {"Meth", "Unmeth"} <= set(assays):
+        assays["meth"], assays["unmeth"] = assays.pop("Meth"), assays.pop("Unmeth")
+        return beta(assays["meth"], assays["unmeth"])
+    if named := [name for name in assays if name.lower() in ("beta", "betas")]:
+        return assays.pop(named[0])
+    if "M" in assays and "RatioSet" in r_class:
+        return betas_from_m(assays.pop("M"))
+    if len(assays) != 1:
+        raise InputError(
+            f"The {r_class} has the assays {listing(assays) or 'none'}; name the one with betas 'Beta'."
+        )
+    return assays.popitem()[1]
+
+
+def annotation_from(manifest: Mapping[str, Any] | None, platform: str) -> Annotation:
+    if manifest is None:
+        raise InputError(
+            f"The RGChannelSet ({platform}) has no manifest with it, and R has no manifest package for it. "
+            "Save it as .rds, and read that with annotation=."
+        )
+    controls = manifest["controls"].astype({"address": np.int64, "type": str, "name": str})
+    sites = manifest["sites"]
+    whole_numbers = sites.columns.intersection(["address_a", "address_b", "n_cpg", "pos"])
+    sites = _storable(sites.astype(dict.fromkeys(whole_numbers, "Int64")))
+    return Annotation(sites, controls.reset_index(drop=True), platform, genome_named(manifest.get("genome")))
+
+
+def _from_channels(
+    assays: dict[str, Any], addresses: Any, obs: pd.DataFrame, manifest: Annotation
+) -> AnnData:
+    probes = Probes(manifest)
+
+    def sample(row: int) -> dict[str, Any]:
+        arrays = raw_arrays(probes, probes.signals(addresses, assays["Green"][row], assays["Red"][row]))
+        if "NBeads" in assays:
+            arrays["beads"] = probes.fewest_beads(addresses, assays["NBeads"][row])
+        return arrays
+
+    adata = probes.cohort(obs.index, stack_samples(map(sample, range(len(obs))), len(obs)), RAW)
+    adata.obs = obs
+    return adata

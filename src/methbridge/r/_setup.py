@@ -1,0 +1,130 @@
+"""Check the R installation, and add packages to it."""
+
+import importlib.metadata
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import pandas as pd
+
+from methbridge.core.errors import RError, RUnavailableError
+from methbridge.r._client import run, shutdown
+from methbridge.r._process import INSTALL_R, INSTALL_RPY2, find_r
+
+# Each package, and what needs it.
+PACKAGES = {
+    "limma": "r.limma, r.dmrcate",
+    "statmod": "r.limma with partly paired samples",
+    "glmnet": "r.lasso, r.enet",
+    "SummarizedExperiment": ".rds files, to_r, from_r",
+    "bsseq": "BSseq objects",
+    "sva": "r.combat",
+    "impute": "r.knn",
+    "minfi": "r.minfi, r.dmpfinder and the array normalisations",
+    "preprocessCore": "r.quantile, r.funnorm",
+    "ChAMP": "r.champ, r.champ_bmiq, r.pbc, r.champ_dmp, r.champ_combat",
+    "wateRmelon": "r.bmiq",
+    "RPMM": "r.bmiq",
+    "DMRcate": "r.dmrcate",
+    "SGL": "r.sgl",
+    "pclogit": "r.pclogit",
+    "varSelRF": "r.varselrf",
+}
+_SOURCES = {"pclogit": "statsun78/pclogit"}
+OK, ABSENT, BROKEN = "ok", "absent", "broken"
+
+
+class Finding(NamedTuple):
+    name: str
+    state: str
+    detail: str
+    fix: str = ""
+
+
+def doctor() -> pd.DataFrame:
+    """R, rpy2 and each package with its version, and the command that fixes what is absent or broken.
+
+    Returns
+    -------
+    One row a finding, with `state` (`ok`, `absent` or `broken`), `detail` and `fix`.
+    """
+    return pd.DataFrame(_findings()).set_index("name")
+
+
+def _findings() -> Iterator[Finding]:
+    r = find_r()
+    try:
+        rpy2 = importlib.metadata.version("rpy2")
+    except importlib.metadata.PackageNotFoundError:
+        rpy2 = ""
+    if not (r and rpy2):
+        yield (
+            Finding("R", OK, r)
+            if r
+            else Finding("R", BROKEN, "not found on the PATH or in R_HOME", INSTALL_R)
+        )
+        yield Finding("rpy2", OK, rpy2) if rpy2 else Finding("rpy2", BROKEN, "not installed", INSTALL_RPY2)
+        return
+    try:
+        about = run("setup/describe")
+    except RError as error:
+        yield Finding("R", OK, r)
+        yield Finding("rpy2", BROKEN, f"{rpy2}: {error}", "pip install rpy2==3.6.6 rpy2-rinterface==3.6.5")
+        return
+    yield Finding("R", OK, f"{about['version']} in {about['home']}; packages install into {about['library']}")
+    yield Finding("rpy2", OK, rpy2)
+    for package, version in run("setup/installed_versions", list(PACKAGES)).items():
+        yield _check_package(str(package), version)
+
+
+def _check_package(package: str, version: str | None) -> Finding:
+    command = f"methbridge r install {package}"
+    if pd.isna(version):
+        return Finding(package, ABSENT, f"needed for {PACKAGES[package]}", command)
+    try:
+        run("setup/load_package", package)
+        if package == "preprocessCore":
+            run("setup/try_quantile_normalization")
+    except RError as error:
+        fix = str(error).partition("`")[2].partition("`")[0] if isinstance(error, RUnavailableError) else ""
+        return Finding(package, BROKEN, f"{version}: {error}", fix or f"{command} --force")
+    return Finding(package, OK, str(version))
+
+
+def install(
+    packages: str | Iterable[str] = (),
+    *,
+    library: str | Path | None = None,
+    repository: str | None = None,
+    force: bool = False,
+) -> dict[str, str]:
+    """Install R packages through BiocManager, and return their versions.
+
+    Parameters
+    ----------
+    packages
+        By default every package that methbridge can use.
+    library
+        By default R's user library, `R_LIBS_USER`. R finds another only if `R_LIBS` names it.
+    repository
+        A mirror to use in place of CRAN and Bioconductor: a URL or a folder.
+    force
+        Install again what is installed already.
+    """
+    wanted = [packages] if isinstance(packages, str) else list(packages) or list(PACKAGES)
+    usual = {name.lower(): name for name in PACKAGES}
+    wanted = [usual.get(name.lower(), name) for name in wanted]
+    if repository and "://" not in repository:
+        repository = f"file://{Path(repository).expanduser().absolute()}"
+    sources = wanted if repository else [_SOURCES.get(name, name) for name in wanted]
+    folder = library and Path(library).expanduser().absolute()
+    # Workers would keep old versions loaded, and this one gets new settings.
+    shutdown()
+    try:
+        versions = run("setup/install", sources, folder, repository, force)
+    finally:
+        shutdown()
+    if versions.isna().any():
+        failed = ", ".join(versions.index[versions.isna()])
+        raise RError(f"R could not install {failed}: not in the repositories, or its build failed.")
+    return versions.to_dict()

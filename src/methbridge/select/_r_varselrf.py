@@ -1,0 +1,36 @@
+"""Backward elimination with random forests, through the R worker."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from methbridge import r
+from methbridge.select._base import Columns, Selector, relative
+from methbridge.select._problem import Problem
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class RVarSelRF(Selector):
+    """`varSelRF` (Díaz-Uriarte and Alvarez de Andrés 2006). Sites rank by the first forest's importance.
+
+    Parameters
+    ----------
+    r_args
+        Further arguments of `varSelRF`, such as `{"vars.drop.frac": 0.3}`.
+    """
+
+    random_state: int = 0
+    r_args: dict[str, Any] | None = None
+
+    uses_covariates = False
+
+    def _score(self, problem: Problem) -> Columns:
+        columns = np.flatnonzero(problem.testable)
+        values, is_case = problem.imputed(columns), problem.design.is_case
+        fit = r.run("varselrf/eliminate", values, is_case, self.r_args or {}, seed=self.random_state)
+        self.info_["oob_error"] = fit["oob_error"]
+        table = fit["sites"].set_axis(columns).reindex(range(len(problem.testable)))
+        importance, selected = table["importance"].to_numpy(), table["selected"].eq(True).to_numpy()
+        score = (selected + relative(importance - np.nanmin(importance))) / 2
+        return {"score": score, "selected": selected, "importance": importance}

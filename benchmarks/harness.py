@@ -1,5 +1,6 @@
 """Timing beside a peer in one run. Both sides get the same cores, and each time is the best of a few."""
 
+import os
 import resource
 import subprocess
 import sys
@@ -16,9 +17,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 import methbridge as mb
+from methbridge.core.parallel import worker_count
 
 warnings.simplefilter("ignore", mb.MethbridgeWarning)
 CONTRAST = {"case": "case", "control": "control"}
+CORES = worker_count()
+DATA = Path(os.environ.get("METHBRIDGE_TEST_DATA", Path(__file__).parents[2] / "shared")).resolve() / "data"
 
 
 def best_time(work: Callable[[], object], repeats: int = 3) -> float:
@@ -31,7 +35,7 @@ def best_time(work: Callable[[], object], repeats: int = 3) -> float:
 
 
 def r_time(timed: str, *, setup: str = "", repeats: int = 3, **arrays: NDArray[Any]) -> float:
-    """Seconds that plain Rscript takes for `timed`. Loading `arrays` and running `setup` are not counted."""
+    """Seconds that plain Rscript takes for `timed`, after `setup`. NaN if a package is absent."""
     with tempfile.TemporaryDirectory() as folder:
         lines = []
         for name, values in arrays.items():
@@ -42,6 +46,8 @@ def r_time(timed: str, *, setup: str = "", repeats: int = 3, **arrays: NDArray[A
         lines += [setup, f'cat("\\n", min(replicate({repeats}, system.time({{{timed}}})[["elapsed"]])))']
         Path(folder, "peer.R").write_text("\n".join(lines))
         result = subprocess.run(["Rscript", "peer.R"], cwd=folder, capture_output=True, text=True)
+    if "there is no package called" in result.stderr:
+        return float("nan")
     if result.returncode:
         raise RuntimeError(result.stderr)
     return float(result.stdout.split()[-1])

@@ -26,17 +26,11 @@ array_type <- function(platform) {
 # champ.import wants a folder with one sheet and files named after slide and position, so it gets one.
 import <- function(green_files, red_files, sites, controls, extra = list()) {
   folder <- tempfile()
-  dir.create(folder)
   on.exit(unlink(folder, recursive = TRUE))
+  scripts$minfi$link_idats(green_files, red_files, folder)
   sheet <- data.frame(Sample_Name = sprintf("s%06d", seq_along(green_files)), Sentrix_Position = "R01C01")
   sheet$Sentrix_ID <- sheet$Sample_Name
   utils::write.csv(sheet, file.path(folder, "sheet.csv"), row.names = FALSE)
-  link <- function(files, channel) {
-    suffix <- ifelse(endsWith(files, ".gz"), ".idat.gz", ".idat")
-    file.symlink(files, file.path(folder, paste0(sheet$Sample_Name, "_R01C01_", channel, suffix)))
-  }
-  link(green_files, "Grn")
-  link(red_files, "Red")
 
   is_two <- sites$design == "II"
   colour <- ifelse(sites$channel %in% "Grn", "G", "R")
@@ -83,10 +77,10 @@ impute <- function(beta, extra = list()) {
 normalize <- function(beta, design, method, extra = list()) {
   ids <- as.character(seq_along(beta))
   fun <- with_tables("champ.norm", list(probeInfoALL.lv = list(Design = design, probeID = ids)))
-  # PBC takes logits, so that a beta of 1 would come back missing.
-  if (method == "PBC") beta[beta >= 1] <- 1 - 1e-6
   settings <- list(method = method, cores = 1, arraytype = "450K", resultsDir = tempdir())
-  as.vector(invoke_with(fun, list(beta = matrix(beta, dimnames = list(ids, "sample"))), extra, settings))
+  corrected <- as.vector(invoke_with(fun, list(beta = matrix(beta, dimnames = list(ids, "sample"))), extra, settings))
+  # PBC takes logits, so a beta of 1 comes back missing.
+  replace(corrected, is.na(corrected) & beta >= 1, 1)
 }
 
 combat <- function(beta, batch, protected, extra = list()) {

@@ -136,7 +136,7 @@ normalize <- function(parts, method, extra = list()) {
     invoke_with(fun, list(channels), extra)
   }, needs)
   signals <- if (is(result, "MethylSet")) list(meth = minfi::getMeth(result), unmeth = minfi::getUnmeth(result))
-  c(list(beta = minfi::getBeta(result)), signals)
+  c(list(X = minfi::getBeta(result)), signals)
 }
 
 detection_p <- function(parts, extra = list()) {
@@ -150,9 +150,24 @@ predict_sex <- function(parts, extra = list()) {
   invoke_with(minfi::getSex, list(signals), extra)
 }
 
-read_idats <- function(basenames, extra = list()) {
+# minfi and ChAMP find IDATs by their names, so they get links in a scratch folder that are named as expected.
+link_idats <- function(green_files, red_files, folder) {
+  dir.create(folder)
+  basenames <- file.path(folder, sprintf("s%06d_R01C01", seq_along(green_files)))
+  link <- function(files, channel) {
+    file.symlink(files, paste0(basenames, "_", channel, ifelse(endsWith(files, ".gz"), ".idat.gz", ".idat")))
+  }
+  link(green_files, "Grn")
+  link(red_files, "Red")
+  basenames
+}
+
+read_idats <- function(green_files, red_files, extra = list()) {
   need("minfi")
-  invoke_with(minfi::read.metharray, list(basenames), extra, list(extended = TRUE, force = TRUE))
+  folder <- tempfile()
+  on.exit(unlink(folder, recursive = TRUE))
+  invoke_with(minfi::read.metharray, list(link_idats(green_files, red_files, folder)), extra,
+              list(extended = TRUE, force = TRUE))
 }
 
 # `values` is sites by samples, without names, so that the result's row names are its row numbers.

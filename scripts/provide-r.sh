@@ -3,7 +3,9 @@
 set -eu
 
 # Each R package, and the Debian package that has it.
-PACKAGES="limma:r-bioc-limma statmod:r-cran-statmod glmnet:r-cran-glmnet"
+PACKAGES="limma:r-bioc-limma statmod:r-cran-statmod glmnet:r-cran-glmnet sva:r-bioc-sva impute:r-bioc-impute
+SummarizedExperiment:r-bioc-summarizedexperiment bsseq:r-bioc-bsseq BiocManager:r-cran-biocmanager
+BiocVersion:r-bioc-biocversion"
 
 missing="" debian=""
 for entry in $PACKAGES; do

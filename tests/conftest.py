@@ -4,10 +4,25 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import matplotlib
+import pandas as pd
 import pytest
+from helpers import as_cohort, write_idats
 from hypothesis import HealthCheck, settings
 
 import methbridge as mb
+
+IN_DEBIAN = {
+    "limma",
+    "glmnet",
+    "sva",
+    "impute",
+    "SummarizedExperiment",
+    "bsseq",
+    "BiocManager",
+    "BiocVersion",
+    "org.Hs.eg.db",
+    "GO.db",
+}
 
 matplotlib.use("Agg")
 settings.register_profile(
@@ -38,6 +53,61 @@ def r():
     if not (shutil.which("R") and find_spec("rpy2")):
         unavailable("R or rpy2 is not installed")
     return mb.r
+
+
+@pytest.fixture(scope="session")
+def needs(r):
+    """Skip by name where an R package is absent. Those that Debian has must be there in CI."""
+
+    def needs(*packages):
+        for package, version in r.run("setup/installed_versions", list(packages)).items():
+            if pd.isna(version):
+                (unavailable if package in IN_DEBIAN else pytest.skip)(
+                    f"the R package {package} is not installed"
+                )
+
+    return needs
+
+
+@pytest.fixture(autouse=True)
+def offline(monkeypatch, tmp_path_factory):
+    """No test reaches the network or the user's cache."""
+    nowhere = tmp_path_factory.getbasetemp() / "nowhere"
+    monkeypatch.setenv("METHBRIDGE_CACHE", str(nowhere / "cache"))
+    for service in ("MANIFEST", "GEO", "XENA"):
+        monkeypatch.setenv(f"METHBRIDGE_{service}_URL", nowhere.as_uri())
+
+
+@pytest.fixture(scope="session")
+def reference(shared):
+    return lambda name: pd.read_csv(shared / f"reference/{name}.csv.gz", index_col=0)
+
+
+@pytest.fixture(scope="session")
+def synthetic_array(reference, tmp_path_factory):
+    """The reference's two-colour array as IDAT files, and the arguments of `mb.read` for them."""
+    folder = tmp_path_factory.mktemp("array")
+    intensities = reference("minfi_preprocess/input_intensities")
+    for sample in ("S1", "S2", "S3", "S4"):
+        write_idats(
+            folder / sample, intensities.index, *(intensities[f"{c}.{sample}"] for c in ("Grn", "Red"))
+        )
+    names = {"AddressA": "address_a", "AddressB": "address_b", "nCpG": "n_cpg", "Type": "design"}
+    manifest = reference("minfi_preprocess/input_manifest").rename(columns=names)
+    controls = reference("minfi_preprocess/input_controls").reset_index()
+    return {"path": folder, "annotation": [mb.io.read_annotation(each) for each in (manifest, controls)]}
+
+
+@pytest.fixture(scope="session")
+def real_27k(shared):
+    tables = [shared / f"data/annotation/hm27_{name}.tsv.gz" for name in ("manifest", "controls")]
+    return {"path": shared / "data/idat/27k", "annotation": [mb.io.read_annotation(each) for each in tables]}
+
+
+@pytest.fixture(scope="session")
+def two_designs(reference):
+    table = reference("bmiq/input")
+    return as_cohort(table.drop(columns="design"), var=table[["design"]].replace({1: "I", 2: "II"}))
 
 
 @pytest.fixture(scope="session")

@@ -1,7 +1,9 @@
+import struct
 import subprocess
 import tempfile
 from pathlib import Path
 
+import anndata
 import numpy as np
 import pandas as pd
 
@@ -50,3 +52,51 @@ def rscript(code, **tables):
         run = subprocess.run(["Rscript", "script.R"], cwd=folder, capture_output=True, text=True)
         assert run.returncode == 0, run.stderr
         return pd.read_csv(Path(folder, "result.csv"), index_col=0)
+
+
+def as_cohort(table, obs=None, var=None):
+    """From a table of sites by samples."""
+    return anndata.AnnData(
+        table.to_numpy(np.float32).T,
+        *(
+            pd.DataFrame(index=ids) if known is None else known.loc[ids]
+            for ids, known in ((table.columns, obs), (table.index, var))
+        ),
+    )
+
+
+def assert_close(actual, expected, **tolerances):
+    """Matched by the labels of `expected`. float32 holds about seven digits."""
+    actual = (
+        actual.loc[expected.index] if expected.ndim == 1 else actual.loc[expected.index, expected.columns]
+    )
+    np.testing.assert_allclose(actual.astype(float), expected.astype(float), **{"rtol": 1e-6, **tolerances})
+
+
+def write_idats(stem, addresses, green, red):
+    for colour, means in (("Grn", green), ("Red", red)):
+        write_idat(Path(f"{stem}_{colour}.idat"), addresses, means)
+
+
+def write_idat(path, addresses, means):
+    """Version 3, with the fields that illuminaio insists on."""
+    size = len(addresses)
+    fields = {
+        1000: struct.pack("<i", size),
+        102: np.asarray(addresses, "<i4").tobytes(),
+        103: np.full(size, 9, "<u2").tobytes(),
+        104: np.asarray(means, "<u2").tobytes(),
+        107: np.full(size, 12, "u1").tobytes(),
+        200: struct.pack("<i", 0),
+        300: struct.pack("<i", 0),
+        400: struct.pack("<i", 0),
+        **dict.fromkeys(range(401, 410), b"\x01x"),
+    }
+    offsets = 16 + 10 * len(fields) + np.cumsum([0, *map(len, fields.values())])
+    table = b"".join(struct.pack("<Hq", code, offset) for code, offset in zip(fields, offsets, strict=False))
+    path.write_bytes(b"IDAT" + struct.pack("<qi", 3, len(fields)) + table + b"".join(fields.values()))
+
+
+def by_prefix(table, prefix):
+    """The columns named `prefix.sample`, by sample."""
+    return table.filter(regex=f"^{prefix}\\.").rename(columns=lambda name: name.partition(".")[2])

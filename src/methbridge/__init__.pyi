@@ -1,14 +1,17 @@
 from . import datasets as datasets
 from . import io as io
 from . import pl as pl
+from . import pp as pp
 from . import r as r
 from . import report as report
 from . import select as select
 from . import tl as tl
 from ._version import __version__ as __version__
+from .core.errors import DownloadError as DownloadError
 from .core.errors import InputError as InputError
 from .core.errors import MethbridgeError as MethbridgeError
 from .core.errors import MethbridgeWarning as MethbridgeWarning
 from .core.errors import RError as RError
 from .core.errors import RUnavailableError as RUnavailableError
 from .io import read as read
+from .io import write as write

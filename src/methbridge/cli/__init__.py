@@ -4,7 +4,9 @@ from typing import Annotated
 
 import typer
 
+from methbridge.cli import _r
 from methbridge.cli._discover import demo, discover
+from methbridge.cli._prepare import convert, fetch, preprocess
 
 app = typer.Typer(
     help="Find DNA methylation markers, natively or with Bioconductor.",
@@ -13,8 +15,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command()(discover)
-app.command()(demo)
+for _command in (discover, demo, fetch, convert, preprocess):
+    app.command()(_command)
+app.add_typer(_r.app, name="r")
 
 
 def _show_version(wanted: bool) -> None:

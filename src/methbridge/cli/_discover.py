@@ -1,37 +1,26 @@
 """`methbridge discover` and `methbridge demo`."""
 
-from __future__ import annotations
-
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, cast
+from typing import Annotated, Any
 
 import typer
 
 import methbridge as mb
 from methbridge.cli import _options as options
 from methbridge.cli._console import command, status
+from methbridge.cli._options import grouped, option
 from methbridge.select._registry import DEFAULT_METHOD, METHODS
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-Method = Annotated[str, typer.Option(help=f"One of {', '.join(METHODS)}.", metavar="NAME")]
+Method = Annotated[str, option("NAME", f"One of {', '.join(METHODS)}.")]
 
 
+@grouped
 def discover(
-    data: options.Data,
-    case: options.Case,
-    control: options.Control,
+    cohort: options.Cohort,
+    contrast: options.Contrast,
     out: options.Folder,
-    samples: options.Samples = None,
-    annotation: options.Annotation = None,
-    values: options.Values = "beta",
-    condition: options.Condition = "condition",
-    subject: options.Subject = "subject",
-    covariates: options.Covariates = "",
     method: Method = DEFAULT_METHOD,
     settings: options.Settings = None,
-    seed: options.Seed = 0,
     force: options.Force = False,
 ) -> None:
     """Rank a cohort's sites, and write markers.csv, run.json and report.html."""
@@ -40,24 +29,13 @@ def discover(
     with command() as notes:
         check_writable(out, mb.report.DISCOVERY_FILES, force=force)
         keywords = options.keywords(settings)
-        with status(f"Reading {data}"):
-            adata = mb.read(data, samples=samples, annotation=annotation, values=cast(Any, values.lower()))
+        adata = cohort.read()
         with status(f"Ranking {adata.n_vars:,} sites with {method}"):
-            markers = mb.tl.select(
-                adata,
-                method=method,
-                case=case,
-                control=control,
-                condition=condition,
-                subject=None if subject.lower() == "none" else subject,
-                covariates=options.names(covariates),
-                seed=seed,
-                **keywords,
-            )
-        files = {"data": data, "samples": samples, "annotation": annotation}
-        inputs = {role: path for role, path in files.items() if path}
+            markers = mb.tl.select(adata, method=method, **contrast.keywords(), **keywords)
         with status("Writing the report"):
-            report = mb.report.write_discovery(adata, markers, out, inputs=inputs, notes=notes, force=force)
+            report = mb.report.write_discovery(
+                adata, markers, out, inputs=cohort.inputs(), notes=notes, force=force
+            )
     _summarise(markers, report)
 
 
@@ -73,7 +51,7 @@ def demo(out: options.Folder = Path("demo"), force: options.Force = False) -> No
     _summarise(markers, report)
 
 
-def _summarise(markers: pd.DataFrame, report: Path) -> None:
+def _summarise(markers: Any, report: Path) -> None:
     run = markers.attrs["methbridge"]
     samples, fit = run["samples"], run["fit"]
     converged = f" It converged in {fit['iterations']} iterations." if fit.get("converged") else ""

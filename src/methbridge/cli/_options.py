@@ -1,33 +1,118 @@
 """Arguments that several commands take."""
 
+import functools
+import inspect
 import json
+from collections.abc import Callable
+from dataclasses import dataclass, fields, is_dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
+import methbridge as mb
+from methbridge.cli._console import status
 from methbridge.core.errors import InputError
 
-Data = Annotated[Path, Argument(help="A beta table or an .h5ad file.", show_default=False)]
-Samples = Annotated[Path | None, Option(help="The sample sheet, joined by id.", metavar="SHEET")]
-Annotation = Annotated[
-    Path | None, Option(help="A table of site ids with chrom, pos and gene.", metavar="TABLE")
-]
-Values = Annotated[str, Option(help="What the data hold: beta, m or percent.", metavar="KIND")]
-Case = Annotated[str, Option(help="The label of the cases.", metavar="LABEL")]
-Control = Annotated[str, Option(help="The label of the controls.", metavar="LABEL")]
-Condition = Annotated[str, Option(help="The sheet's column of labels.", metavar="COL")]
-Subject = Annotated[str, Option(help="The sheet's column of subjects, or 'none'.", metavar="COL")]
-Covariates = Annotated[str, Option(help="Columns to adjust for.", metavar="A,B", show_default=False)]
-Seed = Annotated[int, Option(help="Seeds the methods that draw random numbers.", metavar="N")]
+
+def option(metavar: str, explanation: str, *names: str) -> Any:
+    return Option(*names, help=explanation, metavar=metavar)
+
+
+Seed = Annotated[int, option("N", "Seeds the methods that draw random numbers.")]
 Settings = Annotated[
     list[str] | None,
-    Option(
-        "--set", help="An option of the method, such as lambda_c=0. May be repeated.", metavar="NAME=VALUE"
-    ),
+    option("NAME=VALUE", "An option of the method, such as lambda_c=0. May be repeated.", "--set"),
 ]
-Folder = Annotated[Path, Option("--out", "-o", help="The folder for the results.", metavar="DIR")]
+Folder = Annotated[Path, option("DIR", "The folder for the results.", "--out", "-o")]
 Force = Annotated[bool, Option("--force", help="Replace an earlier result.")]
+Condition = Annotated[str, option("COL", "The sheet's column of labels.")]
+Subject = Annotated[str, option("COL", "The sheet's column of subjects, or 'none'.")]
+Covariates = Annotated[str, option("A,B", "Columns to adjust for.")]
+
+
+@dataclass(kw_only=True)
+class Cohort:
+    """The arguments of `mb.read`."""
+
+    data: Annotated[
+        list[Path],
+        Argument(help="A table, a saved cohort, or a folder of per-sample files.", show_default=False),
+    ]
+    samples: Annotated[Path | None, option("SHEET", "The sample sheet, joined by id.")] = None
+    annotation: Annotated[
+        list[str] | None,
+        option("ANNO", "A manifest, a table of sites, or an array such as 450k. May be repeated."),
+    ] = None
+    values: Annotated[str, option("KIND", "What the data hold: beta, m or percent.")] = "beta"
+    genes: Annotated[Path | None, option("GTF", "Gene models, as GTF, GFF3 or BED.")] = None
+    genome: Annotated[str | None, option("BUILD", "The genome build, such as hg38.")] = None
+    platform: Annotated[str | None, option("ARRAY", "27k, 450k, epic, epicv2 or msa.")] = None
+    normalize: Annotated[
+        str | None, option("NAME", "A normalisation, such as bmiq. IDATs get noob by default.")
+    ] = None
+    engine: Annotated[str, option("NAME", "What reads IDATs: native, r.minfi or r.champ.")] = "native"
+    coverage: Annotated[Path | None, option("TABLE", "Read depths, for a table of bisulfite betas.")] = None
+    min_depth: Annotated[int, option("N", "Values with fewer reads are missing.")] = 1
+    merge_strands: Annotated[bool, Option(help="Add up a CpG's strands where the format has them.")] = True
+
+    def read(self) -> Any:
+        with status(f"Reading {self.data[0]}"):
+            return mb.read(self.data, **{name: value for name, value in vars(self).items() if name != "data"})
+
+    def inputs(self) -> dict[str, Path]:
+        """The files and folders to record, by role."""
+        given = {
+            name: getattr(self, name) or [] for name in ("data", "samples", "annotation", "genes", "coverage")
+        }
+        return {
+            role if number == 1 else f"{role} {number}": Path(path)
+            for role, paths in given.items()
+            for number, path in enumerate(paths if isinstance(paths, list) else [paths], 1)
+            if Path(path).exists()
+        }
+
+
+@dataclass(kw_only=True)
+class Contrast:
+    """The arguments that `mb.tl.select` and the other workflows share."""
+
+    case: Annotated[str, option("LABEL", "The label of the cases.")]
+    control: Annotated[str, option("LABEL", "The label of the controls.")]
+    condition: Condition = "condition"
+    subject: Subject = "subject"
+    covariates: Covariates = ""
+    seed: Seed = 0
+
+    def keywords(self) -> dict[str, Any]:
+        return vars(self) | {"subject": column_or_none(self.subject), "covariates": names(self.covariates)}
+
+
+def grouped(command: Callable[..., None]) -> Callable[..., None]:
+    """Show typer the fields of each dataclass among a command's parameters, and call it with instances."""
+    parameters = inspect.signature(command).parameters
+    groups: dict[str, Any] = {
+        name: each.annotation for name, each in parameters.items() if is_dataclass(each.annotation)
+    }
+
+    @functools.wraps(command)
+    def flat(**given: Any) -> None:
+        for name, group in groups.items():
+            given[name] = group(**{field.name: given.pop(field.name) for field in fields(group)})
+        command(**given)
+
+    flattened = [
+        part.replace(kind=part.KEYWORD_ONLY)
+        for name, each in parameters.items()
+        for part in (inspect.signature(groups[name]).parameters.values() if name in groups else [each])
+    ]
+    flat.__annotations__ = {part.name: part.annotation for part in flattened}
+    vars(flat)["__signature__"] = inspect.Signature(flattened)
+    return flat
+
+
+def column_or_none(name: str) -> str | None:
+    return None if name.lower() == "none" else name
 
 
 def names(listed: str) -> list[str]:
@@ -41,7 +126,7 @@ def keywords(settings: list[str] | None) -> dict[str, Any]:
         name, equals, value = (part.strip() for part in setting.partition("="))
         if not equals:
             raise InputError(f"--set takes NAME=VALUE, not {setting!r}.")
-        if name in ("method", "case", "control", "condition", "subject", "covariates", "seed"):
+        if name in ("method", *(field.name for field in fields(Contrast))):
             raise InputError(f"Give {name} as --{name}, not with --set.")
         try:
             parsed[name] = json.loads(value.lower() if value.lower() in ("true", "false") else value)

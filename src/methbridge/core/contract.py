@@ -15,6 +15,8 @@ KEY = "methbridge"
 FORMAT_VERSION = 1
 # The column of `obs` that marks samples whose values are not comparable with the others'.
 FAILED = "normalization_failed"
+# The layer that marks values which were filled in.
+IMPUTED = "imputed"
 # Rounding and smoothing leave real betas a hair outside the unit interval.
 BETA_SLACK = 1e-3
 
@@ -23,6 +25,14 @@ def new_cohort(betas: NDArray[Any], obs: pd.DataFrame, var: pd.DataFrame) -> Ann
     """Wrap a samples by sites matrix."""
     adata = AnnData(np.asarray(betas, dtype=np.float32), obs=obs.rename_axis(None), var=var.rename_axis(None))
     metadata(adata)
+    return adata
+
+
+def derived_cohort(source: AnnData, betas: NDArray[Any], var: pd.DataFrame) -> AnnData:
+    """The samples and the history of `source`, with other columns."""
+    adata = new_cohort(betas, source.obs.copy(), var)
+    info = source.uns.get(KEY, {})
+    metadata(adata).update({name: info[name] for name in ("platform", "genome", "steps") if name in info})
     return adata
 
 

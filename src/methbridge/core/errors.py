@@ -20,6 +20,10 @@ class RUnavailableError(RError):
     """R, rpy2 or an R package is not installed."""
 
 
+class DownloadError(MethbridgeError, RuntimeError):
+    """A file could not be downloaded whole."""
+
+
 class MethbridgeWarning(UserWarning):
     """Something that a reader of the result should know."""
 

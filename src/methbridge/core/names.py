@@ -1,7 +1,7 @@
 """Match column names and ids as people type them."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import pandas as pd
 
@@ -30,3 +30,20 @@ def find_column(columns: Iterable[str], *names: str) -> str | None:
 def require_unique(ids: pd.Index, kind: str, where: str) -> None:
     if not ids.is_unique:
         raise InputError(f"Duplicate {kind} ids in {where}: {listing(ids[ids.duplicated()].unique())}.")
+
+
+def storable(table: pd.DataFrame) -> pd.DataFrame:
+    """Text ids, and in place of mixed or incomplete columns of objects, types that HDF5 and Zarr can hold."""
+    table = table.set_axis(table.index.astype(str))
+    for name, values in table.select_dtypes(object).items():
+        if (kind := pd.api.types.infer_dtype(values)) == "boolean":
+            table[name] = values.astype("boolean")
+        elif kind != "string" or values.isna().any():
+            table[name] = values.map(str, na_action="ignore").astype(object).astype("category")
+    return table
+
+
+def choice(name: str, known: Collection[str], kind: str = "method") -> str:
+    if str(name).lower() not in known:
+        raise InputError(f"Unknown {kind} {name!r}; choose from {', '.join(known)}.")
+    return name.lower()

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pandas as pd
+import polars as pl
 
 from methbridge.core.errors import InputError
 
@@ -33,6 +34,9 @@ def staged(folder: Path) -> Iterator[Path]:
         yield stage
         if folder.exists():
             for path in stage.iterdir():
+                # A folder, such as a Zarr store, cannot replace another in one step.
+                if path.is_dir() and (folder / path.name).exists():
+                    (folder / path.name).rename(scratch / f"earlier {path.name}")
                 path.replace(folder / path.name)
         else:
             folder.parent.mkdir(parents=True, exist_ok=True)
@@ -41,10 +45,13 @@ def staged(folder: Path) -> Iterator[Path]:
         shutil.rmtree(scratch, ignore_errors=True)
 
 
-def write_csv(table: pd.DataFrame, path: Path) -> None:
-    """Write the index, then the columns. Text that a spreadsheet would run gets a leading apostrophe."""
-    import polars as pl
+def inert(texts: pl.Series) -> pl.Series:
+    """Text that a spreadsheet would run gets a leading apostrophe."""
+    return texts.str.replace(r"^([=+\-@\t\r])", "'$1")
 
+
+def write_csv(table: pd.DataFrame, path: Path) -> None:
+    """Write the index, then the columns."""
     columns = []
     for name, values in table.reset_index().items():
         if pd.api.types.is_bool_dtype(values):
@@ -53,7 +60,8 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
             column = pl.Series(values.to_numpy(dtype=float, na_value=float("nan")), nan_to_null=True)
             column = column.cast(pl.Int64) if pd.api.types.is_integer_dtype(values) else column
         else:
-            column = pl.Series(values.astype("string").to_numpy(na_value=None).tolist(), dtype=pl.String)
-            column = column.str.replace(r"^([=+\-@\t\r])", "'$1")
-        columns.append(column.alias(str(name)))
+            column = inert(
+                pl.Series(values.astype("string").to_numpy(na_value=None).tolist(), dtype=pl.String)
+            )
+        columns.append(column.alias(inert(pl.Series([str(name)]))[0]))
     pl.DataFrame(columns).write_csv(path)

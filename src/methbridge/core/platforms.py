@@ -59,6 +59,11 @@ def genome_named(text: object) -> str:
     return found[0] if len(found) == 1 else UNKNOWN
 
 
+def known_genome(name: str | None) -> str:
+    """A build that the user names. An unknown one, such as a zebrafish's, stays as typed."""
+    return UNKNOWN if name is None else name if (build := genome_named(name)) == UNKNOWN else build
+
+
 def agreed(kind: str, claims: dict[str, str]) -> str:
     """The platform or build that all sources who know one agree on. `claims` is by source."""
     known = {source: claim for source, claim in claims.items() if claim != UNKNOWN}

@@ -20,6 +20,8 @@ Values = NDArray[np.float32]
 OUT_OF_BAND = ("meth_oob", "unmeth_oob")
 CONTROLS = ("controls_green", "controls_red")
 RAW = "raw"
+# ChAMP's limits: the largest p-value of a detected probe, and the share of others that fails a sample.
+DETECTED, MOST_UNDETECTED = 0.01, 0.1
 _NO_CONTROLS = pd.DataFrame(
     {"address": np.empty(0, np.int64), "type": np.empty(0, str), "name": np.empty(0, str)}
 )
@@ -114,7 +116,7 @@ class Probes:
         backgrounds = signals.controls_green[negative], signals.controls_red[negative]
         if np.isnan(backgrounds[0]).all():
             backgrounds = self.out_of_band(signals, red=False), self.out_of_band(signals, red=True)
-        green, red = (_median_and_mad(values) for values in backgrounds)
+        green, red = (median_and_mad(values) for values in backgrounds)
         centre, spread = np.array([2 * green, 2 * red, green + red]).T[:, self.is_red + 2 * self.is_two]
         with np.errstate(invalid="ignore", divide="ignore"):
             z = (centre - signals.meth - signals.unmeth) / spread
@@ -139,7 +141,7 @@ class Probes:
         return adata
 
 
-def _median_and_mad(values: Values) -> NDArray[np.float64]:
+def median_and_mad(values: Values) -> NDArray[np.float64]:
     values = values[~np.isnan(values)]
     if not len(values):
         return np.full(2, np.nan)

@@ -1,5 +1,7 @@
 """Where sites lie: the columns `chrom`, `pos` and `gene` as numbers that methods can work with."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -16,8 +18,25 @@ def locations(sites: pd.DataFrame) -> pd.DataFrame:
     return table.astype({"chrom": "category", "pos": "Int64", "gene": "category"})
 
 
+def loci(ids: pd.Index) -> pd.Index:
+    """Ids without the suffix by which EPICv2 and MSA tell the replicates of a probe apart."""
+    if "_" not in "".join(ids):
+        return ids
+    return ids.str.replace(r"_[TB][CO][12]\d+$", "", regex=True)
+
+
 def positions(sites: pd.DataFrame) -> NDArray[np.float64]:
     return sites["pos"].to_numpy(dtype=np.float64, na_value=np.nan)
+
+
+def position_keys(chromosomes: NDArray[Any], positions: NDArray[Any]) -> NDArray[np.int64]:
+    """One number a site, from its chromosome's code and its position, that sorts along the genome."""
+    return (chromosomes.astype(np.int64) << 32) + positions.astype(np.int64)
+
+
+def chromosome_order(name: str) -> tuple[int, str]:
+    bare = name.removeprefix("chr")
+    return int(bare) if bare.isdigit() else {"X": 1000, "Y": 1001, "M": 1002}.get(bare, 1003), name
 
 
 def _first_gene_codes(sites: pd.DataFrame) -> NDArray[np.intp]:
@@ -41,7 +60,7 @@ def tracks(sites: pd.DataFrame) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
 def gene_groups(sites: pd.DataFrame) -> NDArray[np.intp]:
     """Codes from 0 up: one for each gene, and one of its own for each site without a gene."""
     codes, has_gene = tracks(sites)
-    return pd.factorize(np.where(has_gene, codes, -1 - np.arange(len(codes))))[0]
+    return pd.factorize(np.where(has_gene, codes, -1 - np.arange(len(codes))), sort=True)[0]
 
 
 SEX_CHROMOSOMES = ("chrX", "chrY", "X", "Y")
@@ -65,6 +84,8 @@ def flags(sites: pd.DataFrame) -> pd.Categorical:
     """For each site, the reasons to doubt it as a marker, or missing if there are none."""
     reasons = {"sex chromosome": on_chromosomes(sites, *SEX_CHROMOSOMES)}
     reasons |= {label: marked(sites, column) for column, label in _FLAGS.items()}
+    # An rs probe reads a genotype and no methylation.
+    reasons["SNP"] = reasons["SNP"] | (sites.index.to_numpy().astype("U2") == "rs")
     codes = sum(applies.astype(np.int8) << bit for bit, applies in enumerate(reasons.values()))
     labels = [
         "; ".join(label for bit, label in enumerate(reasons) if code >> bit & 1)

@@ -67,14 +67,23 @@ def resolve_study(
 
     sheet = obs[used]
     table = pd.DataFrame(index=sheet.index)
-    if column := _subject_column(obs, subject):
+    if column := subject_column(obs, subject):
         table[SUBJECT] = as_text(sheet[column]).str.casefold()
-    for name in [covariates] if isinstance(covariates, str) else covariates:
+    for name in _expanded(obs, [covariates] if isinstance(covariates, str) else covariates):
         if name == SUBJECT or (column and name == column):
             raise InputError(f"{name!r} names subjects; pass it as subject=, not as a covariate.")
         table[name] = covariate_values(sheet[require_column(obs, name, "covariates")])
     design = Design.build(is_case[used], table)
     return Study(_text(case), _text(control), np.flatnonzero(used), table, design, left_out)
+
+
+def _expanded(obs: pd.DataFrame, names: Sequence[str]) -> list[str]:
+    """A name that ends in a star stands for every column that begins so."""
+    expanded = []
+    for name in names:
+        alike = [column for column in obs if name.endswith("*") and str(column).startswith(name[:-1])]
+        expanded += alike or [name]
+    return expanded
 
 
 def require_column(obs: pd.DataFrame, name: str, argument: str) -> str:
@@ -117,7 +126,7 @@ def _match_labels(labels: pd.Series, case: str, control: str) -> tuple[NDArray[n
     return (keys == key(case)).to_numpy(), (keys == key(control)).to_numpy()
 
 
-def _subject_column(obs: pd.DataFrame, subject: str | None) -> str | None:
+def subject_column(obs: pd.DataFrame, subject: str | None) -> str | None:
     if subject is None:
         return None
     if subject != SUBJECT or find_column(obs.columns, subject):

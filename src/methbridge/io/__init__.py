@@ -1,6 +1,5 @@
-"""Readers for cohorts, sample sheets and annotations."""
+"""Readers and writers for cohorts, sample sheets, annotations and gene models."""
 
-from methbridge.io._annotation import read_annotation
-from methbridge.io._read import read
+import lazy_loader
 
-__all__ = ["read", "read_annotation"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

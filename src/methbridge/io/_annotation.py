@@ -1,143 +1,161 @@
-"""Annotation tables, and their join to a cohort's sites by id."""
+"""Annotations: Illumina's manifests, plain tables, Bioconductor's packages, and arrays by name."""
 
+import re
+from dataclasses import replace
 from pathlib import Path
+from typing import TypeAlias
 
+import numpy as np
 import pandas as pd
 import polars as pl
 
-from methbridge.core.errors import InputError, count, listing, warn
-from methbridge.core.names import find_column, require_unique
-from methbridge.io._beta_table import SITE_COLUMNS
-from methbridge.io._layout import MISSING, SPACES, Layout, find_layout, split_line
+from methbridge import r
+from methbridge.core.errors import InputError, listing
+from methbridge.core.names import find_column
+from methbridge.core.platforms import UNKNOWN, Annotation, agreed, genome_named, known_genome, platform_named
+from methbridge.io._facts import fact_columns, site_table
+from methbridge.io._files import reading
+from methbridge.io._layout import SPACES, Layout, find_layout, split_line
+from methbridge.io._manifests import cached_manifest
+from methbridge.io._vocabulary import FACTS, SITE_COLUMNS
 
-_NAMES = {
-    "site": (*SITE_COLUMNS, "Name", "id"),
-    "chrom": ("chrom", "chr", "chromosome", "seqnames"),
-    "pos": ("pos", "position", "MAPINFO", "pos_hg19", "pos_hg38", "coordinate"),
-    "gene": ("gene", "genes", "gene_symbol", "gene_name", "symbol", "UCSC_RefGene_Name"),
-    "design": ("design", "Infinium_Design_Type"),
-}
-_STRICT = {"pos": ("position", "a whole number"), "design": ("design", "I or II")}
-_EPIC_V2_SUFFIX = r"_[TB][CO][12]\d+$"
+Source: TypeAlias = str | Path | pd.DataFrame | Annotation
+_PACKAGE = re.compile(r"IlluminaHumanMethylation(\w+?)(manifest|anno\.[\w.]+)")
+_CONTROLS_BEGIN = re.compile(r'^"?\[Controls\].*$', re.MULTILINE | re.IGNORECASE)
+_CONTROL_COLUMNS = ["address", "type", "color", "name"]
 
 
-def read_annotation(source: str | Path | pd.DataFrame) -> pd.DataFrame:
-    """A table indexed by site id, with whichever of `chrom`, `pos`, `gene` and `design` the source has."""
-    if isinstance(source, pd.DataFrame):
-        where = "the annotation"
+def read_annotation(source: Source, *, genome: str | None = None) -> Annotation:
+    """Read an annotation once, to use it for several cohorts. Its `sites` is a table by site id.
+
+    Parameters
+    ----------
+    source
+        An Illumina manifest, a table of sites or of control probes, the name of an installed Bioconductor
+        manifest or annotation package, or an array (`"27k"`, `"450k"`, `"epic"`, `"epicv2"`, `"msa"`), whose
+        manifest is downloaded once.
+    genome
+        The build that the positions must be on. It chooses among the builds that a source offers.
+    """
+    build = known_genome(genome)
+    if isinstance(source, Annotation):
+        annotation = source
+    elif isinstance(source, pd.DataFrame):
         frame = source if isinstance(source.index, pd.RangeIndex) else source.reset_index(names="site index")
-        roles = _roles(list(map(str, frame.columns)), where)
-        texts = {role: frame.iloc[:, at].astype("string").fillna("").tolist() for role, at in roles.items()}
-        table = pl.DataFrame(texts)
+        texts = {str(name): values.astype("string").fillna("").tolist() for name, values in frame.items()}
+        annotation = _from_texts(pl.DataFrame(texts), "the annotation", build)
+    elif Path(source).expanduser().is_file() or not isinstance(source, str):
+        annotation = _from_file(Path(source).expanduser(), build)
+    elif package := _PACKAGE.fullmatch(source):
+        platform = platform_named(package[1])
+        annotation = replace(
+            r.annotation_from(r.run("minfi/package_annotation", source, platform), platform), source=source
+        )
+    elif (platform := platform_named(source)) != UNKNOWN:
+        path, build = cached_manifest(platform, build)
+        annotation = replace(_from_file(path, build), platform=platform, source=f"the {platform} manifest")
     else:
-        where = str(source)
-        layout = find_layout(Path(source), [*_NAMES["chrom"], *SITE_COLUMNS])
-        table = _read_columns(layout, _roles(layout.columns, where))
-    annotation = _tidy(table, where)
-    require_unique(annotation.index, "site", where)
-    return annotation
+        raise InputError(f"{source} does not exist, and is no array's name (27k, 450k, epic, epicv2, msa).")
+    return replace(
+        annotation, genome=agreed("genome build", {"genome=": build, annotation.source: annotation.genome})
+    )
 
 
-def _roles(columns: list[str], where: str) -> dict[str, int]:
-    found = {role: find_column(columns, *names) for role, names in _NAMES.items()}
-    roles = {"site": 0} | {role: columns.index(name) for role, name in found.items() if name}
-    if len(roles) == 1:
-        raise InputError(f"{where} has no chrom, pos, gene or design column; it has {listing(columns, 8)}.")
-    return roles
+def _from_file(path: Path, build: str) -> Annotation:
+    layout = find_layout(path, [*FACTS["chrom"], *SITE_COLUMNS, "address"])
+    wanted = {layout.columns[0], _id_column(layout.columns), *fact_columns(layout.columns, build).values()}
+    table, controls = _read_columns(
+        layout, set(layout.columns) if _lists_controls(layout.columns) else wanted
+    )
+    annotation = _from_texts(table, path.name, build)
+    # The name counts only where the columns say nothing, as a name such as hg19 may be the gene models'.
+    genome = (
+        genome_named(path.name)
+        if annotation.genome == UNKNOWN and "pos" in annotation.sites
+        else annotation.genome
+    )
+    return replace(annotation, genome=genome, controls=annotation.controls if controls is None else controls)
 
 
-def _read_columns(layout: Layout, roles: dict[str, int]) -> pl.DataFrame:
-    text, delimiter = "".join(layout.chunks(2**24)), layout.delimiter
-    if delimiter == SPACES:
-        text, delimiter = "\n".join("\t".join(split_line(line, SPACES)) for line in text.split("\n")), "\t"
-    try:
-        table = pl.read_csv(
-            (delimiter * (len(layout.columns) - 1) + "\n" + text).encode(),
-            has_header=False,
-            separator=delimiter,
-            infer_schema=False,
-            columns=sorted(set(roles.values())),
-            truncate_ragged_lines=True,
+def _id_column(columns: list[str]) -> str:
+    return find_column(columns, *SITE_COLUMNS, "Name", "id") or columns[0]
+
+
+def _lists_controls(columns: list[str]) -> bool:
+    return bool(find_column(columns, "address") and find_column(columns, "type"))
+
+
+def _read_columns(layout: Layout, names: set[str]) -> tuple[pl.DataFrame, pd.DataFrame | None]:
+    """Some columns as text, and the `[Controls]` section that ends Illumina's manifests."""
+    places = sorted(layout.columns.index(name) for name in names)
+    tables, controls = [], None
+    for text in layout.chunks(2**25):
+        if controls is not None:
+            controls += text
+            continue
+        if "[C" in text:
+            text, *rest = _CONTROLS_BEGIN.split(text, maxsplit=1)
+            controls = next(iter(rest), None)
+        delimiter = layout.delimiter
+        if delimiter == SPACES:
+            text, delimiter = (
+                "\n".join("\t".join(split_line(line, SPACES)) for line in text.split("\n")),
+                "\t",
+            )
+        with reading(layout.path):
+            table = pl.read_csv(
+                (delimiter * (len(layout.columns) - 1) + "\n" + text).encode(),
+                has_header=False,
+                separator=delimiter,
+                infer_schema=False,
+                columns=places,
+                truncate_ragged_lines=True,
+            )
+        tables.append(
+            pl.DataFrame({layout.columns[at]: column for at, column in zip(places, table, strict=True)})
         )
-    except pl.exceptions.PolarsError as error:
-        raise InputError(f"Cannot read {layout.path}: {str(error).splitlines()[0]}") from None
-    by_position = dict(zip(sorted(set(roles.values())), table, strict=True))
-    return pl.DataFrame({role: by_position[position] for role, position in roles.items()})
+    if controls is None:
+        return pl.concat(tables), None
+    rows = [[*split_line(line, layout.delimiter), "", "", ""][:4] for line in controls.split("\n")]
+    return pl.concat(tables), _controls(pd.DataFrame(rows, columns=_CONTROL_COLUMNS))
 
 
-def chromosome_names(names: pl.Expr) -> pl.Expr:
-    """`7`, `Chr7` and `chr7` are one chromosome. Other contigs keep their names."""
-    bare = names.str.replace(r"(?i)^chr", "").str.replace(r"\.0$", "").str.to_uppercase().replace("MT", "M")
-    return pl.when(bare.str.contains(r"^([1-9]\d?|[XYM])$")).then("chr" + bare).when(bare != "0").then(names)
-
-
-def _tidy(table: pl.DataFrame, where: str) -> pd.DataFrame:
-    table = table.select(pl.all().str.strip_chars().replace(list(MISSING), None))
-    table = table.filter(~pl.col("site").str.starts_with("#"))
-    columns: dict[str, pl.Expr] = {
-        "site": pl.col("site"),
-        "chrom": chromosome_names(pl.col("chrom")),
-        "pos": pl.when(pl.col("pos").str.contains(r"^\d{1,3}([,. '\xa0]\d{3})+$"))
-        .then(pl.col("pos").str.replace_all(r"\D", ""))
-        .otherwise(pl.col("pos"))
-        .cast(pl.Float64, strict=False),
-        "gene": pl.col("gene").str.split(";").list.unique(maintain_order=True).list.join(";"),
-        "design": pl.col("design")
-        .str.to_uppercase()
-        .replace_strict({"I": "I", "1": "I", "II": "II", "2": "II"}, default=None),
+def _controls(table: pd.DataFrame) -> pd.DataFrame:
+    names = {
+        wanted: find_column(table.columns, wanted, "ExtendedType" if wanted == "name" else wanted)
+        for wanted in _CONTROL_COLUMNS
     }
-    tidy = table.select(**{name: column for name, column in columns.items() if name in table.columns})
-    for name, (noun, expected) in _STRICT.items():
-        if name in tidy.columns:
-            understood = tidy[name] % 1 == 0 if name == "pos" else tidy[name].is_not_null()
-            if len(odd := table.filter(table[name].is_not_null() & ~understood.fill_null(False))):
-                site, value = odd.select("site", name).row(0)
-                raise InputError(f"In {where} the {noun} of {site!r} is {value!r}, not {expected}.")
-    tidy = tidy.unique(maintain_order=True)
-    annotation = pd.DataFrame(index=pd.Index(tidy["site"].to_list()))
-    for column in tidy.drop("site"):
-        if column.name == "pos":
-            annotation["pos"] = pd.array(column.replace(0, None).to_numpy(), dtype="Int64")
-        else:
-            annotation[column.name] = categorical(column)
-    return annotation
+    address = pd.to_numeric(table[names["address"]], errors="coerce")
+    columns = {
+        "address": address,
+        "type": table[names["type"]],
+        "name": table[names["name"] or names["type"]],
+    }
+    controls = pd.DataFrame(columns)[address.notna()].astype({"address": np.int64, "type": str, "name": str})
+    return controls.drop_duplicates("address").reset_index(drop=True)
 
 
-def categorical(column: pl.Series) -> pd.Categorical:
-    levels = column.drop_nulls().unique().sort()
-    codes = column.cast(pl.Enum(levels)).to_physical().cast(pl.Int32).fill_null(-1)
-    return pd.Categorical.from_codes(codes.to_numpy(), pd.Index(levels.to_list(), dtype=object))
-
-
-def sites_from_ids(ids: pd.Index) -> pd.DataFrame:
-    """What ids say by themselves: the locus, and for `chr7:1234` the position."""
-    names = pl.DataFrame({"id": ids.tolist()}, schema={"id": pl.String})
-    parts = names.select(
-        locus=pl.col("id").str.replace(_EPIC_V2_SUFFIX, ""),
-        chrom=chromosome_names(pl.col("id").str.extract(r"^(\w+):\d+$")),
-        pos=pl.col("id").str.extract(r"^\w+:(\d+)$").cast(pl.Int64, strict=False),
+def _from_texts(table: pl.DataFrame, where: str, build: str) -> Annotation:
+    if _lists_controls(table.columns):
+        controls = _controls(pd.DataFrame(table.to_dict(as_series=False)))
+        return Annotation(pd.DataFrame(index=pd.Index([], dtype=object)), controls, source=where)
+    facts = fact_columns(table.columns, build)
+    texts = pl.DataFrame(
+        {fact: table[name] for fact, name in {"site": _id_column(table.columns), **facts}.items()}
     )
-    sites = pd.DataFrame(
-        {"locus": ids if parts["locus"].equals(names["id"]) else parts["locus"].to_list()}, ids
+    # Some manifests list the controls among the probes, as ctl_<address>_<type>.
+    is_control = texts["site"].str.starts_with("ctl_").fill_null(False)
+    parts = (
+        texts["site"]
+        .filter(is_control)
+        .str.extract_groups(r"^ctl_(?<address>\d+)_(?<type>.+)$")
+        .struct.unnest()
     )
-    if parts["pos"].is_not_null().any():
-        sites["chrom"], sites["pos"] = categorical(parts["chrom"]), pd.array(parts["pos"].to_numpy(), "Int64")
-    return sites
-
-
-def annotate(sites: pd.DataFrame, annotation: pd.DataFrame, where: str) -> pd.DataFrame:
-    """`sites` with the annotation's columns, matched by id or else by locus. No site loses its row."""
-    keys = sites.index.where(sites.index.isin(annotation.index), sites["locus"])
-    known = keys.isin(annotation.index)
-    if not known.any():
+    texts = texts.filter(~is_control)
+    annotation = site_table(texts, where, [facts[fact] for fact in ("pos", "start") if fact in facts][:1])
+    if annotation.sites.columns.empty:
         raise InputError(
-            f"{where} shares no ids with the data: it has {listing(annotation.index[:3], 3)}, "
-            f"and the data have {listing(sites.index[:3], 3)}."
+            f"{where} has no chrom, pos, gene or design column; it has {listing(table.columns, 8)}."
         )
-    if not known.all():
-        absent = sites.index[~known]
-        warn(f"{where} lacks {count(len(absent), 'site')}, kept without annotation: {listing(absent, 3)}.")
-    joined = annotation.reindex(keys).set_axis(sites.index)
-    for name in joined.select_dtypes("category"):
-        joined[name] = joined[name].cat.remove_unused_categories()
-    return joined.join(sites.drop(columns=joined.columns, errors="ignore"))
+    controls = _controls(pd.DataFrame(parts.to_dict(as_series=False)))
+    return replace(annotation, controls=controls if len(controls) else None)

@@ -53,13 +53,17 @@ def is_remark(line: str) -> bool:
 
 @dataclass(frozen=True)
 class Layout:
-    """`columns` has one name for each field of a data row. The header is line `header_line`, from 1."""
+    """`columns` has one name for each field of a data row. The header is line `header_line`, from 1.
+
+    A format that ends in a fixed `last_line` is truncated without it.
+    """
 
     path: Path
     delimiter: str
     header_line: int
     columns: list[str]
     first_rows: list[list[str]]
+    last_line: str = ""
 
     def chunks(self, characters: int) -> Iterator[str]:
         """The text below the header, in pieces of whole lines."""
@@ -67,7 +71,13 @@ class Layout:
             for _ in islice(stream, self.header_line):
                 pass
             while chunk := stream.read(characters):
-                yield chunk + stream.readline(MAX_LINE_CHARACTERS)
+                chunk += stream.readline(MAX_LINE_CHARACTERS)
+                if self.last_line and self.last_line in chunk[-2000:]:
+                    yield chunk.rpartition(self.last_line)[0]
+                    return
+                yield chunk
+        if self.last_line:
+            raise InputError(f"{self.path} is truncated: it does not end in {self.last_line}.")
 
     def rows(self, chunk: str) -> Iterator[list[str]]:
         """The cells of each data row, which must be as many as the header's."""

@@ -3,24 +3,84 @@
 import csv
 import io
 import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import pandas as pd
 
 from methbridge.core.errors import InputError, count, listing, warn
-from methbridge.core.names import fold, require_unique
+from methbridge.core.names import find_column, fold, require_unique
+from methbridge.io._geo import is_series_matrix, read_header
 from methbridge.io._layout import MISSING, NUMBER, SPACES, Layout, find_layout, is_remark, split_line
 
-_ID_COLUMNS = ("sample", "sample_id", "sample_name", "id", "barcode", "geo_accession", "name")
-_KNOWN_COLUMNS = (*_ID_COLUMNS[:3], "condition", "subject", "sample_group", "sentrix_id")
+ID_COLUMNS = ("sample", "sample_id", "sample_name", "id", "barcode", "geo_accession", "name")
+_KNOWN_COLUMNS = (
+    *ID_COLUMNS[:3],
+    "condition",
+    "subject",
+    "sample_group",
+    "sentrix_id",
+    "SentrixBarcode_A",
+    "basename",
+)
 _ROUNDED_BY_A_SPREADSHEET = re.compile(r"\d([.,]\d+)?E\+\d\d(_R\d\dC\d\d)?", re.IGNORECASE)
+_SENTRIX = "chip and position"
 _MAX_CHARACTERS = 2**27
 
 
-def read_sheet(source: Path | pd.DataFrame) -> pd.DataFrame:
-    """The sheet's rows. A file's cells stay text until the join has shown which column holds the ids."""
+@dataclass(frozen=True, eq=False)
+class Sheet:
+    """A sheet's rows. A file's cells stay text until a join has shown which column holds the ids."""
+
+    table: pd.DataFrame
+    name: str
+    path: Path | None = None
+
+    @cached_property
+    def cells(self) -> set[str]:
+        return {str(value) for value in self.table.to_numpy().ravel()}
+
+    def rows_for(self, samples: pd.Index) -> pd.DataFrame:
+        """One row for each of `samples`. Ids found on one side only are named in a warning."""
+        column, cells, matches = _id_column(self, samples)
+        require_unique(pd.Index(matches.dropna()), "sample", f"column {column!r} of {self.name}")
+        if len(unmatched := cells[matches.isna()].dropna()):
+            warn(
+                f"{count(len(unmatched), 'row')} of {self.name} matched no sample in the data: "
+                f"{listing(unmatched)}."
+            )
+        if len(unlisted := samples.difference(matches.dropna(), sort=False)):
+            self.refuse_rounded_ids(cells)
+            warn(f"{self.name} has no row for {count(len(unlisted), 'sample')}: {listing(unlisted)}.")
+        joined = self.table.set_axis(matches)[matches.notna().to_numpy()].reindex(samples)
+        # The id column is the index now, unless it doubles as something else, such as the subject.
+        if fold(column) in {*map(fold, ID_COLUMNS), "index", "column1"}:
+            joined = joined.drop(columns=column)
+        return typed_columns(joined)
+
+    def refuse_rounded_ids(self, cells: Iterable[object] | None = None) -> None:
+        texts = self.cells if cells is None else map(str, cells)
+        if rounded := sorted(filter(_ROUNDED_BY_A_SPREADSHEET.fullmatch, texts)):
+            raise InputError(
+                f"A spreadsheet has rounded the ids in {self.name} to {rounded[0]!r}, and their digits are "
+                "lost. "
+                "Enter them again, in a column formatted as text."
+            )
+
+
+def read_sheet(source: str | Path | pd.DataFrame) -> Sheet:
     if isinstance(source, pd.DataFrame):
-        return source.reset_index(drop=isinstance(source.index, pd.RangeIndex) or source.index.name in source)
+        unnamed = isinstance(source.index, pd.RangeIndex) or source.index.name in source
+        return Sheet(source.reset_index(drop=unnamed), "The sample sheet")
+    path = Path(source).expanduser()
+    return Sheet(
+        read_header(path)[0] if is_series_matrix(path) else _read_file(path), path.name, path.resolve()
+    )
+
+
+def _read_file(source: Path) -> pd.DataFrame:
     layout = find_layout(source, _KNOWN_COLUMNS)
     chunks = layout.chunks(_MAX_CHARACTERS)
     text = next(chunks)
@@ -53,51 +113,38 @@ def _rows(layout: Layout, text: str) -> list[list[str]]:
     return [(cells + [""] * width)[:width] for cells in rows]
 
 
-def sheet_values(sheet: pd.DataFrame) -> set[str]:
-    return {str(value) for value in sheet.to_numpy().ravel()}
-
-
-def join_sheet(sheet: pd.DataFrame, samples: pd.Index, where: str) -> pd.DataFrame:
-    """One row of `sheet` for each of `samples`. Ids found on one side only are named in a warning."""
-    column, matches = _id_column(sheet, samples, where)
-    require_unique(pd.Index(matches.dropna()), "sample", f"column {column!r} of {where}")
-    if len(unmatched := sheet.loc[matches.isna(), column].dropna()):
-        warn(
-            f"{count(len(unmatched), 'row')} of {where} matched no sample in the data: {listing(unmatched)}."
-        )
-    if len(unlisted := samples.difference(matches.dropna(), sort=False)):
-        warn(f"{where} has no row for {count(len(unlisted), 'sample')}: {listing(unlisted)}.")
-    joined = sheet.set_axis(matches)[matches.notna().to_numpy()].reindex(samples)
-    # The id column is the index now, unless it doubles as something else, such as the subject.
-    if fold(column) in {*map(fold, _ID_COLUMNS), "index", "column1"}:
-        joined = joined.drop(columns=column)
-    # HDF5 would read a slash in a name as a folder.
-    return pd.DataFrame(
-        {str(name).replace("/", "_"): _typed(values) for name, values in joined.items()}, samples
+def sentrix_ids(sheet: pd.DataFrame) -> dict[str, pd.Series]:
+    """Chip and position as one id, which files and GenomeStudio's columns go by."""
+    chip = find_column(
+        sheet.columns, "Sentrix_ID", "SentrixBarcode_A", "Sentrix_Barcode", "Slide", "chip_id", "chip"
     )
+    place = find_column(sheet.columns, "Sentrix_Position", "SentrixPosition_A", "Array", "position")
+    if not (chip and place):
+        return {}
+    chips, places = (sheet[name].astype(str).str.strip() for name in (chip, place))
+    return {_SENTRIX: chips.str.removesuffix(".0") + "_" + places}
 
 
-def _id_column(sheet: pd.DataFrame, samples: pd.Index, where: str) -> tuple[str, pd.Series]:
-    """The column that names the most samples, and the sample that each of its cells names."""
-    matches = {name: _match(values, samples) for name, values in sheet.items()}
+def _id_column(source: Sheet, samples: pd.Index) -> tuple[str, pd.Series, pd.Series]:
+    """The column that names the most samples, its cells, and the sample that each of them names."""
+    sheet, where = source.table, source.name
+    keys = {**dict(sheet.items()), **sentrix_ids(sheet)}
+    matches = {name: _match(values, samples) for name, values in keys.items()}
     most = max(found.nunique() for found in matches.values())
     best = [name for name, found in matches.items() if found.nunique() == most]
     if most == 0:
-        rounded = sorted(filter(_ROUNDED_BY_A_SPREADSHEET.fullmatch, sheet_values(sheet)))
-        cause = (
-            f" A spreadsheet has rounded ids to {rounded[0]!r}, and their digits are lost." if rounded else ""
-        )
+        source.refuse_rounded_ids()
         raise InputError(
             f"{where} shares no ids with the data, whose samples are {listing(samples, 3)}; its first column "
-            f"has {listing(sheet.iloc[:, 0], 3)}.{cause}"
+            f"has {listing(sheet.iloc[:, 0], 3)}."
         )
-    usual = [name for wanted in _ID_COLUMNS for name in best if fold(name) == fold(wanted)]
+    usual = [name for wanted in ID_COLUMNS for name in best if fold(name) == fold(wanted)]
     if not usual and any(not matches[name].equals(matches[best[0]]) for name in best):
         raise InputError(
             f"Columns {listing(best)} of {where} could each hold the sample ids; name one 'sample'."
         )
     column = (usual or best)[0]
-    return column, matches[column]
+    return column, keys[column], matches[column]
 
 
 def _loose(name: str) -> str:
@@ -112,6 +159,13 @@ def _match(values: pd.Series, samples: pd.Index) -> pd.Series:
     by_loose = remaining.set_axis(remaining.map(_loose))
     by_loose = by_loose[~by_loose.index.duplicated(keep=False)]
     return exact.where(exact.notna(), texts.map(_loose, na_action="ignore").map(by_loose)).astype(object)
+
+
+def typed_columns(table: pd.DataFrame) -> pd.DataFrame:
+    # HDF5 would read a slash in a name as a folder.
+    return pd.DataFrame(
+        {str(name).replace("/", "_"): _typed(values) for name, values in table.items()}, table.index
+    )
 
 
 def _typed(values: pd.Series) -> pd.Series:

@@ -1,6 +1,5 @@
 """Plots. Each draws on `ax`, or on a new figure, and returns the axes."""
 
-from methbridge.pl._locus import locus
-from methbridge.pl._volcano import volcano
+import lazy_loader
 
-__all__ = ["locus", "volcano"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

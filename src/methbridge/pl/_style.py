@@ -1,12 +1,29 @@
 """What the plots share."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from numpy.typing import NDArray
 
+from methbridge.core.names import find_column
+from methbridge.core.study import as_text, require_column
+
 # Told apart with any kind of colour vision (Okabe and Ito).
 CASE, CONTROL, MUTED, INK = "#D55E00", "#0072B2", "#B8BEC6", "#22272E"
+PALETTE = (
+    CONTROL,
+    CASE,
+    "#009E73",
+    "#CC79A7",
+    "#E69F00",
+    "#56B4E9",
+    "#000000",
+    "#8C6D31",
+    "#7B3294",
+    "#999933",
+)
 
 
 def axes(ax: Axes | None, size: tuple[float, float] = (6.4, 4.4)) -> Axes:
@@ -25,3 +42,24 @@ def plain(text: object) -> str:
 
 def minus_log10(p_values: pd.Series) -> NDArray[np.float64]:
     return -np.log10(np.maximum(p_values.to_numpy(dtype=np.float64), 1e-300))
+
+
+def coloured_groups(obs: pd.DataFrame, column: str | None) -> Iterator[tuple[str, NDArray[np.bool_], str]]:
+    """A label, the members and a colour for each level of a column. Numbers are cut into quarters."""
+    if column is None or (column == "condition" and not find_column(obs, column)):
+        yield "", np.ones(len(obs), dtype=bool), CONTROL
+        return
+    values = obs[require_column(obs, column, "color")]
+    if pd.api.types.is_numeric_dtype(values) and values.nunique() > len(PALETTE):
+        values = pd.qcut(values, 4, precision=2, duplicates="drop")
+    labels = as_text(values)
+    shown = sorted(labels.value_counts().index[: len(PALETTE)])
+    for label, colour in zip(shown, PALETTE, strict=False):
+        yield plain(label)[:30].replace("_", " ", label.startswith("_")), (labels == label).to_numpy(), colour
+    if (rest := ~labels.isin(shown).to_numpy()).any():
+        yield "other", rest, MUTED
+
+
+def legend_above(ax: Axes, columns: int = 3) -> None:
+    if ax.get_legend_handles_labels()[0]:
+        ax.legend(frameon=False, fontsize=8, ncols=columns, loc="lower center", bbox_to_anchor=(0.5, 1))

@@ -5,7 +5,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from methbridge.core.contract import KEY
-from methbridge.pl._style import CASE, CONTROL, INK, MUTED, axes, minus_log10, plain
+from methbridge.pl._style import CASE, CONTROL, INK, MUTED, axes, legend_above, minus_log10, plain
 
 
 def volcano(markers: pd.DataFrame, *, n_labels: int = 5, ax: Axes | None = None) -> Axes:
@@ -33,5 +33,5 @@ def volcano(markers: pd.DataFrame, *, n_labels: int = 5, ax: Axes | None = None)
             ax.annotate(number, (delta[row], height[row]), (3, 3), textcoords="offset points", fontsize=9)
     reach = 1.08 * np.fmax.reduce(np.abs(delta), initial=1e-3)
     ax.set(xlim=(-reach, reach), xlabel=f"Difference in mean beta ({case} − {control})", ylabel="−log10 p")
-    ax.legend(frameon=False, fontsize=8, ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1))
+    legend_above(ax, 2)
     return ax

@@ -2,7 +2,9 @@ from ._call import call as call
 from ._client import run as run
 from ._client import shutdown as shutdown
 from ._client import versions as versions
+from ._cohorts import annotation_from as annotation_from
 from ._cohorts import as_class as as_class
+from ._cohorts import cohort_from as cohort_from
 from ._session import from_r as from_r
 from ._session import to_r as to_r
 from ._setup import doctor as doctor

@@ -11,6 +11,7 @@ from anndata import AnnData
 from methbridge.core.blocks import MatrixView
 from methbridge.core.contract import KEY, check_cohort, metadata, new_cohort
 from methbridge.core.errors import InputError, listing, warn
+from methbridge.core.names import storable
 from methbridge.core.platforms import UNKNOWN, Annotation, genome_named, platform_named
 from methbridge.core.scale import betas_from_m
 from methbridge.core.signals import RAW, Probes, beta, channels, raw_arrays, raw_probes, stack_samples
@@ -92,7 +93,7 @@ def cohort_from(parts: Mapping[str, Any], manifest: Annotation | None = None) ->
     assays = {
         name: np.asarray(values, dtype=np.float32).T for name, values in (parts["assays"] or {}).items()
     }
-    obs, var = (_storable(parts[name]) for name in ("obs", "var"))
+    obs, var = (storable(parts[name]) for name in ("obs", "var"))
     platform = platform_named(parts.get("array"))
     if {"Green", "Red"} <= set(assays):
         manifest = manifest or annotation_from(parts.get("manifest"), platform)
@@ -109,12 +110,6 @@ def cohort_from(parts: Mapping[str, Any], manifest: Annotation | None = None) ->
             )
     metadata(adata).update(json.loads(parts.get("info") or "{}"))
     return adata
-
-
-def _storable(table: pd.DataFrame) -> pd.DataFrame:
-    """Text ids, and categories for text with missing values, which HDF5 cannot hold otherwise."""
-    holed = [name for name, values in table.items() if values.dtype == object and values.isna().any()]
-    return table.astype(dict.fromkeys(holed, "category")).set_axis(table.index.astype(str))
 
 
 def _take_betas(assays: dict[str, Any], r_class: str) -> Any:
@@ -145,7 +140,7 @@ def annotation_from(manifest: Mapping[str, Any] | None, platform: str) -> Annota
     controls = manifest["controls"].astype({"address": np.int64, "type": str, "name": str})
     sites = manifest["sites"]
     whole_numbers = sites.columns.intersection(["address_a", "address_b", "n_cpg", "pos"])
-    sites = _storable(sites.astype(dict.fromkeys(whole_numbers, "Int64")))
+    sites = storable(sites.astype(dict.fromkeys(whole_numbers, "Int64")))
     return Annotation(sites, controls.reset_index(drop=True), platform, genome_named(manifest.get("genome")))
 
 

@@ -111,8 +111,9 @@ def _integers(mode: str, values: pd.Series) -> Any:
 def _vector(values: pd.Series) -> Any:
     if isinstance(values.dtype, pd.CategoricalDtype):
         codes = _integers("integer", (values.cat.codes.astype("Int64") + 1).mask(values.isna()))
-        classes = ["ordered", "factor"] if values.cat.ordered else ["factor"]
-        return _with(codes, levels=_strings(values.cat.categories), **{"class": ri.StrSexpVector(classes)})
+        classes = ri.StrSexpVector(["ordered", "factor"] if values.cat.ordered else ["factor"])
+        # Only `class<-` marks the vector as an object. Without that mark R would use the codes as values.
+        return ri.baseenv["class<-"](_with(codes, levels=_strings(values.cat.categories)), classes)
     kind = pd.api.types.infer_dtype(values, skipna=True)
     if kind == "boolean":
         return _integers("logical", values.astype("boolean"))

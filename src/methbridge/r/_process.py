@@ -2,12 +2,13 @@
 
 import contextlib
 import os
+import selectors
 import shutil
 import signal
 import subprocess
 import sys
 import tempfile
-import threading
+import time
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -40,7 +41,6 @@ class Worker:
     def __init__(self) -> None:
         r = require_r()
         self._folder = Path(tempfile.mkdtemp(prefix="methbridge-r-"))
-        self._timed_out = False
         search_path = [str(Path(__file__).parents[2]), *os.environ.get("PYTHONPATH", "").split(os.pathsep)]
         environment = {
             **os.environ,
@@ -80,24 +80,27 @@ class Worker:
 
     def exchange(self, request: object, timeout: float | None = None) -> Any:
         """Send a request, if any, and wait for the reply. Whatever interrupts this ends the worker."""
-        timer = threading.Timer(timeout or 0, self._time_out)
         try:
-            if timeout is not None:
-                timer.start()
             if request is not None:
                 send(self._process.stdin, request)
+            self._await_reply(timeout)
             return receive(self._process.stdout)
         except (EOFError, BrokenPipeError):
-            cause = (
-                f"R took longer than {timeout} s and was stopped." if self._timed_out else self._last_words()
-            )
+            cause = self._last_words()
             self.close()
             raise RError(cause) from None
         except BaseException:
             self.close()
             raise
-        finally:
-            timer.cancel()
+
+    def _await_reply(self, timeout: float | None) -> None:
+        """In short waits, since a blocked read never sees Ctrl-C once polars has set its signal handler."""
+        start = time.monotonic()
+        with selectors.DefaultSelector() as selector:
+            selector.register(self._process.stdout, selectors.EVENT_READ)
+            while not selector.select(0.1):
+                if timeout is not None and time.monotonic() - start > timeout:
+                    raise RError(f"R took longer than {timeout} s and was stopped.")
 
     def _last_words(self) -> str:
         with contextlib.suppress(subprocess.TimeoutExpired):
@@ -107,10 +110,6 @@ class Worker:
             return "The R worker was killed, which often means that memory ran out."
         lines = (self._folder / "log").read_text(errors="replace").strip().splitlines()
         return f"The R worker ended with status {status}. {lines[-1].strip() if lines else ''}".strip()
-
-    def _time_out(self) -> None:
-        self._timed_out = True
-        self.kill()
 
     def kill(self) -> None:
         with contextlib.suppress(ProcessLookupError, PermissionError):

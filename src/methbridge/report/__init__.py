@@ -1,5 +1,5 @@
 """Result folders: the marker table, the record of the run and the HTML report."""
 
-from methbridge.report._discovery import DISCOVERY_FILES, write_discovery
+import lazy_loader
 
-__all__ = ["DISCOVERY_FILES", "write_discovery"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -48,7 +48,7 @@ def write_discovery(
         **run,
         "notes": list(dict.fromkeys(notes)),
         "steps": steps(adata),
-        **provenance(inputs or {}, used_r=run["method"].startswith("r.")),
+        **provenance(inputs or {}),
     }
     loci = {
         site: picture(pl.locus, adata, markers, site=site, window=_LOCUS_WINDOW, size=(8.6, 3.6))

@@ -13,11 +13,12 @@ from typing import Any
 import numpy as np
 
 from methbridge import r
+from methbridge.core.parallel import parallel_map
 
 _PACKAGES = ("methbridge", "anndata", "numpy", "pandas", "scikit-learn", "scipy", "torch")
 
 
-def provenance(inputs: Mapping[str, Path], *, used_r: bool) -> dict[str, Any]:
+def provenance(inputs: Mapping[str, Path]) -> dict[str, Any]:
     return {
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
         "inputs": {
@@ -26,12 +27,19 @@ def provenance(inputs: Mapping[str, Path], *, used_r: bool) -> dict[str, Any]:
         "versions": {
             "python": platform.python_version(),
             **{package: version(package) for package in _PACKAGES},
-            **(r.versions() if used_r else {}),
+            **r.versions(),
         },
     }
 
 
 def _checksum(path: Path) -> str:
+    """Of a folder, that of its files' names and checksums."""
+    if path.is_dir():
+        files = sorted(filter(Path.is_file, path.rglob("*")))
+        sums = zip(files, parallel_map(_checksum, files), strict=True)
+        return hashlib.sha256(
+            "".join(f"{each} {file.relative_to(path)}\n" for file, each in sums).encode()
+        ).hexdigest()
     with path.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 

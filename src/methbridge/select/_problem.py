@@ -6,15 +6,17 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
+from anndata import AnnData
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import check_array, column_or_1d
 
 from methbridge.core.blocks import MatrixView
-from methbridge.core.contract import check_betas
+from methbridge.core.contract import check_betas, check_cohort
 from methbridge.core.design import Design
 from methbridge.core.errors import InputError, listing
 from methbridge.core.names import require_unique
 from methbridge.core.sites import locations
+from methbridge.core.study import Study, resolve_study
 from methbridge.select._depth import depth_weights, half_weight_depth
 
 # Enough to fix the correlation within subjects to about 0.005.
@@ -59,6 +61,17 @@ class Problem:
             design = _join_rows(design, X.index)
         joined = _join_sites(sites, matrix.site_ids)
         return cls(matrix, locations(joined), Design.build(labels == classes[1], design))
+
+    @classmethod
+    def pose(cls, adata: AnnData, **contrast: Any) -> tuple[Study, Self]:
+        """The samples of a cohort that take part in a contrast, and their problem."""
+        check_cohort(adata)
+        study = resolve_study(adata.obs, **contrast)
+        layers = [None, "coverage"] if "coverage" in adata.layers else [None]
+        matrix, *coverage = (MatrixView.of(adata, layer).take_rows(study.rows) for layer in layers)
+        problem = cls(matrix, locations(adata.var), study.design, *coverage)
+        problem.require_betas()
+        return study, problem
 
     @cached_property
     def summary(self) -> SiteSummary:

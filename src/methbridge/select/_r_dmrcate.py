@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
+from numpy.typing import NDArray
+from scipy import sparse, special
 
 from methbridge import r
 from methbridge.core.errors import InputError
-from methbridge.core.scale import BETA_CLIP
 from methbridge.core.sites import positions
 from methbridge.select._base import Columns, relative
-from methbridge.select._linear_model import FIXED_SUBJECTS
+from methbridge.select._linear_model import FIXED_SUBJECTS, Array
 from methbridge.select._problem import Problem
 from methbridge.select._r_limma import RLimma, model_arguments
 
@@ -37,6 +37,14 @@ class RDmrcate(RLimma):
     regions_
         DMRcate's table in its own order, with `chrom`, `start`, `end` and `genes` added.
     """
+
+    def _values(self, betas: NDArray[Any]) -> Array:
+        """`cpg.annotate` clips nothing, so only the betas that have no finite M-value are moved."""
+        values = super()._values(betas)
+        if self.scale == "m":
+            inside = (betas > 0) & (betas < 1)
+            values[inside] = special.logit(betas[inside].astype(np.float64)) / np.log(2)
+        return values
 
     def _limma_args(self) -> dict[str, Any]:
         return {}
@@ -67,9 +75,7 @@ class RDmrcate(RLimma):
 
     def _test_array(self, problem: Problem, _: Any) -> tuple[Columns, pd.DataFrame]:
         columns = super()._score(problem)
-        difference = self._fit_sites(
-            problem, lambda betas: betas.astype(np.float64).clip(BETA_CLIP, 1 - BETA_CLIP)
-        )
+        difference = self._fit_sites(problem, lambda betas: betas.astype(np.float64))
         statistics = {"stat": columns["t"], "rawpval": columns["p_value"], "ind.fdr": columns["q_value"]}
         return columns, pd.DataFrame({**statistics, "diff": difference[:, 0]})
 

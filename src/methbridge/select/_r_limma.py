@@ -31,11 +31,14 @@ class RLimma(LinearModelTest):
     def _score(self, problem: Problem) -> Columns:
         self._begin(problem)
         self._model = model_arguments(problem.design, self._subject_correlation(problem))
-        fits = self._fit_sites(problem, lambda betas: on_scale(betas, self.scale))
+        fits = self._fit_sites(problem, self._values)
         self._require_residuals(fits[:, 3])
         tests = np.full((len(fits), 3), np.nan)
         tests[problem.testable] = r.run("limma/moderate", fits[problem.testable], extra=self._limma_args())
         return self._columns(fits[:, 0], *tests.T)
+
+    def _values(self, betas: NDArray[Any]) -> Array:
+        return on_scale(betas, self.scale)
 
     def _limma_args(self) -> dict[str, Any]:
         return self.r_args or {}

@@ -7,8 +7,7 @@ import pandas as pd
 from anndata import AnnData
 
 from methbridge.core.errors import InputError
-from methbridge.select import make_selector
-from methbridge.tl._select import pose
+from methbridge.select import Problem, make_selector
 
 
 def regions(
@@ -31,5 +30,5 @@ def regions(
     if method.lower() != "r.dmrcate":
         raise InputError(f"{method!r} finds no regions; r.dmrcate does.")
     contrast = {"case": case, "control": control, "condition": condition}
-    _, problem = pose(adata, **contrast, subject=subject, covariates=covariates)
+    _, problem = Problem.pose(adata, **contrast, subject=subject, covariates=covariates)
     return make_selector(method, **options).fit_problem(problem).regions_

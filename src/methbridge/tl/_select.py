@@ -7,11 +7,9 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from methbridge.core.blocks import MatrixView
-from methbridge.core.contract import KEY, check_cohort, steps
+from methbridge.core.contract import KEY, steps
 from methbridge.core.errors import count, warn
-from methbridge.core.sites import flags, locations
-from methbridge.core.study import Study, resolve_study
+from methbridge.core.sites import flags
 from methbridge.select import DEFAULT_METHOD, ModeratedT, Problem, Selector, make_selector
 
 _LEADING_COLUMNS = ["rank", "score", "delta_beta", "p_value", "q_value", "selected", "chrom", "pos", "gene"]
@@ -59,7 +57,7 @@ def select(
     selector = make_selector(method, seed=seed, **options)
     if "scale" in selector.get_params():
         selector.set_params(**test_options)
-    study, problem = pose(
+    study, problem = Problem.pose(
         adata, case=case, control=control, condition=condition, subject=subject, covariates=covariates
     )
     selector.fit_problem(problem)
@@ -94,17 +92,6 @@ def select(
         },
     }
     return markers
-
-
-def pose(adata: AnnData, **contrast: Any) -> tuple[Study, Problem]:
-    """The samples of a contrast, and the problem that selectors are fitted on."""
-    check_cohort(adata)
-    study = resolve_study(adata.obs, **contrast)
-    matrix = MatrixView.of(adata).take_rows(study.rows)
-    coverage = MatrixView.of(adata, "coverage").take_rows(study.rows) if "coverage" in adata.layers else None
-    problem = Problem(matrix, locations(adata.var), study.design, coverage)
-    problem.require_betas()
-    return study, problem
 
 
 def marker_table(problem: Problem, selector: Selector, test: Selector) -> pd.DataFrame:

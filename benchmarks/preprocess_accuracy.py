@@ -1,0 +1,55 @@
+"""BMIQ and noob against R's reference outputs, and imputation on masked values of the real cohorts."""
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from harness import DATA, header, row
+
+import methbridge as mb
+
+
+def bmiq() -> None:
+    given, expected = (
+        pd.read_csv(DATA.parent / f"reference/bmiq/{name}.csv.gz", index_col=0)
+        for name in ("input", "output_v1_3_type2")
+    )
+    adata = AnnData(given.drop(columns="design").T, var=given[["design"]])
+    mb.pp.normalize(adata, "bmiq")
+    error = (adata.to_df().T.loc[expected.index] - expected).abs()
+    print(
+        f"BMIQ against version 1.3, worst sample: mean {error.mean().max():.4f}, maximum "
+        f"{error.max().max():.4f}"
+    )
+
+
+def noob() -> None:
+    manifest = [DATA / f"annotation/hm27_{name}.tsv.gz" for name in ("manifest", "controls")]
+    try:
+        minfi = mb.read(DATA / "idat/27k", annotation=manifest, engine="r.minfi").X
+    except mb.RUnavailableError as error:
+        print(error)
+        return
+    for name, annotation in (("with", manifest), ("without", manifest[0])):
+        error = np.abs(mb.read(DATA / "idat/27k", annotation=annotation).X - minfi)
+        print(
+            f"Noob {name} controls against minfi, five real arrays: mean {error.mean():.1e}, maximum "
+            f"{error.max():.1e}"
+        )
+
+
+def imputation() -> None:
+    header("Cohort, 5% masked", "`em`", "`r.knn`", "`mean`")
+    for folder in sorted((DATA / "cohorts").iterdir()):
+        adata = mb.read(folder / "betas.tsv.gz")
+        truth, hidden = adata.X.copy(), np.random.default_rng(100).random(adata.shape) < 0.05
+        adata.X[hidden] = np.nan
+        errors = (
+            (mb.pp.impute(adata, method, copy=True).X - truth)[hidden] for method in ("em", "r.knn", "mean")
+        )
+        row(folder.name, *(f"{np.sqrt(np.nanmean(np.square(error))):.4f}" for error in errors))
+
+
+if __name__ == "__main__":
+    bmiq()
+    noob()
+    imputation()

@@ -1,0 +1,106 @@
+"""`methbridge fetch`, `convert` and `preprocess`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import methbridge as mb
+from methbridge.cli import _options as options
+from methbridge.cli._console import command, status
+from methbridge.cli._options import grouped, option
+
+
+def fetch(
+    accession: Annotated[str, typer.Argument(help="A GEO series (GSE41169) or a TCGA cohort (TCGA-LUAD).")],
+    out: options.Folder = Path(),
+    raw: Annotated[bool, typer.Option("--raw", help="For GEO, also get the samples' own files.")] = False,
+    platform: Annotated[str, option("ARRAY", "For TCGA, 450k or 27k.")] = "450k",
+    force: options.Force = False,
+) -> None:
+    """Download a public cohort, and print the paths to read."""
+    with command():
+        paths = mb.io.fetch(accession, out, raw=raw, platform=platform, force=force)
+    typer.echo("\n".join(map(str, paths)))
+
+
+@grouped
+def convert(
+    cohort: options.Cohort,
+    out: Annotated[
+        Path, option("FILE", "Ends in .h5ad, .zarr, .rds, .csv, .tsv or .parquet.", "--out", "-o")
+    ],
+    r_class: Annotated[
+        str, option("CLASS", "For .rds: also RGChannelSet, MethylSet, GenomicRatioSet or BSseq.")
+    ] = "SummarizedExperiment",
+    force: options.Force = False,
+) -> None:
+    """Read a cohort in any format, and write it in another."""
+    from methbridge.core.output import check_writable
+
+    with command():
+        check_writable(out.parent, mb.io.output_names(out), force=force)
+        if r_class.lower() == "rgchannelset" and cohort.data[0].suffix.lower() not in (
+            ".h5ad",
+            ".zarr",
+            ".rds",
+        ):
+            cohort.normalize = cohort.normalize or "raw"
+        adata = cohort.read()
+        with status(f"Writing {out}"):
+            mb.write(adata, out, r_class=r_class, force=force)
+    typer.echo(f"Wrote {adata.n_obs:,} samples by {adata.n_vars:,} sites to {out}")
+
+
+@grouped
+def preprocess(
+    cohort: options.Cohort,
+    out: options.Folder,
+    preset: Annotated[
+        str, option("NAME", "default, r.champ, cdreg_450k, cdreg_epic, r.cdreg_epic or cdreg_wgbs.")
+    ] = "default",
+    case: Annotated[str | None, option("LABEL", "For the t-test of the cdreg presets.")] = None,
+    control: Annotated[str | None, option("LABEL", "For the t-test of the cdreg presets.")] = None,
+    condition: options.Condition = "condition",
+    subject: options.Subject = "subject",
+    cell_reference: Annotated[
+        Path | None, option("TABLE", "Estimate cell fractions from these profiles.")
+    ] = None,
+    drop_sex: Annotated[bool, typer.Option("--drop-sex", help="Remove sites on X and Y.")] = False,
+    drop_flagged: Annotated[
+        bool, typer.Option("--drop-flagged", help="Remove SNP-affected, cross-reactive and masked sites.")
+    ] = False,
+    mask: Annotated[Path | None, option("LIST", "Remove the sites that this file lists.")] = None,
+    impute: Annotated[str | None, option("NAME", "Fill missing values: em, mean, r.knn or r.champ.")] = None,
+    batch: Annotated[str | None, option("COL", "Correct for this column's batches with ComBat.")] = None,
+    force: options.Force = False,
+) -> None:
+    """Check and clean a cohort, and write cohort.h5ad, samples.csv, removed.csv, run.json and qc.html."""
+    from methbridge.core.output import check_writable
+
+    with command() as notes:
+        check_writable(out, mb.report.QC_FILES, force=force)
+        checked = cohort.read()
+        with status("Checking and cleaning"):
+            mb.pp.qc(checked, subject=options.column_or_none(subject))
+            if cell_reference:
+                mb.pp.cell_fractions(checked, reference=cell_reference)
+            clean = mb.pp.preprocess(
+                checked, preset, case=case, control=control, condition=condition, copy=True
+            )
+            assert clean is not None
+            if drop_sex or drop_flagged or mask:
+                mb.pp.filter_sites(clean, sex_chromosomes=drop_sex, flagged=drop_flagged, mask=mask)
+            if impute:
+                mb.pp.impute(clean, impute)
+            if batch:
+                mb.pp.correct_batch(clean, batch=batch, condition=options.column_or_none(condition))
+        with status("Writing the cohort and the report"):
+            report = mb.report.write_qc(
+                checked, clean, out, condition=condition, inputs=cohort.inputs(), notes=notes, force=force
+            )
+    typer.echo(
+        f"Kept {clean.n_obs:,} of {checked.n_obs:,} samples and {clean.n_vars:,} of {checked.n_vars:,} "
+        "sites, "
+        f"in {out / 'cohort.h5ad'}\nReport: {report.absolute()}"
+    )

@@ -1,0 +1,184 @@
+"""One sample's bisulfite or long-read calls, in each format's own coordinates.
+
+| Format | Columns | Counts from |
+| --- | --- | --- |
+| Bismark CpG report | chrom, pos, strand, methylated, unmethylated, context, trinucleotide | 1 |
+| bedMethyl | BED9 with the modification as name, valid coverage, percent, (modified, ...) | 0 |
+| methylKit | chrBase, chr, base, strand, coverage, freqC, freqT | 1 |
+| Bismark coverage | chrom, pos, pos, percent, methylated, unmethylated | 1 |
+| MethylDackel bedGraph | chrom, start, end, percent, methylated, unmethylated | 0 |
+| DSS | chr, pos, N, X | 1 |
+| counts (methrix) | chrom, pos, methylated, unmethylated | 1 |
+| bedGraph | chrom, start, end, percent or fraction | 0 |
+"""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import polars as pl
+
+from methbridge.core.errors import InputError
+from methbridge.core.names import fold
+from methbridge.io._files import PARQUET, open_text
+from methbridge.io._layout import NUMBER, is_remark
+
+_SEPARATOR = re.compile(r"[\t ]+")
+_CHUNK_CHARACTERS = 2**25
+
+
+@dataclass(frozen=True)
+class CallFormat:
+    """`fields` names a row's fields, with None for those that are passed over."""
+
+    name: str
+    fields: tuple[str | None, ...]
+    first_base: int = 1
+
+
+_PERCENT_AND_COUNTS = ("chrom", "pos", "end", "percent", "meth", "unmeth")
+_BED = ("chrom", "pos", None, "code", None, "strand", None, None, None, "depth", "percent")
+# The richest first.
+FORMATS = REPORT, MODKIT, BED_METHYL, METHYL_KIT, COVERAGE, DACKEL, DSS, COUNTS, BED_GRAPH = (
+    CallFormat("Bismark CpG report", ("chrom", "pos", "strand", "meth", "unmeth", "context", None)),
+    CallFormat("modkit bedMethyl", (*_BED, "meth"), 0),
+    CallFormat("bedMethyl", _BED, 0),
+    CallFormat("methylKit", (None, "chrom", "pos", "strand", "depth", "percent", None)),
+    CallFormat("Bismark coverage", _PERCENT_AND_COUNTS),
+    CallFormat("bedGraph with counts", _PERCENT_AND_COUNTS, 0),
+    CallFormat("DSS", ("chrom", "pos", "depth", "meth")),
+    CallFormat("counts", ("chrom", "pos", "meth", "unmeth")),
+    CallFormat("bedGraph", ("chrom", "pos", "end", "percent"), 0),
+)
+_TYPES = {
+    "chrom": pl.Categorical,
+    "strand": pl.String,
+    "code": pl.String,
+    "context": pl.String,
+    "pos": pl.Float64,
+    "end": pl.Float64,
+}
+
+
+def _is_row(line: str) -> bool:
+    return not (is_remark(line) or line.startswith(("track", "browser")))
+
+
+def call_format(path: Path) -> CallFormat | None:
+    """The format of a file of calls, or None if it is something else."""
+    if path.suffix.lower() in PARQUET:
+        return None
+    with open_text(path) as stream:
+        lines = stream.read(2**14).split("\n")
+    rows = [_SEPARATOR.split(line.strip()) for line in islice(filter(_is_row, lines[:-1] or lines), 50)]
+    if not rows:
+        return None
+    headings = [fold(cell) for cell in rows[0]]
+    if headings[:7] == ["chrbase", "chr", "base", "strand", "coverage", "freqc", "freqt"]:
+        return METHYL_KIT
+    if headings == ["chr", "pos", "n", "x"]:
+        return DSS
+    row = rows[0]
+    if headings[:4] == ["chrom", "chromstart", "chromend", "name"] and len(rows) > 1:
+        row, rows = rows[1], rows[1:]
+    if len(row) < 4 or not row[1].isdigit() or row[0].startswith("cg"):
+        return None
+    if len(row) == 7 and row[2] in "+-":
+        return REPORT
+    if len(row) >= 11 and row[5] in "+-.":
+        return MODKIT if len(row) >= 18 else BED_METHYL
+    if len(row) not in (4, 6) or not all(NUMBER.fullmatch(cell) for cell in row[2:]) or not row[2].isdigit():
+        return None
+    widths = {int(each[2]) - int(each[1]) for each in rows if len(each) > 2 and (each[1] + each[2]).isdigit()}
+    if len(row) == 6:
+        return COVERAGE if widths == {0} else DACKEL if widths <= {1, 2} else None
+    return BED_GRAPH if widths <= {1, 2} else COUNTS if row[3].isdigit() and widths != {0} else None
+
+
+def read_calls(path: Path, kind: CallFormat) -> pl.DataFrame:
+    """`chrom`, `pos` (1-based), `is_minus`, `meth` and `depth`. Without counts the depth is 1."""
+    with open_text(path) as stream:
+        rows = (line for line in iter(stream.readline, "") if _is_row(line))
+        first = next((line for line in rows if any(map(str.isdigit, _SEPARATOR.split(line)[1:3]))), "")
+        if not first:
+            raise InputError(f"{path} has a header and no rows.")
+        width, tables = len(_SEPARATOR.split(first.strip())), []
+        while chunk := first + stream.read(_CHUNK_CHARACTERS):
+            tables.append(_parse(chunk + stream.readline(), kind, width, path))
+            first = ""
+    return _calls(pl.concat(tables), kind, path)
+
+
+def _parse(chunk: str, kind: CallFormat, width: int, path: Path) -> pl.DataFrame:
+    names = [
+        name or f"field_{number}"
+        for number, name in enumerate([*kind.fields, *[None] * (width - len(kind.fields))])
+    ]
+    used = dict.fromkeys([*filter(None, kind.fields), names[-1]])
+    # modkit once put spaces between its last fields.
+    text = (re.sub(r" +", "\t", chunk) if " " in chunk else chunk).encode()
+    table = pl.read_csv(
+        text,
+        has_header=False,
+        separator="\t",
+        quote_char=None,
+        comment_prefix="#",
+        truncate_ragged_lines=True,
+        schema={name: _TYPES.get(name, pl.Float32 if name in kind.fields else pl.String) for name in names},
+    ).select(*used)
+    table = table.filter(pl.any_horizontal(pl.all().is_not_null()))
+    if len(
+        short := table.filter(pl.any_horizontal(pl.all().exclude("percent" if width > 4 else "-").is_null()))
+    ):
+        raise InputError(
+            f"{path} is truncated or damaged: its row at {short['chrom'][0]}:{short['pos'][0] or 0:.0f} "
+            "lacks fields."
+        )
+    return table.select(*filter(None, kind.fields))
+
+
+def _calls(table: pl.DataFrame, kind: CallFormat, path: Path) -> pl.DataFrame:
+    has: Callable[[str], bool] = table.columns.__contains__
+    if has("context"):
+        table = table.filter(pl.col("context").is_in(["CG", "CpG"]))
+    if kind is MODKIT:
+        table = table.filter(pl.col("code").str.contains(r"^m(,|$)"))
+    if (
+        kind is COUNTS
+        and len(table) > 50
+        and min((table["meth"] > table["unmeth"]).sum(), (table["meth"] < table["unmeth"]).sum()) == 0
+    ):
+        raise InputError(
+            f"In {path} one count never exceeds the other, so it may be the total and not the unmethylated "
+            "reads. For totals, give the file DSS's header and order: chr, pos, N, X."
+        )
+    depth = (
+        pl.col("depth")
+        if has("depth")
+        else pl.col("meth") + pl.col("unmeth")
+        if has("unmeth")
+        else pl.lit(1.0)
+    )
+    if has("meth"):
+        meth = pl.col("meth")
+    elif has("depth"):
+        meth = (pl.col("percent") * depth / 100).round()
+    else:
+        meth = pl.col("percent") / (100 if (table["percent"] > 1).any() else 1)
+    calls = table.select(
+        "chrom",
+        pos=pl.col("pos").cast(pl.Int64) + 1 - kind.first_base,
+        is_minus=pl.col("strand").is_in(["-", "R"]) if has("strand") else pl.lit(None, pl.Boolean),
+        meth=meth.cast(pl.Float32),
+        depth=depth.cast(pl.Float32),
+    ).filter(pl.col("depth") != 0)
+    wrong = calls.filter(~pl.col("meth").is_between(0, "depth") | ~pl.col("pos").is_between(1, 2**32 - 1))
+    if len(wrong):
+        raise InputError(
+            f"{path} is no {kind.name} file: its row at {wrong['chrom'][0]}:{wrong['pos'][0]} is impossible."
+        )
+    if calls.is_empty():
+        raise InputError(f"{path} has no covered CpG with a call of 5-methylcytosine.")
+    return calls

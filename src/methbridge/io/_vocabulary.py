@@ -1,0 +1,69 @@
+"""The names that manifests, GEO, GDC and GenomeStudio give to ids and to facts about sites."""
+
+import re
+
+from methbridge.core.names import fold
+
+SITE_COLUMNS = (
+    *("IlmnID", "probe_id", "site", "site_id", "ID_REF", "TargetID", "probe", "cpg", "cpg_id"),
+    "Composite Element REF",
+)
+SITE_ID = re.compile(
+    r"(cg|rs)\d{3,}(_\w+)?|ch\.\w+\.\d+[FR]?\w*|nv-[\w.-]+|(chr\w+|\d{1,2}|[XY]):\d+(-\d+)?|chr\w+[_.-]\d+",
+    re.IGNORECASE,
+)
+# For each fact, its columns in order of preference.
+FACTS = {
+    "chrom": ("chrom", "chr", "chromosome", "seqnames", "CpG_chrm", "chrm"),
+    "pos": (
+        "pos",
+        "position",
+        "MAPINFO",
+        "pos_hg19",
+        "pos_hg38",
+        "pos_ncbi36",
+        "Genomic_Coordinate",
+        "coordinate",
+    ),
+    "start": ("start", "CpG_beg", "chromStart"),
+    "end": ("end", "CpG_end", "chromEnd"),
+    "build": ("Genome_Build", "genome"),
+    "gene": (
+        "gene",
+        "genes",
+        "gene_symbol",
+        "gene_name",
+        "symbol",
+        "UCSC_RefGene_Name",
+        "geneNames",
+        "genesUniq",
+    ),
+    "region": ("UCSC_RefGene_Group", "gene_region", "region"),
+    "distance": ("distToTSS", "Position_to_TSS"),
+    "promoter": ("promoter_of",),
+    "design": ("design", "Infinium_Design_Type", "designType"),
+    "type": ("type",),
+    "channel": ("channel", "Color_Channel", "Color"),
+    "address_a": ("address_a", "AddressA_ID"),
+    "address_b": ("address_b", "AddressB_ID"),
+    "n_cpg": ("n_cpg",),
+    "sequence_a": ("AlleleA_ProbeSeq",),
+    "sequence_b": ("AlleleB_ProbeSeq",),
+    "island": ("island", "island_relation", "Relation_to_UCSC_CpG_Island", "Relation_to_Island", "cgi"),
+    "snp": ("snp_affected", "MASK_snp5_common", "Probe_SNPs_10", "CpG_rs"),
+    "snp_distance": ("SNP_DISTANCE",),
+    "snp_frequency": ("SNP_MinorAlleleFrequency",),
+    "cross_reactive": ("cross_reactive", "MASK_mapping", "M_nonuniq"),
+    "masked": ("masked", "MASK_general", "M_general", "MFG_Change_Flagged"),
+}
+_FOLDED = {fold(name) for names in (SITE_COLUMNS, *FACTS.values()) for name in names}
+# The rest of Illumina's columns. Some hold numbers, which must never pass for a sample.
+_OTHER = re.compile(
+    r"index|name|strand\w*|width|probeid[ab]|nextbase|(forward|source)seq\w*|(chromosome|coordinate)36"
+    r"|(chr|start|end)hg38|probesnps\d*|snp(id)?|distana?ce|minorallelefrequency|\w*loci|ucsc\w+|phantom\w*|dmr"
+    r"|(450k)?enhancer|hmmisland|regulatoryfeature\w+|dhs|gencode\w+|(dnase|openchromatin|tfbs)\w+|entrez\w*"
+)
+
+
+def describes_sites(column: str) -> bool:
+    return (name := fold(column)) in _FOLDED or bool(_OTHER.fullmatch(name))

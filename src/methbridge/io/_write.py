@@ -1,0 +1,96 @@
+"""`mb.write`: a cohort as h5ad, Zarr, RDS or a table of betas."""
+
+from pathlib import Path
+
+import anndata
+import numpy as np
+import polars as pl
+from anndata import AnnData
+from xopen import xopen
+
+from methbridge import r
+from methbridge.core.blocks import MatrixView
+from methbridge.core.contract import check_cohort
+from methbridge.core.errors import InputError
+from methbridge.core.names import storable
+from methbridge.core.output import check_writable, inert, staged, write_csv
+from methbridge.io._files import plain_name, suffix
+
+_SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": "\t"}
+_WHOLE = (".h5ad", ".zarr", ".rds")
+
+
+def write(
+    adata: AnnData, path: str | Path, *, r_class: str = "SummarizedExperiment", force: bool = False
+) -> Path:
+    """Write a cohort, whole or not at all, in the format that the suffix of `path` names.
+
+    Parameters
+    ----------
+    path
+        `.h5ad` and `.zarr` keep everything, and `.rds` what its class can hold. `.csv`, `.tsv` (also
+        compressed) and `.parquet` hold the betas, sites by samples, with the sheet in `<name>.samples.csv`.
+    r_class
+        For `.rds`: a class that `mb.r.as_class` lists.
+    force
+        Replace an earlier file.
+    """
+    check_cohort(adata)
+    path = Path(path).expanduser()
+    names = output_names(path)
+    check_writable(path.parent, names, force=force)
+    with staged(path.parent) as stage:
+        target = stage / path.name
+        if suffix(path) == ".rds":
+            r.run("interchange/write_rds", r.as_class(adata, r_class), target)
+        elif suffix(path) in _WHOLE:
+            _write_anndata(adata, target)
+        else:
+            _write_table(adata, target)
+            if not adata.obs.columns.empty:
+                sheet = adata.obs.drop(columns="sample", errors="ignore").rename_axis("sample")
+                write_csv(sheet, stage / names[1])
+    return path
+
+
+def output_names(path: Path) -> list[str]:
+    """The files that writing to `path` makes."""
+    if path.suffix.lower() in _WHOLE:
+        return [path.name]
+    if path.suffix.lower() == ".parquet" or (suffix(path) in _SEPARATORS and path.suffix.lower() != ".zip"):
+        return [path.name, f"{Path(plain_name(path)).stem}.samples.csv"]
+    raise InputError(
+        f"Cannot tell the format of {path}; end it in .h5ad, .zarr, .rds, .csv, .tsv or .parquet."
+    )
+
+
+def _write_anndata(adata: AnnData, path: Path) -> None:
+    # AnnData's writers change the types of the caller's columns, so they get a shell with the same arrays.
+    slots = {name: dict(getattr(adata, name)) for name in ("uns", "layers", "obsm", "varm", "obsp", "varp")}
+    betas = MatrixView.of(adata).read_sites(slice(None))
+    shell = AnnData(betas, obs=storable(adata.obs), var=storable(adata.var), **slots)
+    with anndata.settings.override(allow_write_nullable_strings=True):
+        shell.write_h5ad(path) if path.suffix.lower() == ".h5ad" else shell.write_zarr(path)
+
+
+def _write_table(adata: AnnData, path: Path) -> None:
+    is_text = suffix(path) in _SEPARATORS
+    sites, samples = (pl.Series(ids.tolist(), dtype=pl.String) for ids in (adata.var_names, adata.obs_names))
+    if is_text:
+        sites, samples = inert(sites), inert(samples)
+    heading = "site" if "site" not in adata.obs_names else "site_id"
+    blocks = (
+        pl.from_numpy(np.ascontiguousarray(values, np.float32), samples.to_list(), orient="col")
+        .fill_nan(None)
+        .insert_column(0, sites[block].alias(heading))
+        for block, values in MatrixView.of(adata).site_blocks()
+    )
+    if not is_text:
+        pl.concat(blocks).write_parquet(path)
+        return
+    with xopen(path, "wb") as stream:
+        for number, table in enumerate(blocks):
+            text = table.write_csv(
+                separator=_SEPARATORS[suffix(path)], null_value="NA", include_header=not number
+            )
+            stream.write(text.encode())

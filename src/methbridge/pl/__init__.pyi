@@ -1,0 +1,10 @@
+from ._components import component_associations as component_associations
+from ._components import pca as pca
+from ._components import pca_covariates as pca_covariates
+from ._identity import genotypes as genotypes
+from ._identity import sex as sex
+from ._locus import locus as locus
+from ._quality import densities as densities
+from ._quality import detection as detection
+from ._quality import missingness as missingness
+from ._volcano import volcano as volcano

@@ -1,0 +1,66 @@
+"""Each sample's quality. These plots need `mb.pp.qc` to have run, except `densities`."""
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from matplotlib.axes import Axes
+from matplotlib.ticker import PercentFormatter
+from scipy.ndimage import gaussian_filter1d
+
+from methbridge.core.blocks import MatrixView
+from methbridge.core.errors import InputError
+from methbridge.core.signals import DETECTED, MOST_UNDETECTED
+from methbridge.pl._style import CASE, CONTROL, INK, axes, coloured_groups, legend_above, plain
+
+_DENSITY_SITES, _NAMED_SAMPLES = 50_000, 40
+
+
+def checked(adata: AnnData, column: str, needs: str) -> pd.Series:
+    if column not in adata.obs:
+        raise InputError(f"This plot needs mb.pp.qc to have run, on a cohort with {needs}.")
+    return adata.obs[column]
+
+
+def detection(adata: AnnData, *, ax: Axes | None = None) -> Axes:
+    """Each sample's share of probes that do not rise above the background."""
+    shares = checked(adata, "qc_undetected", "detection p-values")
+    return _ranked_shares(shares, MOST_UNDETECTED, f"Probes with detection p > {DETECTED}", ax)
+
+
+def missingness(adata: AnnData, *, ax: Axes | None = None) -> Axes:
+    """Each sample's share of missing values, among the sites that any sample has."""
+    return _ranked_shares(checked(adata, "qc_missing", "betas"), 0.3, "Missing values", ax)
+
+
+def _ranked_shares(shares: pd.Series, limit: float, label: str, ax: Axes | None) -> Axes:
+    ax, shares = axes(ax), shares.sort_values(ascending=False, kind="stable")
+    few = len(shares) <= _NAMED_SAMPLES
+    ax.bar(range(len(shares)), shares, 0.8 if few else 1, color=np.where(shares > limit, CASE, CONTROL))
+    if shares.max() > limit / 3:
+        ax.axhline(limit, color=INK, lw=0.7, ls="--")
+    if few:
+        ax.set_xticks(
+            range(len(shares)), [plain(name)[-24:] for name in shares.index], rotation=90, fontsize=7
+        )
+    else:
+        ax.set_xlabel(f"Samples, worst first ({plain(shares.index[0])[-24:]})")
+    ax.set(ylabel=label, ylim=(0, max(ax.get_ylim()[1], 0.01) if shares.any() else 0.01))
+    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    return ax
+
+
+def densities(adata: AnnData, *, color: str | None = "condition", ax: Axes | None = None) -> Axes:
+    """Each sample's distribution of betas, coloured by a column of `obs`."""
+    ax = axes(ax)
+    betas = MatrixView.of(adata).take_sites(np.arange(0, adata.n_vars, -(-adata.n_vars // _DENSITY_SITES)))
+    edges = np.linspace(0, 1, 201)
+    counts = np.array([np.histogram(row[~np.isnan(row)], edges)[0] for row in betas], dtype=np.float64)
+    smoothing = np.clip(60 * betas.shape[1] ** -0.35, 1.5, 10)
+    heights = gaussian_filter1d(counts, smoothing) / counts.sum(axis=1, keepdims=True).clip(1) * 200
+    opacity = float(np.clip(4 / np.sqrt(adata.n_obs), 0.1, 0.9))
+    for label, members, colour in coloured_groups(adata.obs, color):
+        ax.plot((edges[1:] + edges[:-1]) / 2, heights[members].T, color=colour, lw=0.8, alpha=opacity)
+        ax.plot([], [], color=colour, label=label)
+    ax.set(xlabel="Beta", ylabel="Density", xlim=(0, 1), ylim=(0, None))
+    legend_above(ax)
+    return ax

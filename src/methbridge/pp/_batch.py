@@ -1,0 +1,116 @@
+"""Batch correction with ComBat (Johnson et al. 2007), through the R worker."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from numpy.typing import NDArray
+
+from methbridge import r
+from methbridge.core.contract import record_step
+from methbridge.core.design import encode
+from methbridge.core.errors import InputError, count, listing, warn
+from methbridge.core.names import choice
+from methbridge.core.scale import BETA_CLIP
+from methbridge.core.study import as_text, covariate_values, require_column
+from methbridge.pp._step import betas_of, editable
+
+_FUNCTIONS = {"r.combat": "sva/combat", "r.champ_combat": "champ/combat"}
+# Past this share of the condition explained by batch, ComBat makes differences out of noise.
+_MOST_EXPLAINED = 0.5
+
+
+def correct_batch(
+    adata: AnnData,
+    method: str = "r.combat",
+    *,
+    batch: str,
+    condition: str | None = "condition",
+    covariates: str | Sequence[str] = (),
+    copy: bool = False,
+    **options: Any,
+) -> AnnData | None:
+    """Remove batch effects from `X`, on the logit scale. Missing values stay missing.
+
+    It refuses a batch that is confounded with the condition. To rank markers, the batch is better given to
+    `mb.tl.select` as a covariate, which keeps the p-values honest.
+
+    Parameters
+    ----------
+    method
+        `"r.combat"` (sva) or `"r.champ_combat"` (`champ.runCombat`).
+    batch
+        The column of `obs` that names each sample's batch.
+    condition, covariates
+        Columns whose effects are left in place. With a condition, the step has used the labels.
+    **options
+        Further arguments of the R function.
+    """
+    method = choice(method, _FUNCTIONS)
+    adata = editable(adata, copy)
+    batches = _labels(adata.obs, batch, "batch")
+    sizes = batches.value_counts()
+    if len(sizes) < 2 or sizes.min() < 2:
+        cause = f"{listing(sizes.index[sizes < 2])} has one sample" if len(sizes) > 1 else "there is only one"
+        raise InputError(f"ComBat needs batches of two samples or more, and in {batch!r} {cause}.")
+    names = [covariates] if isinstance(covariates, str) else list(covariates)
+    kept = [covariate_values(adata.obs[require_column(adata.obs, name, "covariates")]) for name in names]
+    if condition is not None:
+        kept.insert(0, _labels(adata.obs, condition, "condition"))
+    protected = _protected(kept, batches)
+
+    betas = betas_of(adata)
+    missing, values = np.isnan(betas), betas.astype(np.float64).clip(BETA_CLIP, 1 - BETA_CLIP)
+    usable = ~missing.all(axis=0)
+    for name in sizes.index:
+        rows = (batches == name).to_numpy()
+        counts = np.count_nonzero(~missing[rows], axis=0)
+        usable &= np.fmin.reduce(values[rows]) < np.fmax.reduce(values[rows])
+        # The batch's own mean stands in for a missing value, which leaves the batch's effect as it is.
+        values[rows] = np.where(missing[rows], np.nansum(values[rows], axis=0) / counts.clip(1), values[rows])
+    if usable.sum() < 2:
+        raise InputError("ComBat needs sites that vary within every batch, and there are none.")
+    corrected = betas.copy()
+    corrected[:, usable] = r.run(
+        _FUNCTIONS[method], values[:, usable].T, batches.to_numpy(), protected, options
+    ).T
+    corrected[missing] = np.nan
+    if left := int((~usable & ~missing.all(axis=0)).sum()):
+        warn(f"Not corrected: {count(left, 'site')} without variation or without values in some batch.")
+    adata.X = corrected
+    details = {
+        "method": method,
+        "batch": batch,
+        "condition": condition,
+        "covariates": names,
+        "options": options,
+    }
+    record_step(adata, "correct_batch", **details, cohort_wide=True, uses_labels=condition is not None)
+    return adata if copy else None
+
+
+def _labels(obs: pd.DataFrame, name: str, argument: str) -> pd.Series:
+    labels = as_text(obs[require_column(obs, name, argument)]).str.casefold()
+    if labels.isna().any():
+        raise InputError(f"{name!r} is missing for {listing(labels.index[labels.isna()])}.")
+    return labels
+
+
+def _protected(columns: list[pd.Series], batches: pd.Series) -> NDArray[np.float64]:
+    """The model of what is to be kept, without an intercept."""
+    indicators, model = encode(batches), np.empty((len(batches), 0))
+    for column in columns:
+        encoded = encode(column)
+        centred = encoded - encoded.mean(axis=0)
+        within = centred - indicators @ np.linalg.lstsq(indicators, centred)[0]
+        explained = 1 - np.square(within).sum(axis=0) / np.square(centred).sum(axis=0).clip(1e-12)
+        if centred.any() and explained.max() > _MOST_EXPLAINED:
+            raise InputError(
+                f"{batches.name!r} is confounded with {column.name!r}: it explains {explained.max():.0%} of "
+                "its variance, so ComBat cannot tell the two apart and would invent or erase differences."
+            )
+        model = np.column_stack([model, centred])
+    basis, strengths, _ = np.linalg.svd(model, full_matrices=False)
+    return basis[:, strengths > 1e-8]

@@ -1,0 +1,140 @@
+"""Removing sites and samples."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from numpy.typing import NDArray
+
+from methbridge.core.contract import FAILED
+from methbridge.core.errors import InputError, listing, warn
+from methbridge.core.sites import SEX_CHROMOSOMES, gene_groups, locations, loci, marked, on_chromosomes
+from methbridge.io import read_site_list
+from methbridge.pp._step import betas_of, check_share, editable, remove
+from methbridge.select import Problem, TTest
+
+
+def filter_sites(
+    adata: AnnData,
+    *,
+    sex_chromosomes: bool = False,
+    non_cpg: bool = False,
+    flagged: bool = False,
+    mask: str | Path | Collection[str] | None = None,
+    chromosomes: str | Collection[str] | None = None,
+    max_missing: float | None = None,
+    min_gene_size: int | None = None,
+    copy: bool = False,
+) -> AnnData | None:
+    """Remove the sites that the arguments name. `mb.pp.removed` lists them afterwards.
+
+    Parameters
+    ----------
+    sex_chromosomes
+        Remove sites on X and Y.
+    non_cpg
+        Remove `ch`, `rs`, `nv` and control probes.
+    flagged
+        Remove sites that the annotation marks as SNP-affected, cross-reactive or masked.
+    mask
+        Ids to remove, or a file that lists them. They match by locus.
+    chromosomes
+        Keep only these.
+    max_missing
+        The largest share of samples in which a site may be missing.
+    min_gene_size
+        Keep only sites of one single gene that has at least so many, after the other filters.
+    """
+    check_share("max_missing", max_missing)
+    adata = editable(adata, copy)
+    sites, reasons = adata.var, {}
+    for column, wanted in (("chrom", sex_chromosomes or chromosomes), ("gene", min_gene_size)):
+        if wanted and locations(sites)[column].isna().all():
+            raise InputError(f"This filter needs each site's {column}; read the cohort with an annotation.")
+    if non_cpg:
+        reasons["not a CpG"] = np.asarray(sites.index.str.match(r"ch\.|rs\d|nv[-_]|ctl_", case=False))
+    if sex_chromosomes:
+        reasons["sex chromosome"] = on_chromosomes(sites, *SEX_CHROMOSOMES)
+    if chromosomes is not None:
+        listed = [chromosomes] if isinstance(chromosomes, str | int) else chromosomes
+        bare = [str(name).removeprefix("chr") for name in listed]
+        reasons["other chromosome"] = ~on_chromosomes(sites, *bare, *(f"chr{name}" for name in bare))
+    if flagged:
+        if not (told := [name for name in ("snp", "cross_reactive", "masked") if name in sites]):
+            raise InputError("The annotation marks no sites as SNP-affected, cross-reactive or masked.")
+        reasons |= {name.replace("_", "-").replace("snp", "SNP"): marked(sites, name) for name in told}
+    if mask is not None:
+        reasons["in the mask list"] = _listed(sites, mask)
+    if max_missing is not None:
+        reasons["too often missing"] = np.isnan(betas_of(adata)).mean(axis=0) > max_missing
+    if min_gene_size is not None:
+        reasons |= _outside_large_genes(sites, ~np.any([*reasons.values()], axis=0), min_gene_size)
+    if not reasons:
+        raise InputError("filter_sites removes only what an argument names, such as sex_chromosomes=True.")
+    remove(adata, "filter_sites", reasons, {}, max_missing=max_missing, min_gene_size=min_gene_size)
+    return adata if copy else None
+
+
+def _listed(sites: pd.DataFrame, mask: str | Path | Collection[str]) -> NDArray[np.bool_]:
+    ids = read_site_list(mask) if isinstance(mask, str | Path) else pd.Index(list(mask))
+    listed = sites.index.isin(ids) | loci(sites.index).isin(ids)
+    if not listed.any():
+        warn(f"No site of the cohort is in the mask list, which has {listing(ids[:3], 3) or 'no ids'}.")
+    return listed
+
+
+def _outside_large_genes(
+    sites: pd.DataFrame, remaining: NDArray[np.bool_], size: int
+) -> dict[str, NDArray[np.bool_]]:
+    sites = locations(sites)
+    single = (sites["gene"].notna() & ~sites["gene"].astype(str).str.contains(";", regex=False)).to_numpy()
+    genes = gene_groups(sites)
+    return {"no single gene": ~single, "small gene": np.bincount(genes, single & remaining)[genes] < size}
+
+
+def filter_samples(adata: AnnData, *, max_missing: float = 0.3, copy: bool = False) -> AnnData | None:
+    """Remove samples that could not be normalised, or that miss too many of the sites which others have.
+
+    Parameters
+    ----------
+    max_missing
+        The largest share of sites that a sample may miss.
+    """
+    check_share("max_missing", max_missing)
+    adata = editable(adata, copy)
+    missing = np.isnan(betas_of(adata))
+    never_measured = np.count_nonzero(missing.all(axis=0))
+    share = (np.count_nonzero(missing, axis=1) - never_measured) / (adata.n_vars - never_measured)
+    reasons = {
+        "too many missing values": share > max_missing,
+        "normalisation failed": marked(adata.obs, FAILED),
+    }
+    gone = adata.obs_names[np.any([*reasons.values()], axis=0)]
+    remove(adata, "filter_samples", {}, reasons, max_missing=max_missing)
+    if len(gone):
+        warn(f"Removed {listing(gone, 10)}, for missing values or a failed normalisation.")
+    return adata if copy else None
+
+
+def filter_by_test(
+    adata: AnnData,
+    *,
+    case: object,
+    control: object,
+    condition: str = "condition",
+    max_p: float = 0.05,
+    copy: bool = False,
+) -> AnnData | None:
+    """Keep the sites whose Welch t-test on betas passes, as the CDReg paper does.
+
+    This uses the labels. Later p-values are too small, and no later evaluation on these samples is held out.
+    """
+    check_share("max_p", max_p)
+    adata = editable(adata, copy)
+    study, problem = Problem.pose(adata, case=case, control=control, condition=condition, subject=None)
+    p_values = TTest(scale="beta").fit_problem(problem).table_["p_value"].to_numpy()
+    details = {"case": study.case, "control": study.control, "max_p": max_p, "uses_labels": True}
+    remove(adata, "filter_by_test", {"t-test": ~(p_values <= max_p)}, {}, **details)
+    return adata if copy else None

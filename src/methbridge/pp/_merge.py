@@ -1,0 +1,163 @@
+"""Bringing cohorts and platforms together by locus."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from numpy.typing import NDArray
+from scipy import sparse
+
+from methbridge.core.blocks import MatrixView
+from methbridge.core.contract import IMPUTED, KEY, check_cohort, derived_cohort, metadata, record_step, steps
+from methbridge.core.errors import InputError, count, listing, warn
+from methbridge.core.names import choice, require_unique, storable
+from methbridge.core.platforms import UNKNOWN, agreed
+from methbridge.core.sites import locations, loci, marked
+
+_MERGED_LAYERS = ("detection_p", "coverage", IMPUTED)
+_OF_A_PROBE = ["address_a", "address_b", "channel", "n_cpg"]
+_PLACE = ["chrom", "pos"]
+
+
+def by_locus(adata: AnnData, *, sites: Collection[str] | None = None) -> AnnData:
+    """A new cohort with one column a locus. EPICv2's replicates are averaged, and counted in `var`.
+
+    Parameters
+    ----------
+    sites
+        The loci to keep, in this order, such as a marker list from another platform. Those that the cohort
+        lacks are missing, with no replicates.
+    """
+    check_cohort(adata)
+    own = loci(adata.var_names)
+    wanted = (own if sites is None else loci(pd.Index(list(sites), dtype=object))).unique()
+    target = wanted.get_indexer(own)
+    columns = np.flatnonzero(target >= 0)
+    if not len(columns):
+        raise InputError(f"The cohort has none of these loci: {listing(wanted[:3], 3)}.")
+    members = sparse.csr_array(
+        (np.ones(len(columns), np.float32), (target[columns], np.arange(len(columns)))),
+        (len(wanted), len(columns)),
+    )
+    var = adata.var.iloc[columns].set_axis(own[columns]).drop(columns=_OF_A_PROBE, errors="ignore")
+    var = (
+        var[~var.index.duplicated()].reindex(wanted).assign(locus=wanted, replicates=np.diff(members.indptr))
+    )
+    for flag in var.columns.intersection(["snp", "cross_reactive", "masked"]):
+        var[flag] = members @ marked(adata.var, flag)[columns] > 0
+    if len(absent := wanted[var["replicates"] == 0]):
+        warn(f"The cohort lacks {len(absent):,} of the {len(wanted):,} loci: {listing(absent)}.")
+
+    def averaged(layer: str | None) -> NDArray[Any]:
+        return average_columns(MatrixView.of(adata, layer).take_sites(columns), members)
+
+    result = derived_cohort(adata, averaged(None), storable(var))
+    for name in set(_MERGED_LAYERS) & set(adata.layers):
+        result.layers[name] = averaged(name) > 0 if name == IMPUTED else averaged(name)
+    record_step(result, "by_locus", loci=len(wanted), averaged=int((var["replicates"] > 1).sum()))
+    return result
+
+
+def average_columns(values: NDArray[Any], members: sparse.csr_array) -> NDArray[np.float32]:
+    """For each row of `members`, the mean of the values that its columns have."""
+    values = values.T.astype(np.float32, order="C")
+    observed = ~np.isnan(values)
+    values[~observed] = 0
+    with np.errstate(invalid="ignore"):
+        return ((members @ values) / (members @ observed)).T
+
+
+def merge(
+    cohorts: Sequence[AnnData] | Mapping[str, AnnData], *, join: str = "inner", key: str = "cohort"
+) -> AnnData:
+    """One cohort from several, with sites matched by locus and values unchanged.
+
+    Parameters
+    ----------
+    cohorts
+        A list, or a dict by name. `obs[key]` says where each sample came from: adjust for it as a covariate.
+    join
+        `"inner"` keeps the loci that all cohorts have, and `"outer"` those that any has.
+    """
+    named = dict(cohorts) if isinstance(cohorts, Mapping) else {str(n): c for n, c in enumerate(cohorts, 1)}
+    if len(named) < 2 or isinstance(cohorts, AnnData):
+        raise InputError("merge takes a list, or a dict by name, of two cohorts or more.")
+    parts = {name: by_locus(cohort) for name, cohort in named.items()}
+    obs = pd.concat([part.obs.assign(**{key: name}) for name, part in parts.items()])
+    require_unique(obs.index, "sample", "the cohorts to merge")
+    _warn_of_shared_subjects(obs, key)
+    var, genome = _merged_sites(parts, choice(join, ("inner", "outer"), "join"))
+
+    def stacked(layer: str | None) -> NDArray[np.float32]:
+        values, first = np.full((len(obs), len(var)), np.nan, dtype=np.float32), 0
+        for part in parts.values():
+            if layer is None or layer in part.layers:
+                at = part.var_names.get_indexer(var.index)
+                values[first : first + part.n_obs, at >= 0] = MatrixView.of(part, layer).take_sites(
+                    at[at >= 0]
+                )
+            first += part.n_obs
+        return values
+
+    merged = AnnData(stacked(None), obs=storable(obs), var=storable(var))
+    held = [set(part.layers) for part in parts.values()]
+    for name in _MERGED_LAYERS:
+        if (all if name == "coverage" else any)(name in layers for layers in held):
+            merged.layers[name] = stacked(name) > 0 if name == IMPUTED else stacked(name)
+    platforms = {metadata(part)["platform"] for part in parts.values()}
+    metadata(merged).update(platform="+".join(sorted(platforms)), genome=genome)
+    for name, part in parts.items():
+        for step in steps(part):
+            record_step(merged, step.pop("step"), **{"cohort": name, **step})
+    sizes = {name: {"samples": part.n_obs, "loci": part.n_vars} for name, part in parts.items()}
+    record_step(merged, "merge", join=join, cohorts=sizes, loci=len(var))
+    return merged
+
+
+def _warn_of_shared_subjects(obs: pd.DataFrame, key: str) -> None:
+    if "subject" in obs:
+        seen_in = obs.groupby(obs["subject"].astype(object))[key].nunique()
+        if len(shared := seen_in.index[seen_in > 1]):
+            warn(
+                f"{count(len(shared), 'subject id')} occur in several cohorts and count as one person each: "
+                f"{listing(shared)}. Rename them if they are different people."
+            )
+
+
+def _merged_sites(parts: Mapping[str, AnnData], join: str) -> tuple[pd.DataFrame, str]:
+    tables = {name: part.var.drop(columns="replicates") for name, part in parts.items()}
+    first, *others = tables.values()
+    ids = first.index
+    for table in others:
+        ids = (
+            ids.intersection(table.index, sort=False)
+            if join == "inner"
+            else ids.union(table.index, sort=False)
+        )
+    if ids.empty:
+        examples = "; ".join(f"{name} has {listing(table.index[:2])}" for name, table in tables.items())
+        raise InputError(f"The cohorts share no locus: {examples}.")
+    builds = {f"cohort {name}": part.uns[KEY]["genome"] for name, part in parts.items()}
+    if ":" in ids[0]:
+        # Such ids are positions, and mean other sites in another build.
+        agreed("genome build", builds)
+    var, genome = pd.DataFrame(index=ids), UNKNOWN
+    for (name, table), build in zip(tables.items(), builds.values(), strict=True):
+        table = table.reindex(ids)
+        moved = (locations(var)["pos"] - locations(table)["pos"]).abs().dropna() > 2
+        if (len(moved) and moved.mean() > 0.5) or UNKNOWN != genome != build != UNKNOWN:
+            warn(f"Cohort {name} is on another genome build ({build}), so its positions are left out.")
+            table = table.drop(columns=_PLACE, errors="ignore")
+        elif genome == UNKNOWN and "pos" in table:
+            genome = build
+        for column, values in table.items():
+            var[column] = _filled_from(var[column], values) if column in var else values
+    return var, genome
+
+
+def _filled_from(known: pd.Series, more: pd.Series) -> pd.Series:
+    if isinstance(known.dtype, pd.CategoricalDtype):
+        return known.astype(object).where(known.notna(), more.astype(object)).astype("category")
+    return known.where(known.notna(), more)

@@ -1,0 +1,110 @@
+"""Whole recipes: a cautious default, ChAMP's default pipeline, and the three of the CDReg paper."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from anndata import AnnData
+
+from methbridge.core.contract import record_step, steps
+from methbridge.core.errors import InputError, warn
+from methbridge.core.names import choice
+from methbridge.core.signals import DETECTED, MOST_UNDETECTED
+from methbridge.pp._champ import champ_filter
+from methbridge.pp._detection import mask
+from methbridge.pp._filter import filter_by_test, filter_samples, filter_sites
+from methbridge.pp._impute import impute
+from methbridge.pp._normalize import normalize
+from methbridge.pp._step import editable
+
+Step = Callable[[AnnData], object]
+
+
+def _default(adata: AnnData) -> None:
+    is_sequenced = "coverage" in adata.layers
+    if "detection_p" in adata.layers:
+        mask(adata, detection_p=DETECTED)
+    if is_sequenced:
+        mask(adata, min_coverage=5)
+        # Most sites of a merged cohort are covered in few samples, which is no fault of any one sample.
+        filter_sites(adata, max_missing=0.5)
+    filter_samples(adata, max_missing=0.5 if is_sequenced else 0.3)
+    filter_sites(adata, non_cpg=True, max_missing=0.3)
+
+
+def _bmiq_unless_done(adata: AnnData) -> None:
+    if "design" in adata.var and not adata.var["design"].eq("II").any():
+        warn("BMIQ is left out, since the array has only type I probes.")
+    elif not any("bmiq" in str(step.get("method")) for step in steps(adata)):
+        normalize(adata, "bmiq")
+
+
+def _like_champ_filter(adata: AnnData) -> None:
+    if "detection_p" in adata.layers:
+        mask(adata, detection_p=DETECTED)
+    filter_samples(adata, max_missing=MOST_UNDETECTED)
+    filter_sites(adata, max_missing=0)
+    if "beads" in adata.layers:
+        filter_sites(adata, mask=adata.var_names[(adata.layers["beads"] < 3).mean(axis=0) >= 0.05])
+    flagged = bool({"snp", "cross_reactive", "masked"} & set(adata.var))
+    if not flagged:
+        warn("The annotation marks no SNP-affected or cross-reactive probes, so none are removed as such.")
+    filter_sites(adata, non_cpg=True, sex_chromosomes=True, flagged=flagged)
+
+
+_COMPLETE: list[Step] = [
+    partial(filter_sites, sex_chromosomes=True, max_missing=0.3),
+    partial(filter_samples, max_missing=0.3),
+    impute,
+]
+_CHAMP: list[Step] = [
+    champ_filter,
+    partial(impute, method="r.champ"),
+    partial(normalize, method="r.champ_bmiq"),
+]
+# The steps without labels, then the paper's largest p-value and smallest gene.
+PRESETS: dict[str, tuple[list[Step], tuple[float, int] | None]] = {
+    "default": ([_default], None),
+    "r.champ": (_CHAMP, None),
+    "cdreg_450k": ([*_COMPLETE, _bmiq_unless_done], (0.005, 20)),
+    "cdreg_epic": ([_like_champ_filter, _bmiq_unless_done], (0.05, 5)),
+    "r.cdreg_epic": (_CHAMP, (0.05, 5)),
+    "cdreg_wgbs": ([partial(mask, min_coverage=20), *_COMPLETE], (0.005, 20)),
+}
+
+
+def preprocess(
+    adata: AnnData,
+    preset: str = "default",
+    *,
+    case: object = None,
+    control: object = None,
+    condition: str = "condition",
+    copy: bool = False,
+) -> AnnData | None:
+    """Run a recipe. If a step fails, the cohort stays as it was.
+
+    Parameters
+    ----------
+    preset
+        `"default"` masks undetected and shallow values, and removes poor samples, poor sites and non-CpG
+        probes. `"r.champ"` is ChAMP's filter, imputation and BMIQ. `"cdreg_450k"`, `"cdreg_epic"`,
+        `"r.cdreg_epic"` and `"cdreg_wgbs"` follow the CDReg paper, whose t-test uses the labels.
+    case, control, condition
+        The contrast of that t-test.
+    """
+    unlabelled, screen = PRESETS[choice(preset, PRESETS, "preset")]
+    if screen and (case is None or control is None):
+        raise InputError(f"The preset {preset} filters by a t-test, so it needs case and control.")
+    result = editable(adata, copy=True)
+    for step in unlabelled:
+        step(result)
+    if screen:
+        contrast: dict[str, Any] = {"case": case, "control": control, "condition": condition}
+        filter_by_test(result, **contrast, max_p=screen[0])
+        filter_sites(result, min_gene_size=screen[1])
+    record_step(result, "preprocess", preset=preset.lower(), samples=result.n_obs, sites=result.n_vars)
+    if copy:
+        return result
+    editable(adata, copy=False)._init_as_actual(result)
+    return None

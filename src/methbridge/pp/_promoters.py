@@ -1,0 +1,59 @@
+"""Promoter averages, as in the pan-cancer marker paper."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from scipy import sparse
+
+from methbridge.core.blocks import MatrixView
+from methbridge.core.contract import check_cohort, derived_cohort, metadata, record_step
+from methbridge.core.errors import InputError
+from methbridge.core.platforms import agreed
+from methbridge.core.sites import locations
+from methbridge.io import read_genes
+from methbridge.pp._merge import average_columns
+
+
+def promoters(adata: AnnData, *, genes: str | Path | None = None) -> AnnData:
+    """A new cohort with one column a gene: the mean beta from 1,500 bp before its start to 500 bp after.
+
+    `var["n_sites"]` counts the sites. Where a sample misses some of them, the cohort's means of those stand
+    in, since sites differ far more than samples do. Where it misses all, the average is missing.
+
+    Parameters
+    ----------
+    genes
+        A GTF, GFF3 or BED file with the transcription starts. By default `var["promoter"]` is used, which a
+        manifest with gene regions or distances to the start provides.
+    """
+    check_cohort(adata)
+    sites = adata.var
+    if genes is not None:
+        models = read_genes(genes)
+        build = adata.uns.get("methbridge", {}).get("genome", "unknown")
+        agreed("genome build", {"the cohort": build, models.source: models.genome})
+        sites = sites.assign(promoter=models.assign(sites)["promoter"])
+    if "promoter" not in sites or sites["promoter"].isna().all():
+        raise InputError("No site is known to lie in a promoter; pass genes=, a GTF or BED file.")
+    names = sites["promoter"].astype(object).reset_index(drop=True).dropna().str.split(";").explode()
+    gene, ids = pd.factorize(names, sort=True)
+    columns, column = np.unique(names.index, return_inverse=True)
+    members = sparse.csr_array((np.ones(len(gene), np.float32), (gene, column)))
+
+    betas = MatrixView.of(adata).take_sites(columns)
+    missing = np.isnan(betas)
+    with np.errstate(invalid="ignore"):
+        site_means = np.nansum(betas, axis=0) / np.count_nonzero(~missing, axis=0).astype(np.float32)
+    averages = average_columns(np.where(missing, site_means, betas), members)
+    averages[(members @ ~missing.T).T == 0] = np.nan
+
+    places = locations(sites).iloc[names.index].groupby(gene)
+    var = pd.DataFrame(
+        {"chrom": places["chrom"].first(), "pos": places["pos"].min(), "n_sites": places.size()}
+    )
+    result = derived_cohort(adata, averages, var.set_axis(ids).assign(gene=pd.Categorical(ids)))
+    metadata(result)["platform"] = "promoters"
+    record_step(result, "promoters", genes=genes, promoters=len(ids), sites=len(columns))
+    return result

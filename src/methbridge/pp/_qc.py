@@ -1,0 +1,65 @@
+"""`mb.pp.qc`: the numbers behind the quality plots."""
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from numpy.typing import NDArray
+from sklearn.utils.extmath import randomized_svd
+
+from methbridge.core.blocks import MatrixView
+from methbridge.core.contract import KEY, metadata, record_step
+from methbridge.core.errors import listing, warn
+from methbridge.core.signals import DETECTED, MOST_UNDETECTED
+from methbridge.core.sites import SEX_CHROMOSOMES, on_chromosomes
+from methbridge.pp._genotype import FEWEST_PROBES, check_genotypes, snp_probes
+from methbridge.pp._sex import predict_sex, sex_mismatches
+from methbridge.pp._step import betas_of, editable
+
+_PCA_SITES, _COMPONENTS = 20_000, 6
+_MOST_MISSING = 0.3
+
+
+def qc(adata: AnnData, *, subject: str | None = "subject", copy: bool = False) -> AnnData | None:
+    """Run every check that the cohort allows, for the plots in `mb.pl`. Nothing is removed.
+
+    It writes `qc_missing`, `qc_undetected`, `qc_coverage`, `predicted_sex` and `qc_problems` to `obs`, and
+    the principal components of autosomal betas to `obsm["X_pca"]`.
+    """
+    adata = editable(adata, copy)
+    missing = np.isnan(betas_of(adata))
+    measured = np.asarray(~missing.all(axis=0))
+    columns = {"qc_missing": (missing.sum(axis=1) - (~measured).sum()) / measured.sum()}
+    problems = {"many missing values": columns["qc_missing"] > _MOST_MISSING}
+    if "detection_p" in adata.layers:
+        columns["qc_undetected"] = (adata.layers["detection_p"] > DETECTED).mean(axis=1)
+        problems["many undetected probes"] = columns["qc_undetected"] > MOST_UNDETECTED
+    if "coverage" in adata.layers:
+        columns["qc_coverage"] = np.nansum(adata.layers["coverage"], axis=1) / adata.n_vars
+    if genotyped := len(snp_probes(adata)) >= FEWEST_PROBES:
+        for problem, pairs in check_genotypes(adata, subject=subject).groupby("problem", observed=True):
+            problems[str(problem)] = adata.obs_names.isin([*pairs["first"], *pairs["second"]])
+    if on_chromosomes(adata.var, *SEX_CHROMOSOMES).any():
+        predict_sex(adata)
+        problems["sex differs from the sheet"] = sex_mismatches(adata.obs)
+
+    found = ["; ".join(name for name, has in problems.items() if has[row]) for row in range(adata.n_obs)]
+    adata.obs = adata.obs.assign(**columns, qc_problems=pd.Categorical([each or None for each in found]))
+    adata.obsm["X_pca"], explained = _components(adata, measured)
+    adata.uns[KEY] = {**metadata(adata), "pca_explained": explained}
+    suspect = adata.obs["qc_problems"].dropna()
+    if len(suspect):
+        warn(f"Quality checks flag {listing(suspect.index, 10)}; obs['qc_problems'] says why.")
+    record_step(adata, "qc", subject=subject, genotypes=genotyped, problems=suspect.to_dict())
+    return adata if copy else None
+
+
+def _components(
+    adata: AnnData, measured: NDArray[np.bool_]
+) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    autosomal = measured & ~on_chromosomes(adata.var, *SEX_CHROMOSOMES)
+    sites = np.flatnonzero(autosomal if autosomal.any() else measured)
+    betas = MatrixView.of(adata).take_sites(sites[:: -(-len(sites) // _PCA_SITES)])
+    centred = np.nan_to_num(betas - np.nanmean(betas, axis=0))
+    number = max(min(_COMPONENTS, len(centred) - 1, centred.shape[1]), 1)
+    scores, strengths, _ = randomized_svd(centred, number, random_state=0)
+    return scores * strengths, strengths**2 / max(np.square(centred).sum(), 1e-30)

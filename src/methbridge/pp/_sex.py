@@ -1,0 +1,114 @@
+"""Each sample's sex from its X and Y chromosomes, against what the sheet says."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from numpy.typing import NDArray
+
+from methbridge import r
+from methbridge.core.blocks import MatrixView
+from methbridge.core.contract import record_step
+from methbridge.core.errors import InputError, listing, warn
+from methbridge.core.names import choice, find_column
+from methbridge.core.sites import on_chromosomes
+from methbridge.core.study import as_text
+from methbridge.pp._step import editable, refuse_options
+
+Array = NDArray[np.float64]
+UNKNOWN = "cannot tell"
+_SPELLINGS = {
+    "f": "female",
+    "female": "female",
+    "woman": "female",
+    "m": "male",
+    "male": "male",
+    "man": "male",
+}
+_FEWEST_X, _FEWEST_Y = 20, 5
+
+
+def predict_sex(
+    adata: AnnData, method: str = "native", *, copy: bool = False, **options: Any
+) -> AnnData | None:
+    """Write `obs["predicted_sex"]` and `obs["sex_score"]`, and warn where the sheet's `sex` disagrees.
+
+    The prediction is "cannot tell" unless the cohort falls into two clear groups.
+
+    Parameters
+    ----------
+    method
+        `"native"` compares Y with X by intensity or coverage. With betas alone it counts the unmethylated
+        sites on X, by which a tumour that has lost its inactive X looks male. `"r.minfi"` is `getSex`.
+    """
+    method = choice(method, ("native", "r.minfi"))
+    adata = editable(adata, copy)
+    scores, evidence, least_gap = _scores(adata)
+    if method == "r.minfi":
+        if "intensity" not in evidence:
+            raise InputError("minfi's getSex needs intensities of probes on both X and Y.")
+        placed = adata[:, on_chromosomes(adata.var, "chrX", "chrY")]
+        table = r.run("minfi/predict_sex", r.as_class(placed, "MethylSet"), options)
+        scores = (table["yMed"] - table["xMed"]).to_numpy()
+    else:
+        refuse_options(method, options)
+    predicted = _two_groups(scores, least_gap)
+    if (predicted == UNKNOWN).all():
+        cause = "the samples are too few, or all of one sex" if evidence else "there are too few sites on X"
+        warn(f"The sex check cannot tell: {cause}.")
+    elif method == "r.minfi":
+        predicted = table["predictedSex"].astype(str).str.lower().map(_SPELLINGS).to_numpy()
+    adata.obs["predicted_sex"] = pd.Categorical(predicted, ["female", "male", UNKNOWN])
+    adata.obs["sex_score"] = scores
+    if len(wrong := adata.obs_names[sex_mismatches(adata.obs)]):
+        warn(f"The predicted sex of {listing(wrong, 10)} is not the sheet's. Samples may have been swapped.")
+    record_step(adata, "predict_sex", method=method, evidence=evidence, mismatches=list(wrong))
+    return adata if copy else None
+
+
+def stated_sex(obs: pd.DataFrame) -> pd.Series:
+    """Missing where the sheet does not say, or only in a code such as 1 and 2."""
+    column = find_column(obs.columns, "sex", "gender")
+    texts = as_text(obs[column]) if column else pd.Series(None, obs.index, dtype=object)
+    return texts.map(lambda text: _SPELLINGS.get(str(text).lower()))
+
+
+def sex_mismatches(obs: pd.DataFrame) -> NDArray[np.bool_]:
+    stated, predicted = stated_sex(obs), obs["predicted_sex"].astype(object)
+    return (stated.notna() & (predicted != UNKNOWN) & (stated != predicted)).to_numpy()
+
+
+def _scores(adata: AnnData) -> tuple[Array, str, float]:
+    """A score that is higher in males, what it is, and by how much the sexes at least differ in it."""
+    x, y = (np.flatnonzero(on_chromosomes(adata.var, f"chr{name}", name)) for name in "XY")
+    if len(x) < _FEWEST_X:
+        return np.full(adata.n_obs, np.nan), "", 0
+
+    def table(layer: str | None, sites: NDArray[np.intp]) -> pd.DataFrame:
+        return pd.DataFrame(MatrixView.of(adata, layer).take_sites(sites).T, dtype=np.float64)
+
+    if len(y) >= _FEWEST_Y and {"meth", "unmeth"} <= set(adata.layers):
+        on_x, on_y = ((table("meth", each) + table("unmeth", each)).median().clip(1) for each in (x, y))
+        return np.log2(on_y / on_x).to_numpy(), "log2 intensity of Y over X", 1.0
+    if len(y) >= _FEWEST_Y and "coverage" in adata.layers:
+        on_x, on_y = (table("coverage", each).fillna(0).mean() + 0.1 for each in (x, y))
+        return np.log2(on_y / on_x).to_numpy(), "log2 coverage of Y over X", 1.5
+    betas = table(None, x)
+    return ((betas < 0.2).sum() / betas.count()).to_numpy(), "share of unmethylated sites on X", 0.15
+
+
+def _two_groups(scores: Array, least_gap: float) -> NDArray[np.object_]:
+    predicted = np.full(len(scores), UNKNOWN, dtype=object)
+    ordered = np.sort(scores[~np.isnan(scores)])
+    if len(ordered) < 3:
+        return predicted
+    cut = min(
+        range(1, len(ordered)), key=lambda n: sum(len(part) * part.var() for part in np.split(ordered, [n]))
+    )
+    low, high = np.median(ordered[:cut]), np.median(ordered[cut:])
+    if high - low >= least_gap:
+        # A score near the middle may be a mixed sample, or a tumour that has lost a chromosome.
+        predicted[scores < low + 0.35 * (high - low)] = "female"
+        predicted[scores > high - 0.35 * (high - low)] = "male"
+    return predicted

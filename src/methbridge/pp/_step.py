@@ -1,0 +1,96 @@
+"""What all steps share: the cohort that they may change, and the record of what they did."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from numpy.typing import NDArray
+
+from methbridge.core.blocks import MatrixView
+from methbridge.core.contract import KEY, check_betas, check_cohort, metadata, record_step, steps
+from methbridge.core.errors import InputError
+
+Reasons = Mapping[str, NDArray[np.bool_]]
+_REMOVED = "removed_sites"
+
+
+def editable(adata: AnnData, copy: bool) -> AnnData:
+    """The cohort to change. Steps replace its arrays and never write into them, as they may be shared."""
+    check_cohort(adata)
+    if copy:
+        return adata.to_memory() if adata.isbacked else adata.copy()
+    if adata.isbacked:
+        raise InputError("A cohort that is backed by a file cannot be changed in place; pass copy=True.")
+    if adata.is_view:
+        # Otherwise AnnData would write through to the cohort that this is a slice of.
+        adata._init_as_actual(adata.copy())
+    return adata
+
+
+def betas_of(adata: AnnData) -> NDArray[np.float32]:
+    betas = MatrixView.of(adata).read_sites(slice(None)).astype(np.float32, copy=False)
+    check_betas(np.fmin.reduce(betas, axis=None), np.fmax.reduce(betas, axis=None), "the cohort")
+    return betas
+
+
+def refuse_options(method: str, options: Mapping[str, Any]) -> None:
+    if options:
+        raise InputError(f"{method} has no option {', '.join(map(repr, options))}.")
+
+
+def check_share(name: str, value: float | None) -> None:
+    if value is not None and not 0 <= value <= 1:
+        raise InputError(f"{name} lies between 0 and 1, and {value} does not.")
+
+
+def remove(adata: AnnData, step: str, sites: Reasons, samples: Reasons, **details: Any) -> None:
+    """Drop the sites and samples that have a reason to go. Each is recorded under the first that applies."""
+    site_reason, sample_reason = _first(sites, adata.var_names), _first(samples, adata.obs_names)
+    for noun, reason in (("site", site_reason), ("sample", sample_reason)):
+        if reason.notna().all():
+            causes = ", ".join(f"{cause}: {n:,}" for cause, n in reason.value_counts().items() if n)
+            raise InputError(f"{step} would remove every {noun} ({causes}).")
+    gone = site_reason.dropna()
+    if sample_reason.notna().any():
+        adata._inplace_subset_obs(sample_reason.isna().to_numpy())
+    if len(gone):
+        adata._inplace_subset_var(site_reason.isna().to_numpy())
+        earlier = [info[_REMOVED]] if _REMOVED in (info := metadata(adata)) else []
+        table = pd.concat([*earlier, pd.DataFrame({"step": step, "reason": gone.astype(object)})])
+        adata.uns[KEY] = {**info, _REMOVED: table.astype("category")}
+    record_step(
+        adata,
+        step,
+        **details,
+        removed_sites=gone.value_counts(sort=False).to_dict(),
+        removed_samples=sample_reason.dropna().to_dict(),
+    )
+
+
+def _first(reasons: Reasons, ids: pd.Index) -> pd.Series:
+    codes = np.select(list(reasons.values()), range(len(reasons)), -1) if reasons else np.full(len(ids), -1)
+    return pd.Series(pd.Categorical.from_codes(codes, list(reasons)), ids)
+
+
+def history(adata: AnnData) -> list[dict[str, Any]]:
+    """The steps applied to a cohort, oldest first, each with its parameters and counts.
+
+    `uses_labels` marks a step that looked at the condition, and `cohort_wide` one after which a sample's
+    values depend on the other samples.
+    """
+    return steps(adata)
+
+
+def removed(adata: AnnData) -> pd.DataFrame:
+    """Every site and sample that a step has removed, by id, with its `kind`, `step` and `reason`."""
+    samples = [
+        (name, "sample", step["step"], reason)
+        for step in steps(adata)
+        for name, reason in step.get("removed_samples", {}).items()
+    ]
+    table = pd.DataFrame(samples, columns=["id", "kind", "step", "reason"]).set_index("id")
+    if (sites := adata.uns.get(KEY, {}).get(_REMOVED)) is not None:
+        table = pd.concat([table, sites.assign(kind="site").astype(object)]).rename_axis("id")
+    return table

@@ -1,0 +1,86 @@
+"""The result folder of preprocessing."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from anndata import AnnData
+
+from methbridge import io, pl, pp
+from methbridge.core.contract import metadata, steps
+from methbridge.core.errors import InputError
+from methbridge.core.names import find_column
+from methbridge.core.output import check_writable, staged, write_csv
+from methbridge.report._html import picture, write_page
+from methbridge.report._provenance import provenance, write_json
+
+QC_FILES = ("cohort.h5ad", "samples.csv", "removed.csv", "run.json", "qc.html")
+
+
+def write_qc(
+    checked: AnnData,
+    clean: AnnData,
+    folder: str | Path,
+    *,
+    condition: str = "condition",
+    inputs: Mapping[str, Path] | None = None,
+    notes: Sequence[str] = (),
+    force: bool = False,
+) -> Path:
+    """Write the clean cohort, each sample's quality, what was removed and the report, all or none.
+
+    Parameters
+    ----------
+    checked
+        The cohort as it was read, after `mb.pp.qc`.
+    clean
+        What the later steps have made of it.
+    condition
+        The column of `obs` that colours the plots, if there is one.
+    """
+    folder = Path(folder).expanduser()
+    check_writable(folder, QC_FILES, force=force)
+    if "qc_problems" not in checked.obs:
+        raise InputError("The first cohort must have been through mb.pp.qc.")
+    record = {
+        "samples": {"read": checked.n_obs, "kept": clean.n_obs},
+        "sites": {"read": checked.n_vars, "kept": clean.n_vars},
+        **{name: metadata(clean)[name] for name in ("platform", "genome")},
+        "notes": list(dict.fromkeys(notes)),
+        "steps": steps(clean),
+        **provenance(inputs or {}),
+    }
+    samples = checked.obs.assign(kept=checked.obs_names.isin(clean.obs_names))
+    with staged(folder) as stage:
+        io.write(clean, stage / "cohort.h5ad")
+        write_csv(
+            samples.drop(columns="sample", errors="ignore").rename_axis("sample"), stage / "samples.csv"
+        )
+        write_csv(pp.removed(clean), stage / "removed.csv")
+        write_json(record, stage / "run.json")
+        write_page(
+            "quality.html",
+            stage / "qc.html",
+            run=record,
+            suspects=samples.loc[samples["qc_problems"].notna(), ["qc_problems", "kept"]].to_dict("index"),
+            plots=_plots(checked, clean, find_column(checked.obs, condition, "Sample_Group")),
+        )
+    return folder / "qc.html"
+
+
+def _plots(checked: AnnData, clean: AnnData, color: str | None) -> dict[str, str]:
+    """Those that the cohort has the data for."""
+    check = [step for step in steps(checked) if step["step"] == "qc"][-1]
+    size, plots = (4.6, 3.4), {}
+    for name, wanted, plot, adata, options in (
+        ("detection", "qc_undetected" in checked.obs, pl.detection, checked, {}),
+        ("missingness", True, pl.missingness, checked, {}),
+        ("densities", True, pl.densities, checked, {"color": color}),
+        ("densities_after", True, pl.densities, clean, {"color": color}),
+        ("pca", True, pl.pca, checked, {"color": color}),
+        ("covariates", len(pl.component_associations(checked)), pl.pca_covariates, checked, {}),
+        ("sex", "sex_score" in checked.obs and checked.obs["sex_score"].notna().any(), pl.sex, checked, {}),
+        ("genotypes", check["genotypes"], pl.genotypes, checked, {"subject": check["subject"]}),
+    ):
+        if wanted:
+            plots[name] = picture(plot, adata, size=size, **options)
+    return plots

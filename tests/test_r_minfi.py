@@ -1,0 +1,118 @@
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import assert_close, by_prefix, frame, rscript, write_idats
+
+import methbridge as mb
+
+PACKAGES_27K = ("minfi", "IlluminaHumanMethylation27kmanifest", "IlluminaHumanMethylation27kanno.ilmn12.hg19")
+PACKAGES_450K = tuple(name.replace("27k", "450k") for name in PACKAGES_27K)
+READ = """
+suppressMessages(library(minfi))
+rg <- read.metharray(sub("_Grn.*", "", list.files("{path}", "_Grn", full.names = TRUE)))
+"""
+
+
+@pytest.mark.parametrize(("method", "name"), [("r.noob", "noob"), ("r.swan", "swan")])
+def test_normalisation_equals_the_reference(needs, synthetic_array, reference, method, name):
+    needs("minfi")
+    adata, expected = (
+        mb.read(**synthetic_array, normalize="raw"),
+        reference(f"minfi_preprocess/output_{name}"),
+    )
+    mb.pp.normalize(adata, method, seed=101)
+    assert_close(frame(adata, "meth"), by_prefix(expected, "Meth"))
+    assert_close(frame(adata, "unmeth"), by_prefix(expected, "Unmeth"))
+
+
+def test_raw_betas_and_detection_equal_the_reference(needs, synthetic_array, reference):
+    needs("minfi")
+    adata = mb.read(**synthetic_array, engine="r.minfi", normalize="r.raw")
+    mb.pp.detection_p(adata, "r.minfi")
+    expected = reference("minfi_preprocess/output_raw_beta_detp")
+    assert_close(frame(adata), by_prefix(expected, "beta"))
+    assert_close(frame(adata, "detection_p"), by_prefix(expected, "detP"), atol=1e-37)
+
+
+def test_real_idats_give_what_plain_r_gives(needs, real_27k):
+    needs(*PACKAGES_27K)
+    expected = rscript(READ.format(**real_27k) + "result <- getBeta(preprocessNoob(rg))")
+    assert_close(frame(mb.read(real_27k["path"], engine="r.minfi")), expected)
+    assert_close(frame(mb.read(**real_27k, normalize="r.noob")), expected)
+    assert_close(frame(mb.read(**real_27k)), expected, atol=1e-5)
+    from_package = mb.read(real_27k["path"], annotation=PACKAGES_27K[2])
+    assert_close(frame(from_package), expected, atol=1e-5)
+    assert from_package.uns["methbridge"]["genome"] == "hg18"
+
+
+@pytest.fixture(scope="module")
+def whole_450k(needs, shared, tmp_path_factory):
+    """One real green channel, with noise and sexes, on the real 450k layout."""
+    needs(*PACKAGES_450K)
+    annotation = mb.io.read_annotation(PACKAGES_450K[2])
+    beads = pd.read_csv(
+        shared / "data/idat/450k_minfi_subset/5723646052_R02C02_Grn_all_beads.tsv.gz", sep="\t"
+    )
+    on_y = beads["address"].isin(
+        annotation.sites.query("chrom == 'chrY'")[["address_a", "address_b"]].stack()
+    )
+    folder, rng = tmp_path_factory.mktemp("450k"), np.random.default_rng(0)
+    for number in range(4):
+        channels = (
+            (
+                means * np.where(on_y & (number < 2), 0.02, 1) * rng.lognormal(0, 0.2, len(beads))
+                + 50 * number
+            ).clip(1, 65535)
+            for means in (beads["Mean"].to_numpy(), rng.permutation(beads["Mean"]))
+        )
+        write_idats(folder / f"200_R0{number + 1}C01", beads["address"], *channels)
+    return {"path": folder, "annotation": annotation}
+
+
+def test_the_cohorts_own_annotation_gives_what_the_packages_give(whole_450k):
+    expected = rscript(
+        READ.format(**whole_450k)
+        + """
+        sites <- sort(rownames(getAnnotation(rg)))[seq(1, 480000, 100)]
+        sex <- getSex(mapToGenome(rg))
+        fits <- list(illumina = preprocessIllumina(rg), quantile = preprocessQuantile(rg),
+                     funnorm = preprocessFunnorm(rg))
+        betas <- data.frame(lapply(fits, function(fit) getBeta(fit)[sites, ]), check.names = FALSE)
+        result <- rbind(betas, sex = sex$yMed - sex$xMed)
+        """
+    )
+    raw = mb.read(**whole_450k, normalize="raw")
+    for method in ("illumina", "quantile", "funnorm"):
+        adata = mb.pp.normalize(raw, f"r.{method}", copy=True)
+        assert_close(frame(adata), by_prefix(expected, method).drop("sex"))
+        assert mb.pp.history(adata)[-1]["cohort_wide"]
+    mb.pp.predict_sex(raw, "r.minfi")
+    assert_close(raw.obs["sex_score"], by_prefix(expected, "illumina").loc["sex"])
+    assert raw.obs["predicted_sex"].tolist() == ["female", "female", "male", "male"]
+
+
+@pytest.mark.parametrize("method", ["r.quantile", "r.funnorm"])
+def test_two_samples_of_one_sex_can_be_normalised(whole_450k, method):
+    adata = mb.read(
+        sorted(whole_450k["path"].glob("*R0[34]*")), annotation=whole_450k["annotation"], normalize=method
+    )
+    assert np.isnan(adata.X).mean() < 1e-3
+    with pytest.warns(mb.MethbridgeWarning, match="cannot tell"):
+        mb.pp.predict_sex(adata, "r.minfi")
+
+
+def test_champs_loader_and_pipeline_give_what_plain_r_gives(needs, whole_450k, tmp_path):
+    needs("ChAMP")
+    for path in whole_450k["path"].glob("*R0[34]*"):
+        (tmp_path / path.name).symlink_to(path)
+    (tmp_path / "sheet.csv").write_text(
+        "Sample_Name,Sentrix_ID,Sentrix_Position\na,200,R03C01\nb,200,R04C01\n"
+    )
+    expected = rscript(f"""
+        suppressMessages(library(ChAMP))
+        loaded <- champ.load("{tmp_path}", SampleCutoff = 1)
+        result <- loaded$beta[order(rownames(loaded$beta)), ]""")
+    adata = mb.read(tmp_path, annotation=whole_450k["annotation"], engine="r.champ")
+    mb.pp.champ_filter(adata, SampleCutoff=1)
+    assert sorted(adata.var_names) == sorted(expected.index)
+    assert_close(frame(adata).set_axis(adata.obs["Sample_Name"], axis=1), expected)

@@ -1,0 +1,129 @@
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import as_cohort, assert_close, frame, rscript, with_holes
+
+import methbridge as mb
+
+
+@pytest.fixture
+def unfiltered(reference):
+    sites = reference("champ_filter/input_annotation")
+    var = pd.DataFrame({"chrom": "chr" + sites["chr"].astype(str), "masked": sites["mask_general"]})
+    adata = as_cohort(reference("champ_filter/input_beta"), reference("champ_filter/input_pheno"), var)
+    adata.layers["detection_p"] = reference("champ_filter/input_detp").to_numpy().T
+    adata.layers["beads"] = reference("champ_filter/input_beadcount").fillna(2).to_numpy().T
+    return adata
+
+
+@pytest.fixture
+def filtered(reference):
+    return as_cohort(reference("champ_filter/output_beta"), reference("champ_filter/input_pheno"))
+
+
+def test_champ_filter(needs, unfiltered, reference):
+    needs("ChAMP")
+    expected = reference("champ_filter/output_beta")
+    mb.pp.champ_filter(unfiltered, filterMultiHit=False)
+    assert unfiltered.shape == expected.T.shape
+    assert_close(frame(unfiltered), expected)
+    assert mb.pp.removed(unfiltered).loc["s07", "kind"] == "sample"
+
+
+def test_the_native_epic_recipe_filters_as_champ_does(unfiltered, reference):
+    unfiltered.var["gene"], unfiltered.var["design"] = "A", "I"
+    mb.pp.preprocess(unfiltered, "cdreg_epic", case="T", control="C", condition="Sample_Group")
+    passed = unfiltered.var_names.union(
+        mb.pp.removed(unfiltered).query("reason in ('t-test', 'small gene')").index
+    )
+    assert set(passed) == set(reference("champ_filter/output_beta").index)
+    assert "s07" not in unfiltered.obs_names
+
+
+@pytest.mark.parametrize(("method", "package"), [("r.champ", "ChAMP"), ("r.knn", "impute")])
+def test_imputation(needs, filtered, reference, method, package):
+    needs(package)
+    expected = reference("champ_filter/output_impute")
+    cells = filtered.obs_names.get_indexer(expected["sample"]), filtered.var_names.get_indexer(expected.index)
+    filtered.X[cells] = np.nan
+    mb.pp.impute(filtered, method)
+    np.testing.assert_allclose(filtered.X[cells], expected["imputed"], rtol=1e-6)
+    assert filtered.layers["imputed"].sum() == len(expected)
+
+
+def test_champs_delete_keeps_a_complete_cohort(needs, filtered):
+    needs("ChAMP")
+    assert mb.pp.impute(filtered, "r.champ", champ_method="Delete", copy=True).shape == filtered.shape
+
+
+@pytest.mark.parametrize(("method", "package"), [("r.champ_combat", "ChAMP"), ("r.combat", "sva")])
+def test_combat(needs, filtered, reference, method, package):
+    needs(package)
+    mb.pp.correct_batch(filtered, method, batch="Slide", condition="Sample_Group")
+    assert_close(frame(filtered), reference("champ_filter/output_combat"), atol=1e-8)
+    assert mb.pp.history(filtered)[-1]["uses_labels"]
+
+
+def test_combat_takes_missing_values_and_betas_of_one(needs, cohort):
+    needs("sva")
+    adata = with_holes(cohort)
+    adata.X[(adata.obs["batch"] == 1).to_numpy()] **= 2
+    adata.X[0, 0], adata.X[:, 1], adata.X[:, 2] = 1, np.nan, 0.5
+    corrected = mb.pp.correct_batch(adata, batch="batch", copy=True)
+    np.testing.assert_array_equal(np.isnan(corrected.X), np.isnan(adata.X))
+    before, after = (
+        each.to_df().groupby(each.obs["batch"]).mean().std().mean() for each in (adata, corrected)
+    )
+    assert after < before / 4
+    with pytest.warns(mb.MethbridgeWarning, match="correct_batch has used the labels"):
+        mb.tl.select(corrected, method="moderated_t", case="case", control="control")
+
+
+def test_combat_refuses_a_batch_that_follows_the_condition(cohort):
+    cohort.obs["plate"] = (cohort.obs["condition"] == "case").astype(int)
+    for strays in (0, 2):
+        cohort.obs.iloc[:strays, -1] = 1 - cohort.obs.iloc[:strays, -1]
+        with pytest.raises(mb.InputError, match="'plate' is confounded with 'condition'"):
+            mb.pp.correct_batch(cohort, batch="plate")
+
+
+@pytest.mark.parametrize(
+    ("method", "package", "options", "output"),
+    [
+        ("r.bmiq", "wateRmelon", {"nfit": 5000, "seed": 101}, "bmiq/output_watermelon_type2"),
+        ("r.champ_bmiq", "ChAMP", {}, "champ_norm/output_bmiq_type2"),
+        ("r.pbc", "ChAMP", {}, "champ_norm/output_pbc_every10th"),
+    ],
+)
+def test_probe_type_corrections(needs, two_designs, reference, method, package, options, output):
+    needs(package)
+    adata = mb.pp.normalize(two_designs, method, copy=True, **options)
+    assert_close(frame(adata), reference(output), atol=2e-6)
+
+
+def test_a_sample_that_r_cannot_fit_is_named_and_the_rest_is_kept(needs, two_designs):
+    needs("wateRmelon")
+    adata = two_designs[:2].copy()
+    adata.X[1] = 0.5
+    with pytest.warns(mb.MethbridgeWarning, match="could not fit 'S2'"):
+        mb.pp.normalize(adata, "r.bmiq", nfit=2000)
+    assert adata.obs["normalization_failed"].tolist() == [False, True]
+    assert np.abs(adata.X[0] - two_designs.X[0]).max() > 0.05
+
+
+def test_champs_default_pipeline(needs, shared):
+    needs("ChAMP")
+    sites = mb.io.read_annotation(shared / "data/annotation/hm450_sites.tsv.gz").sites[:480_000:9]
+    rng = np.random.default_rng(0)
+    shapes = np.array([[2, 30], [4, 4], [30, 3]])[rng.choice(3, len(sites))]
+    adata = as_cohort(
+        pd.DataFrame(rng.beta(*shapes.T, (2, len(sites))).T, sites.index, ["a", "b"]), var=sites
+    )
+    expected = rscript(
+        """suppressMessages(library(ChAMP))
+        result <- champ.norm(champ.filter(as.matrix(betas), pd = NULL)$beta, cores = 1)""",
+        betas=frame(adata),
+    )
+    mb.pp.preprocess(adata, "r.champ")
+    assert adata.n_vars == len(expected)
+    assert_close(frame(adata), expected)

@@ -1,0 +1,198 @@
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import frame, rscript, select
+from hypothesis import given
+from hypothesis import strategies as st
+
+import methbridge as mb
+
+
+def bed(chrom, pos, code, strand, depth, percent):
+    return [chrom, pos - 1, pos, code, depth, strand, pos - 1, pos, "0,0,0", depth, percent]
+
+
+# Each writes the rows of one cytosine, which lies at `p` counted from 1.
+WRITERS = {
+    "bismark.cov": lambda c, p, s, m, u: [[c, p, p, 100 * m / (m + u), m, u]],
+    "CpG_report.txt": lambda c, p, s, m, u: [
+        [c, p, s, m, u, "CG", "CGA"],
+        [c, p + 5000, s, 9, 0, "CHH", "CAA"],
+    ],
+    "bedGraph": lambda c, p, s, m, u: [[c, p - 1, p, 100 * m // (m + u), m, u]],
+    "bed": lambda c, p, s, m, u: [bed(c, p, ".", s, m + u, round(100 * m / (m + u)))],
+    "bedmethyl": lambda c, p, s, m, u: [
+        [*bed(c, p, code, s, m + u, "1.00"), f"{n} {u} 0 0 0 0 0"] for code, n in (("h", 0), ("m", m))
+    ],
+    "myCpG.txt": lambda c, p, s, m, u: [
+        [f"{c}.{p}", c, p, "FR"[s == "-"], m + u, f"{100 * m / (m + u):.2f}", f"{100 * u / (m + u):.2f}"]
+    ],
+}
+HEADERS = {
+    "bedGraph": 'track type="bedGraph"\n',
+    "myCpG.txt": "chrBase\tchr\tbase\tstrand\tcoverage\tfreqC\tfreqT\n",
+}
+CYTOSINES = st.dictionaries(
+    st.tuples(st.sampled_from(["chr2", "chr10", "chrX"]), st.integers(1, 20), st.sampled_from("+-")),
+    st.tuples(st.integers(0, 30), st.integers(1, 30)),
+    min_size=1,
+)
+
+
+def write(path, kind, cytosines):
+    rows = [
+        row
+        for (chrom, cpg, strand), counts in cytosines.items()
+        for row in WRITERS[kind](chrom, 10 * cpg + (strand == "-"), strand, *counts)
+    ]
+    path.write_text(HEADERS.get(kind, "") + "".join("\t".join(map(str, row)) + "\n" for row in rows))
+    return path
+
+
+@given(CYTOSINES, st.booleans())
+def test_every_format_gives_the_same_sites_and_values(tmp_path, cytosines, merge):
+    paths = [write(tmp_path / f"s{n}.{kind}", kind, cytosines) for n, kind in enumerate(WRITERS)]
+    adata = mb.read(paths, merge_strands=merge)
+    ids = [f"{chrom}:{10 * cpg + (strand == '-' and not merge)}" for chrom, cpg, strand in cytosines]
+    expected = pd.DataFrame(cytosines.values(), ids).groupby(level=0).sum().loc[adata.var_names]
+    assert adata.shape == (len(WRITERS), len(set(ids)))
+    np.testing.assert_array_equal(adata.layers["coverage"], np.tile(expected.sum(axis=1), (len(paths), 1)))
+    np.testing.assert_allclose(
+        adata.X, np.tile(expected[0] / expected.sum(axis=1), (len(paths), 1)), rtol=1e-6
+    )
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "a.cov").write_text("1\t10\t10\t50\t5\t5\n1\t20\t20\t100\t2\t0\n")
+    (tmp_path / "b_bismark_bt2_pe.deduplicated.bismark.cov").write_text(
+        "chr1\t10\t10\t25\t2\t6\r\n\r\nchr2\t5\t5\t0\t0\t9\r\n"
+    )
+    (tmp_path / "a.M-bias.txt").write_text("CpG context\n")
+    (tmp_path / "samples.csv").write_text("sample,condition\nb,y\na,x\n")
+    return tmp_path
+
+
+def test_samples_merge_with_a_depth_threshold(folder):
+    adata = mb.read(folder, samples=folder / "samples.csv", min_depth=5)
+    assert list(adata.var_names) == ["chr1:10", "chr2:5"]
+    assert adata.obs["condition"].to_dict() == {"a": "x", "b": "y"}
+    np.testing.assert_array_equal(adata.X, [[0.5, np.nan], [0.25, 0]])
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "c.cov is empty"),
+        ("1\t10\t10\t50\t5\t5\n1\t20\t20\t10", "c.cov is truncated.*1:20"),
+        ("1\t10\t10\t50\t5\t5\n1\t20\t20\t50\t-1\t3\n", "impossible"),
+        ("a note\n", "c.cov is not in the format"),
+    ],
+)
+def test_a_broken_file_is_never_passed_over(folder, text, cause):
+    (folder / "c.cov").write_text(text)
+    with pytest.raises(mb.InputError, match=cause):
+        mb.read(folder)
+
+
+@pytest.mark.parametrize("values", [("80", "5"), ("0.8", "0.05")])
+def test_a_plain_bedgraph_has_no_coverage(tmp_path, values):
+    (path := tmp_path / "a.bedGraph").write_text("chr1\t9\t10\t{}\nchr1\t19\t20\t{}\n".format(*values))
+    adata = mb.read(path)
+    assert adata.to_df().iloc[0].to_dict() == pytest.approx({"chr1:10": 0.8, "chr1:20": 0.05})
+    assert not adata.layers
+    with pytest.raises(mb.InputError, match="min_depth needs read counts"):
+        mb.read(path, min_depth=5)
+
+
+def test_counts_that_may_be_totals_are_refused_and_dss_is_read(tmp_path):
+    rows = "".join(f"chr1\t{1000 + n}\t{10 + n}\t{n}\n" for n in range(60))
+    (path := tmp_path / "a.txt").write_text(rows)
+    with pytest.raises(mb.InputError, match="may be the total"):
+        mb.read(path)
+    path.write_text("chr\tpos\tN\tX\n" + rows)
+    assert mb.read(path).X[0, 10] == 0.5
+
+
+def test_real_files(shared):
+    formats = shared / "data/formats"
+    kit = mb.read(formats / "methylkit")
+    assert kit.to_df().loc["test1", "chr21:9764538"] == 0.25
+    methrix = mb.read(sorted(formats.glob("bedgraph/methrix*")))
+    np.testing.assert_allclose(methrix.to_df()["chr21:27866423"], [2 / 13, 2 / 7, 5 / 9, 3 / 10], rtol=1e-6)
+    assert mb.read(formats / "bedgraph/methyldackel_toy.bedGraph").var_names[0] == "chrCG:1"
+
+
+def test_bismark_files_give_what_bsseq_reads(needs, shared):
+    needs("bsseq")
+    for path in (shared / "data/formats/bismark").glob("test_data*"):
+        # Without its report the coverage file has no strands, so neither side can merge them.
+        expected = rscript(f"""suppressMessages(library(bsseq))
+            b <- read.bismark("{path}", rmZeroCov = TRUE, BPPARAM = BiocParallel::SerialParam(),
+                              strandCollapse = {str("Report" in path.name).upper()})
+            ids <- paste0(seqnames(b), ":", start(b))
+            result <- data.frame(beta = getMeth(b, type = "raw")[, 1], row.names = ids)""")
+        pd.testing.assert_series_equal(
+            frame(mb.read(path)).iloc[:, 0].sort_index(),
+            expected["beta"].sort_index(),
+            check_names=False,
+            check_dtype=False,
+        )
+
+
+def test_coverage_weighs_the_tests_as_in_limma(r, shared):
+    folder = shared / "data/cohorts/rrbs_counts_lts_sts"
+    adata = mb.read(
+        folder / "betas.tsv.gz", samples=folder / "samples.csv", coverage=folder / "coverage.tsv.gz"
+    )[:, :1500].copy()
+    ours, limma = (
+        select(adata, method, case="LTS", control="STS")["t"] for method in ("moderated_t", "r.limma")
+    )
+    np.testing.assert_allclose(ours, limma[ours.index], rtol=1e-6, atol=1e-8)
+
+
+def test_weights_find_more_where_depth_varies(cohort):
+    rng = np.random.default_rng(0)
+    depth = rng.choice([2, 60], cohort.shape)
+    cohort.X = rng.binomial(depth, cohort.X) / depth
+    plain = select(cohort, "moderated_t")
+    cohort.layers["coverage"] = depth
+    weighted, real = select(cohort, "moderated_t"), cohort.var_names[cohort.var["truth"]]
+    assert weighted["rank"][real].mean() < plain["rank"][real].mean()
+    assert (weighted["p_value"][cohort.var_names[cohort.var["kind"] == "null"]] < 0.05).mean() < 0.08
+
+
+GENES = {
+    "genes.gtf": "#!genome-build GRCh38\n"
+    '1\tx\tgene\t2000\t5000\t.\t+\t.\tgene_id "E1"; gene_name "PLUS";\n'
+    '1\tx\texon\t2000\t2100\t.\t+\t.\tgene_id "E1"; gene_name "PLUS";\n'
+    '1\tx\tgene\t4000\t8000\t.\t-\t.\tgene_id "E2"; gene_name "MINUS";\n',
+    "exons.hg38.gtf": "".join(
+        f'chr1\tx\texon\t{start}\t{start + 100}\t.\t{strand}\t.\tgene_id "{name}";\n'
+        for name, strand, start in (
+            ("PLUS", "+", 2000),
+            ("PLUS", "+", 4900),
+            ("MINUS", "-", 4000),
+            ("MINUS", "-", 7900),
+        )
+    ),
+    "hg38.gff3": "chr1\tx\tgene\t2000\t5000\t.\t+\t.\tID=1;Name=PLUS\n"
+    "chr1\tx\tgene\t4000\t8000\t.\t-\t.\tID=2;Name=MINUS\n",
+    "hg38.bed": "chr1\t1999\t5000\tPLUS\t0\t+\nchr1\t3999\t8000\tMINUS\t0\t-\n",
+}
+
+
+@pytest.mark.parametrize("name", GENES)
+def test_genes_and_promoters_follow_the_strand(tmp_path, name):
+    positions = [499, 500, 2500, 2501, 4500, 7499, 7500, 9500, 9501]
+    (tmp_path / name).write_text(GENES[name])
+    (path := tmp_path / "a.cov").write_text(
+        "".join(f"chr1\t{p}\t{p}\t0\t{n}\t{10 - n}\n" for n, p in enumerate(positions))
+    )
+    adata = mb.read(path, genes=tmp_path / name)
+    names = adata.var[["gene", "promoter"]].astype(object).fillna("-")
+    assert " ".join(names["gene"]) == "- PLUS PLUS PLUS MINUS;PLUS MINUS MINUS MINUS -"
+    assert " ".join(names["promoter"]) == "- PLUS PLUS - - - MINUS MINUS -"
+    assert mb.pp.promoters(adata).to_df().iloc[0].to_dict() == pytest.approx({"MINUS": 0.65, "PLUS": 0.15})
+    with pytest.raises(mb.InputError, match="hg19 by the cohort; hg38 by"):
+        mb.read(path, genes=tmp_path / name, genome="GRCh37")

@@ -1,3 +1,4 @@
+from . import classify as classify
 from . import datasets as datasets
 from . import io as io
 from . import pl as pl

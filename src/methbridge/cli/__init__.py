@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from methbridge.cli import _r
-from methbridge.cli._discover import demo, discover
+from methbridge.cli._discover import compare, demo, discover
 from methbridge.cli._prepare import convert, fetch, preprocess
 
 app = typer.Typer(
@@ -15,7 +15,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for _command in (discover, demo, fetch, convert, preprocess):
+for _command in (discover, compare, demo, fetch, convert, preprocess):
     app.command()(_command)
 app.add_typer(_r.app, name="r")
 

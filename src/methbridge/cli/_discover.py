@@ -1,5 +1,7 @@
-"""`methbridge discover` and `methbridge demo`."""
+"""`methbridge discover`, `compare` and `demo`."""
 
+import shutil
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,9 +11,10 @@ import methbridge as mb
 from methbridge.cli import _options as options
 from methbridge.cli._console import command, status
 from methbridge.cli._options import grouped, option
-from methbridge.select._registry import DEFAULT_METHOD, METHODS
+from methbridge.select._registry import COMPARED_BY_DEFAULT, DEFAULT_METHOD, METHODS
 
-Method = Annotated[str, option("NAME", f"One of {', '.join(METHODS)}.")]
+TopK = Annotated[int, option("N", "The size of the panel that is judged on held-out samples.")]
+GeneSets = Annotated[str | None, option("GO|GMT", "Test the selected sites' genes for enrichment.")]
 
 
 @grouped
@@ -19,8 +22,11 @@ def discover(
     cohort: options.Cohort,
     contrast: options.Contrast,
     out: options.Folder,
-    method: Method = DEFAULT_METHOD,
+    method: Annotated[str, option("NAME", f"One of {', '.join(METHODS)}.")] = DEFAULT_METHOD,
     settings: options.Settings = None,
+    top_k: TopK = 25,
+    folds: Annotated[int, option("N", "Folds for the held-out figure, or 0 to go without.")] = 5,
+    gene_sets: GeneSets = None,
     force: options.Force = False,
 ) -> None:
     """Rank a cohort's sites, and write markers.csv, run.json and report.html."""
@@ -28,35 +34,120 @@ def discover(
 
     with command() as notes:
         check_writable(out, mb.report.DISCOVERY_FILES, force=force)
-        keywords = options.keywords(settings)
-        adata = cohort.read()
-        with status(f"Ranking {adata.n_vars:,} sites with {method}"):
-            markers = mb.tl.select(adata, method=method, **contrast.keywords(), **keywords)
+        keywords = {"top_k": top_k, "folds": folds, **options.keywords(settings)}
+        adata, sets = cohort.read(), _gene_sets(gene_sets)
+        result = mb.tl.discover(adata, method=method, **contrast.keywords(), **keywords)
         with status("Writing the report"):
+            enrichment = _enrichment(result.markers[method.lower()], sets)
             report = mb.report.write_discovery(
-                adata, markers, out, inputs=cohort.inputs(), notes=notes, force=force
+                adata, result, out, enrichment=enrichment, inputs=cohort.inputs(), notes=notes, force=force
             )
-    _summarise(markers, report)
+    _summarise(result, report)
 
 
 def demo(out: options.Folder = Path("demo"), force: options.Force = False) -> None:
     """Run discover on a simulated cohort. It needs no files, R or network."""
+    from methbridge.core.output import check_writable
+
     with command() as notes, status("Ranking the sites of a simulated cohort"):
+        check_writable(out, mb.report.DISCOVERY_FILES, force=force)
         adata = mb.datasets.confounded_cohort()
-        markers = mb.tl.select(adata, case="case", control="control")
+        result = mb.tl.discover(adata, case="case", control="control")
+        markers = result.markers[DEFAULT_METHOD]
         markers["planted"] = adata.var["kind"]
         found = adata.var["truth"][markers.index[:50]].sum()
         notes.append(f"This cohort is simulated. Of the top 50 sites, {found} are planted markers.")
-        report = mb.report.write_discovery(adata, markers, out, notes=notes, force=force)
-    _summarise(markers, report)
+        report = mb.report.write_discovery(adata, result, out, notes=notes, force=force)
+    _summarise(result, report)
 
 
-def _summarise(markers: Any, report: Path) -> None:
+@grouped
+def compare(
+    cohort: options.Cohort,
+    contrast: options.Contrast,
+    out: options.Folder,
+    methods: Annotated[str, option("A,B", f"Any of {', '.join(METHODS)}.")] = ",".join(COMPARED_BY_DEFAULT),
+    top_k: TopK = 25,
+    design: Annotated[str, option("NAME", "cv for cross-validation, or split for 80/20 splits.")] = "cv",
+    folds: Annotated[int, option("N", "The folds of cross-validation.")] = 5,
+    repeats: Annotated[int | None, option("N", "By default as many as give about ten test sets.")] = None,
+    test: Annotated[Path | None, option("DATA", "An independent cohort to judge the methods on.")] = None,
+    test_samples: Annotated[Path | None, option("SHEET", "Its sample sheet.")] = None,
+    prefilter: Annotated[
+        int | None, option("N", "Give slow methods only the best N sites of each fold.")
+    ] = None,
+    gene_sets: GeneSets = None,
+    force: options.Force = False,
+) -> None:
+    """Judge methods on the same held-out samples. Run again, it goes on where it was interrupted."""
+    from methbridge.core.output import check_writable
+
+    checkpoint = out.resolve().with_name(f".{out.resolve().name}.unfinished")
+    with command() as notes:
+        check_writable(out, mb.report.COMPARISON_FILES, force=force)
+        if test_samples and not test:
+            raise mb.InputError("--test-samples needs --test, the cohort that it describes.")
+        adata, sets, inputs = cohort.read(), _gene_sets(gene_sets), cohort.inputs()
+        other = test and replace(cohort, data=[test], samples=test_samples, platform=None, coverage=None)
+        if other:
+            inputs |= {
+                f"test {role}": path for role, path in other.inputs().items() if role in ("data", "samples")
+            }
+            # The test cohort may be from another array, and needs an annotation only to be normalised.
+            other = (
+                other
+                if other.normalize or other.data[0].is_dir()
+                else replace(other, annotation=None, genes=None)
+            )
+        result = mb.tl.compare(
+            adata,
+            methods=options.names(methods),
+            **contrast.keywords(),
+            top_k=top_k,
+            design=design,
+            folds=folds,
+            repeats=repeats,
+            test=other.read() if other else None,
+            prefilter=prefilter,
+            checkpoint=checkpoint,
+        )
+        with status("Writing the report"):
+            enrichment = _enrichment(result.markers[result.best], sets)
+            report = mb.report.write_comparison(
+                adata, result, out, enrichment=enrichment, inputs=inputs, notes=notes, force=force
+            )
+        shutil.rmtree(checkpoint, ignore_errors=True)
+    typer.echo(f"{result!r}\nReport: {report.absolute()}")
+
+
+def _gene_sets(source: str | None) -> str | None:
+    """Tried at once, so that a slip does not show only after the long part."""
+    if source is not None and source.upper() != "GO":
+        mb.io.read_gene_sets(source)
+    return source
+
+
+def _enrichment(markers: Any, source: str | None) -> Any:
+    from methbridge.core.errors import warn
+
+    try:
+        return None if source is None else mb.tl.enrich(markers, gene_sets=source)
+    except mb.MethbridgeError as error:
+        warn(f"Gene sets were not tested. {error}")
+        return None
+
+
+def _summarise(result: Any, report: Path) -> None:
+    (markers,), (_, row) = result.markers.values(), next(result.summary.iterrows())
     run = markers.attrs["methbridge"]
     samples, fit = run["samples"], run["fit"]
     converged = f" It converged in {fit['iterations']} iterations." if fit.get("converged") else ""
     typer.echo(
         f"{run['method']} selected {run['sites']['selected']:,} of {len(markers):,} sites, from "
         f"{samples['cases']} {run['case']} and {samples['controls']} {run['control']} samples "
-        f"({samples['pairs']} pairs).{converged}\nReport: {report.absolute()}"
+        f"({samples['pairs']} pairs).{converged}"
     )
+    if not result.curves.empty:
+        interval = f"95% interval {row['auroc_low']:.2f} to {row['auroc_high']:.2f}"
+        typer.echo(f"Held-out AUROC of its top {result.run['top_k']}: {row['auroc']:.3f} ({interval}).")
+    typer.echo(f"Report: {report.absolute()}")

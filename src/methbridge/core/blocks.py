@@ -10,6 +10,7 @@ from anndata import AnnData
 from numpy.typing import DTypeLike, NDArray
 from scipy import sparse
 
+from methbridge.core.contract import IMPUTED
 from methbridge.core.parallel import parallel_map
 
 # A block is read at once and is one parallel task. A tile is the part of it that fits the CPU's cache.
@@ -28,16 +29,22 @@ def tiles(n_columns: int, n_rows: int) -> list[slice]:
 
 @dataclass(frozen=True, eq=False)
 class MatrixView:
-    """Some rows of a samples by sites store, read only when a block of them is asked for."""
+    """Some rows of a samples by sites store, read only when a block of them is asked for.
+
+    Where the store `hidden` is true, values read as missing.
+    """
 
     store: Any
     site_ids: pd.Index
     rows: NDArray[np.intp] | None = None
+    hidden: Any = None
 
     @classmethod
-    def of(cls, adata: AnnData, layer: str | None = None) -> Self:
+    def of(cls, adata: AnnData, layer: str | None = None, *, measured: bool = False) -> Self:
+        """With `measured`, the values that a step has imputed read as missing again."""
+        hidden = adata.layers.get(IMPUTED) if measured else None
         # AnnData copies a view's matrix on every access, so it is fetched once.
-        return cls(adata.X if layer is None else adata.layers[layer], adata.var_names)
+        return cls(adata.X if layer is None else adata.layers[layer], adata.var_names, hidden=hidden)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -50,7 +57,10 @@ class MatrixView:
 
     def _read(self, rows: slice, sites: slice) -> NDArray[Any]:
         values = self.store[rows, sites]
-        return values.toarray() if sparse.issparse(values) else np.asarray(values)
+        values = values.toarray() if sparse.issparse(values) else np.asarray(values)
+        return (
+            values if self.hidden is None else np.where(self.hidden[rows, sites], np.float32(np.nan), values)
+        )
 
     def read_sites(self, sites: slice) -> NDArray[Any]:
         """A run of columns. It may share memory with the store, so it must not be written to."""
@@ -61,6 +71,8 @@ class MatrixView:
         """A copy of scattered columns, in the order given."""
         if isinstance(self.store, np.ndarray):
             values = np.asarray(self.store)[:, columns]
+            if self.hidden is not None:
+                values[np.asarray(self.hidden[:, columns], dtype=bool)] = np.nan
             return values if self.rows is None else values[self.rows]
         values = np.empty((self.shape[0], len(columns)), dtype=self.store.dtype)
         for block in self.site_spans():

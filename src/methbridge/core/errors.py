@@ -1,7 +1,9 @@
 """The errors and warnings that users are meant to read."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 
 class MethbridgeError(Exception):
@@ -28,8 +30,24 @@ class MethbridgeWarning(UserWarning):
     """Something that a reader of the result should know."""
 
 
+_collected: ContextVar[list[str] | None] = ContextVar("collected", default=None)
+
+
 def warn(message: str) -> None:
-    warnings.warn(message, MethbridgeWarning, stacklevel=3)
+    if (collected := _collected.get()) is None:
+        warnings.warn(message, MethbridgeWarning, stacklevel=3)
+    else:
+        collected.append(message)
+
+
+@contextmanager
+def quiet() -> Iterator[list[str]]:
+    """Collect this thread's warnings. `warnings.catch_warnings` would take those of every thread."""
+    token = _collected.set(collected := list[str]())
+    try:
+        yield collected
+    finally:
+        _collected.reset(token)
 
 
 def listing(items: Iterable[object], limit: int = 5) -> str:

@@ -1,11 +1,15 @@
 """Write results whole or not at all, and keep users' text from becoming formulas."""
 
+import json
+import math
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pandas as pd
 import polars as pl
 
@@ -23,8 +27,8 @@ def check_writable(folder: Path, names: Iterable[str], *, force: bool) -> None:
 
 
 @contextmanager
-def staged(folder: Path) -> Iterator[Path]:
-    """Yield an empty folder whose files move to `folder` on success. Other files there are kept."""
+def staged(folder: Path, outdated: Iterable[str] = ()) -> Iterator[Path]:
+    """Yield an empty folder whose files move to `folder` on success. Others there stay, unless `outdated`."""
     folder = folder.resolve()
     nearest = next(path for path in (folder, *folder.parents) if path.exists())
     scratch = Path(tempfile.mkdtemp(prefix=".methbridge-", dir=nearest))
@@ -33,6 +37,9 @@ def staged(folder: Path) -> Iterator[Path]:
         stage.mkdir()
         yield stage
         if folder.exists():
+            for name in outdated:
+                if (folder / name).exists() and not (stage / name).exists():
+                    (folder / name).rename(scratch / f"earlier {name}")
             for path in stage.iterdir():
                 # A folder, such as a Zarr store, cannot replace another in one step.
                 if path.is_dir() and (folder / path.name).exists():
@@ -65,3 +72,18 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
             )
         columns.append(column.alias(inert(pl.Series([str(name)]))[0]))
     pl.DataFrame(columns).write_csv(path)
+
+
+def write_json(record: Mapping[str, Any], path: Path) -> None:
+    path.write_text(json.dumps(plain_json(record), indent=2, default=str) + "\n", encoding="utf-8")
+
+
+def plain_json(value: Any) -> Any:
+    """JSON has no infinity, and knows nothing of NumPy."""
+    if isinstance(value, np.generic | np.ndarray):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): plain_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain_json(item) for item in value]
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value

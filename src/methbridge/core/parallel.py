@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import AbstractContextManager
+from contextvars import ContextVar
 from functools import cache
 from typing import TypeVar
 
@@ -14,10 +15,16 @@ from methbridge.core.progress import progress
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+_in_task = ContextVar("in_task", default=False)
 
 
 def worker_count() -> int:
-    """What `joblib.parallel_config` asks for, else `OMP_NUM_THREADS`, else every core."""
+    """What `joblib.parallel_config` asks for, else `OMP_NUM_THREADS`, else every core.
+
+    Inside a parallel task it is one, since the other workers are busy.
+    """
+    if _in_task.get():
+        return 1
     _, configured = get_active_backend()
     if configured is not None:
         return joblib.effective_n_jobs(configured)
@@ -34,6 +41,14 @@ def single_threaded_blas() -> AbstractContextManager[object]:
     return _thread_pools().limit(limits=1, user_api="blas")
 
 
+def _task(function: Callable[[Item], Result], item: Item) -> Result:
+    token = _in_task.set(True)
+    try:
+        return function(item)
+    finally:
+        _in_task.reset(token)
+
+
 def parallel_stream(
     function: Callable[[Item], Result], items: Iterable[Item], doing: str | None = None
 ) -> Iterator[Result]:
@@ -42,10 +57,10 @@ def parallel_stream(
     workers = worker_count() if total is None else min(worker_count(), total)
     results: Iterable[Result] = map(function, items)
     # One BLAS thread a task avoids oversubscription, and keeps sums the same for any number of workers.
-    with single_threaded_blas(), progress(doing, total) as advance:
+    with single_threaded_blas(), progress(None if _in_task.get() else doing, total) as advance:
         if workers > 1:
             run = joblib.Parallel(n_jobs=workers, prefer="threads", return_as="generator")
-            results = run(map(joblib.delayed(function), items))
+            results = run(joblib.delayed(_task)(function, item) for item in items)
         for result in results:
             yield result
             advance(1)

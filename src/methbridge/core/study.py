@@ -34,14 +34,23 @@ class Study:
     table: pd.DataFrame
     design: Design
     left_out: dict[str, int]
+    condition: str
+    subject: str | None
 
-    def counts(self) -> dict[str, Any]:
+    def describe(self) -> dict[str, Any]:
         return {
-            "cases": int(self.design.is_case.sum()),
-            "controls": int((~self.design.is_case).sum()),
-            "subjects": self.design.n_subjects,
-            "pairs": self.design.n_pairs,
-            "left_out": self.left_out,
+            "case": self.case,
+            "control": self.control,
+            "condition": self.condition,
+            "subject": self.subject,
+            "covariates": list(self.design.covariate_names),
+            "samples": {
+                "cases": int(self.design.is_case.sum()),
+                "controls": int((~self.design.is_case).sum()),
+                "subjects": self.design.n_subjects,
+                "pairs": self.design.n_pairs,
+                "left_out": self.left_out,
+            },
         }
 
 
@@ -74,7 +83,9 @@ def resolve_study(
             raise InputError(f"{name!r} names subjects; pass it as subject=, not as a covariate.")
         table[name] = covariate_values(sheet[require_column(obs, name, "covariates")])
     design = Design.build(is_case[used], table)
-    return Study(_text(case), _text(control), np.flatnonzero(used), table, design, left_out)
+    return Study(
+        _text(case), _text(control), np.flatnonzero(used), table, design, left_out, condition, column
+    )
 
 
 def _expanded(obs: pd.DataFrame, names: Sequence[str]) -> list[str]:

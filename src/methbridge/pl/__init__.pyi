@@ -1,6 +1,15 @@
+from ._comparison import held_out as held_out
+from ._comparison import panel_size as panel_size
+from ._comparison import upset as upset
 from ._components import component_associations as component_associations
 from ._components import pca as pca
 from ._components import pca_covariates as pca_covariates
+from ._contrast import embeddings as embeddings
+from ._contrast import pair_distances as pair_distances
+from ._genome_wide import inflation as inflation
+from ._genome_wide import manhattan as manhattan
+from ._genome_wide import qq as qq
+from ._heatmap import heatmap as heatmap
 from ._identity import genotypes as genotypes
 from ._identity import sex as sex
 from ._locus import locus as locus

@@ -1,7 +1,5 @@
 """The samples' methylation at a site and its neighbours."""
 
-import warnings
-
 import numpy as np
 import pandas as pd
 from anndata import AnnData
@@ -9,11 +7,9 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
 from methbridge.core.blocks import MatrixView
-from methbridge.core.contract import KEY
-from methbridge.core.errors import InputError, MethbridgeWarning
+from methbridge.core.errors import InputError
 from methbridge.core.sites import positions
-from methbridge.core.study import Study, resolve_study
-from methbridge.pl._style import CASE, CONTROL, INK, MUTED, axes, plain
+from methbridge.pl._style import CASE, CONTROL, INK, MUTED, axes, plain, study_of
 
 _SIDE = 0.2
 
@@ -41,7 +37,7 @@ def locus(
     site = markers["rank"].idxmin() if site is None else site
     if site not in markers.index:
         raise InputError(f"The marker table has no site {site!r}.")
-    study = _study(adata, markers)
+    study = study_of(adata, markers)
     shown = _neighbourhood(markers, site, window, max_sites)
     betas = MatrixView.of(adata).take_rows(study.rows).take_sites(adata.var_names.get_indexer(shown.index))
     design, slots = study.design, np.arange(len(shown))
@@ -75,15 +71,6 @@ def locus(
     ax.set_title(_title(site, markers.loc[site]), loc="left", fontsize=10, pad=20)
     ax.legend(frameon=False, fontsize=8, ncols=3, loc="lower left", bbox_to_anchor=(0, 0.98))
     return ax
-
-
-def _study(adata: AnnData, markers: pd.DataFrame) -> Study:
-    if KEY not in markers.attrs:
-        raise InputError("The marker table must come from mb.tl.select, which records the contrast in it.")
-    contrast = {name: markers.attrs[KEY][name] for name in ("case", "control", "condition", "subject")}
-    # The selection has already said what it left out.
-    with warnings.catch_warnings(action="ignore", category=MethbridgeWarning):
-        return resolve_study(adata.obs, **contrast)
 
 
 def _neighbourhood(markers: pd.DataFrame, site: str, window: int, max_sites: int) -> pd.DataFrame:

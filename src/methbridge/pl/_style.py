@@ -1,14 +1,18 @@
 """What the plots share."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from anndata import AnnData
 from matplotlib.axes import Axes
 from numpy.typing import NDArray
 
+from methbridge.core.contract import KEY
+from methbridge.core.errors import InputError, quiet
 from methbridge.core.names import find_column
-from methbridge.core.study import as_text, require_column
+from methbridge.core.study import Study, as_text, require_column, resolve_study
 
 # Told apart with any kind of colour vision (Okabe and Ito).
 CASE, CONTROL, MUTED, INK = "#D55E00", "#0072B2", "#B8BEC6", "#22272E"
@@ -63,3 +67,33 @@ def coloured_groups(obs: pd.DataFrame, column: str | None) -> Iterator[tuple[str
 def legend_above(ax: Axes, columns: int = 3) -> None:
     if ax.get_legend_handles_labels()[0]:
         ax.legend(frameon=False, fontsize=8, ncols=columns, loc="lower center", bbox_to_anchor=(0.5, 1))
+
+
+def mark_significance(ax: Axes, markers: pd.DataFrame) -> None:
+    if len(significant := markers["p_value"][markers["q_value"] <= 0.05]):
+        ax.axhline(minus_log10(significant).min(), color=INK, lw=0.7, ls="--", label="q = 0.05")
+
+
+def number_best(ax: Axes, markers: pd.DataFrame, x: NDArray[Any], y: NDArray[Any], n_labels: int) -> None:
+    """Write the best sites' ranks beside their points, except where a better one's is in the way."""
+    spans, taken = np.array([np.nanmax(each) - np.nanmin(each) or 1 for each in (x, y)]), list[NDArray[Any]]()
+    for row in np.argsort(markers["rank"].to_numpy())[:n_labels]:
+        point = np.array([x[row], y[row]])
+        if np.isfinite(point).all() and all((np.abs(point - other) > 0.04 * spans).any() for other in taken):
+            ax.annotate(
+                str(markers["rank"].iloc[row]),
+                (x[row], y[row]),
+                (3, 3),
+                textcoords="offset points",
+                fontsize=9,
+            )
+            taken.append(point)
+
+
+def study_of(adata: AnnData, markers: pd.DataFrame) -> Study:
+    if KEY not in markers.attrs:
+        raise InputError("The marker table must come from mb.tl.select, which records the contrast in it.")
+    contrast = {name: markers.attrs[KEY][name] for name in ("case", "control", "condition", "subject")}
+    # The selection has already said what it left out.
+    with quiet():
+        return resolve_study(adata.obs, **contrast)

@@ -5,7 +5,17 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from methbridge.core.contract import KEY
-from methbridge.pl._style import CASE, CONTROL, INK, MUTED, axes, legend_above, minus_log10, plain
+from methbridge.pl._style import (
+    CASE,
+    CONTROL,
+    MUTED,
+    axes,
+    legend_above,
+    mark_significance,
+    minus_log10,
+    number_best,
+    plain,
+)
 
 
 def volcano(markers: pd.DataFrame, *, n_labels: int = 5, ax: Axes | None = None) -> Axes:
@@ -24,13 +34,8 @@ def volcano(markers: pd.DataFrame, *, n_labels: int = 5, ax: Axes | None = None)
         label = f"{label} ({shown.sum():,})"
         ax.plot(delta[shown], height[shown], "o", ms=size, mew=0, color=colour, label=label, rasterized=True)
 
-    significant = markers["q_value"].to_numpy() <= 0.05
-    if significant.any():
-        ax.axhline(height[significant].min(), color=INK, lw=0.7, ls="--", label="q = 0.05")
-    for row in np.argsort(markers["rank"].to_numpy())[:n_labels]:
-        if np.isfinite([delta[row], height[row]]).all():
-            number = str(markers["rank"].iloc[row])
-            ax.annotate(number, (delta[row], height[row]), (3, 3), textcoords="offset points", fontsize=9)
+    mark_significance(ax, markers)
+    number_best(ax, markers, delta, height, n_labels)
     reach = 1.08 * np.fmax.reduce(np.abs(delta), initial=1e-3)
     ax.set(xlim=(-reach, reach), xlabel=f"Difference in mean beta ({case} − {control})", ylabel="−log10 p")
     legend_above(ax, 2)

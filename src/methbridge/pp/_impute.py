@@ -38,12 +38,12 @@ def impute(adata: AnnData, method: str = "em", *, copy: bool = False, **options:
         remove(adata, "champ.impute", sites=sites, samples=samples)
         filled = kept.loc[adata.var_names, adata.obs_names].to_numpy().T
     else:
-        filled = _filled(betas, method, options)
+        filled = filled_by(betas, method, options)
     record_step(adata, "impute", method=method, options=options, imputed_values=replace_betas(adata, filled))
     return adata if copy else None
 
 
-def _filled(betas: NDArray[np.float32], method: str, options: dict[str, Any]) -> NDArray[Any]:
+def filled_by(betas: NDArray[np.float32], method: str, options: dict[str, Any]) -> NDArray[Any]:
     missing = np.isnan(betas)
     measured = ~missing.all(axis=0)
     if not measured.all():

@@ -29,6 +29,8 @@ PACKAGES = {
     "SGL": "r.sgl",
     "pclogit": "r.pclogit",
     "varSelRF": "r.varselrf",
+    "org.Hs.eg.db": "GO enrichment",
+    "GO.db": "GO enrichment",
 }
 _SOURCES = {"pclogit": "statsun78/pclogit"}
 OK, ABSENT, BROKEN = "ok", "absent", "broken"

@@ -6,32 +6,39 @@ from pathlib import Path
 import pandas as pd
 from anndata import AnnData
 
-from methbridge import pl
-from methbridge.core.contract import KEY, steps
-from methbridge.core.errors import InputError
-from methbridge.core.output import check_writable, staged, write_csv
+from methbridge import io, pl
+from methbridge.core.contract import KEY
+from methbridge.core.errors import InputError, quiet
+from methbridge.core.output import check_writable, staged, write_csv, write_json
 from methbridge.report._html import picture, write_page
-from methbridge.report._provenance import provenance, write_json
+from methbridge.report._markers import contrast_plots, marker_section
+from methbridge.report._methods import methods_paragraph
+from methbridge.report._provenance import provenance
+from methbridge.tl import Comparison
 
-DISCOVERY_FILES = ("markers.csv", "run.json", "report.html")
-_TOP_MARKERS, _LOCI, _LOCUS_WINDOW = 25, 3, 5000
+DISCOVERY_FILES = ("markers.csv", "run.json", "report.html", "markers.bed", "regions.csv", "enrichment.csv")
 
 
 def write_discovery(
     adata: AnnData,
-    markers: pd.DataFrame,
+    found: pd.DataFrame | Comparison,
     folder: str | Path,
     *,
+    enrichment: pd.DataFrame | None = None,
     inputs: Mapping[str, Path] | None = None,
     notes: Sequence[str] = (),
     force: bool = False,
 ) -> Path:
     """Write `markers.csv`, `run.json` and `report.html`, all or none, and return the report's path.
 
+    Where there is something to put in them, `markers.bed`, `regions.csv` and `enrichment.csv` join them.
+
     Parameters
     ----------
-    markers
-        What `mb.tl.select` returned for `adata`.
+    found
+        What `mb.tl.discover` or `mb.tl.select` returned for `adata`.
+    enrichment
+        What `mb.tl.enrich` returned.
     inputs
         Files whose checksums to record, by role.
     notes
@@ -41,44 +48,37 @@ def write_discovery(
     """
     folder = Path(folder).expanduser()
     check_writable(folder, DISCOVERY_FILES, force=force)
+    result = found if isinstance(found, Comparison) else None
+    markers = next(iter(found.markers.values())) if isinstance(found, Comparison) else found
     if KEY not in markers.attrs:
         raise InputError("The marker table must come from mb.tl.select, which records the run in it.")
-    run = markers.attrs[KEY]
-    record = {
-        **run,
-        "notes": list(dict.fromkeys(notes)),
-        "steps": steps(adata),
-        **provenance(inputs or {}),
-    }
-    loci = {
-        site: picture(pl.locus, adata, markers, site=site, window=_LOCUS_WINDOW, size=(8.6, 3.6))
-        for site in _distinct_loci(markers)
-    }
-    with staged(folder) as stage:
-        write_csv(markers, stage / "markers.csv")
+    regions = next(iter(result.regions.values()), None) if result else None
+    record, curve = {**markers.attrs[KEY], "held_out": None, **provenance(adata, inputs, notes)}, None
+    if result and not result.curves.empty:
+        record |= {name: result.run[name] for name in ("design", "top_k")}
+        record["held_out"] = result.curves.xs(result.run["top_k"], level="k").iloc[0].to_dict()
+        curve = picture(pl.panel_size, result, metric="auroc", size=(8.6, 2.8))
+    with staged(folder, outdated=DISCOVERY_FILES) as stage:
+        write_markers(markers, regions, stage)
+        if enrichment is not None:
+            write_csv(enrichment, stage / "enrichment.csv")
         write_json(record, stage / "run.json")
         write_page(
             "discovery.html",
             stage / "report.html",
             run=record,
-            top=markers.head(_TOP_MARKERS).reset_index().to_dict("records"),
-            any_flag=markers["flag"].head(_TOP_MARKERS).notna().any(),
-            n_significant=int((markers["q_value"] <= 0.05).sum()),
-            volcano=picture(pl.volcano, markers, size=(8.6, 4.8)),
-            loci=loci,
+            markers=marker_section(adata, markers, regions, enrichment),
+            curve=curve,
+            contrast=contrast_plots(result),
+            methods=methods_paragraph(record, [record["method"]], held_out=curve is not None),
         )
     return folder / "report.html"
 
 
-def _distinct_loci(markers: pd.DataFrame) -> list[str]:
-    """The best sites that do not lie in each other's plots."""
-    remaining, sites = markers.head(500), list[str]()
-    while len(remaining) and len(sites) < _LOCI:
-        best, remaining = remaining.iloc[0], remaining.iloc[1:]
-        sites.append(best.name)
-        if pd.notna(best["pos"]):
-            near = (remaining["chrom"] == best["chrom"]) & (
-                (remaining["pos"] - best["pos"]).abs() <= _LOCUS_WINDOW
-            )
-            remaining = remaining[~near.fillna(False)]
-    return sites
+def write_markers(markers: pd.DataFrame, regions: pd.DataFrame | None, folder: Path) -> None:
+    write_csv(markers, folder / "markers.csv")
+    if (markers["selected"] & markers["pos"].notna()).any():
+        with quiet():
+            io.write_bed(markers, folder / "markers.bed")
+    if regions is not None:
+        write_csv(regions.set_index(regions.columns[0]), folder / "regions.csv")

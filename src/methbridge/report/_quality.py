@@ -9,9 +9,9 @@ from methbridge import io, pl, pp
 from methbridge.core.contract import metadata, steps
 from methbridge.core.errors import InputError
 from methbridge.core.names import find_column
-from methbridge.core.output import check_writable, staged, write_csv
+from methbridge.core.output import check_writable, staged, write_csv, write_json
 from methbridge.report._html import picture, write_page
-from methbridge.report._provenance import provenance, write_json
+from methbridge.report._provenance import provenance
 
 QC_FILES = ("cohort.h5ad", "samples.csv", "removed.csv", "run.json", "qc.html")
 
@@ -45,9 +45,7 @@ def write_qc(
         "samples": {"read": checked.n_obs, "kept": clean.n_obs},
         "sites": {"read": checked.n_vars, "kept": clean.n_vars},
         **{name: metadata(clean)[name] for name in ("platform", "genome")},
-        "notes": list(dict.fromkeys(notes)),
-        "steps": steps(clean),
-        **provenance(inputs or {}),
+        **provenance(clean, inputs, notes),
     }
     samples = checked.obs.assign(kept=checked.obs_names.isin(clean.obs_names))
     with staged(folder) as stage:

@@ -1,6 +1,7 @@
 from ._base import Selector as Selector
 from ._cdreg.estimator import CDReg as CDReg
 from ._cdreg.estimator import SparseGroupLasso as SparseGroupLasso
+from ._foreign import Foreign as Foreign
 from ._moderated_t import ModeratedT as ModeratedT
 from ._problem import Problem as Problem
 from ._r_dmp import RChampDmp as RChampDmp
@@ -12,7 +13,9 @@ from ._r_limma import RLimma as RLimma
 from ._r_pclogit import RPclogit as RPclogit
 from ._r_sgl import RSparseGroupLasso as RSparseGroupLasso
 from ._r_varselrf import RVarSelRF as RVarSelRF
+from ._registry import COMPARED_BY_DEFAULT as COMPARED_BY_DEFAULT
 from ._registry import DEFAULT_METHOD as DEFAULT_METHOD
 from ._registry import METHODS as METHODS
 from ._registry import make_selector as make_selector
+from ._screened import Screened as Screened
 from ._ttest import TTest as TTest

@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from methbridge.core.blocks import MatrixView
 from methbridge.core.errors import InputError, listing
+from methbridge.core.scale import Scale
 from methbridge.select._problem import Problem
 
 Columns = dict[str, NDArray[Any]]
@@ -27,6 +28,9 @@ class Selector(SelectorMixin, BaseEstimator):
     ----------
     top_k
         How many sites `transform` keeps. By default it keeps those that the method selects.
+    scale
+        What site-wise tests run on: `"m"` for M-values, of betas clipped to 0.001 to 0.999, or `"beta"`. For
+        a method without a test of its own, it is the scale of the p-values that the marker table shows.
 
     Attributes
     ----------
@@ -39,6 +43,7 @@ class Selector(SelectorMixin, BaseEstimator):
     """
 
     top_k: int | None = None
+    scale: Scale = "m"
 
     uses_covariates: ClassVar[bool] = True
 

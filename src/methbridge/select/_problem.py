@@ -67,11 +67,18 @@ class Problem:
         """The samples of a cohort that take part in a contrast, and their problem."""
         check_cohort(adata)
         study = resolve_study(adata.obs, **contrast)
-        layers = [None, "coverage"] if "coverage" in adata.layers else [None]
-        matrix, *coverage = (MatrixView.of(adata, layer).take_rows(study.rows) for layer in layers)
-        problem = cls(matrix, locations(adata.var), study.design, *coverage)
+        matrix = MatrixView.of(adata).take_rows(study.rows)
+        coverage = (
+            MatrixView.of(adata, "coverage").take_rows(study.rows) if "coverage" in adata.layers else None
+        )
+        problem = cls(matrix, locations(adata.var), study.design, coverage)
         problem.require_betas()
         return study, problem
+
+    def take_sites(self, columns: NDArray[np.intp]) -> "Problem":
+        sites = self.sites.iloc[columns]
+        coverage = self.coverage and MatrixView(self.coverage.take_sites(columns), sites.index)
+        return Problem(MatrixView(self.matrix.take_sites(columns), sites.index), sites, self.design, coverage)
 
     @cached_property
     def summary(self) -> SiteSummary:

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from methbridge.select._base import Selector
 
 DEFAULT_METHOD = "cdreg"
+COMPARED_BY_DEFAULT = ("clusters", "cdreg", "sgl", "moderated_t")
 METHODS = {
     "cdreg": "methbridge.select._cdreg.estimator:CDReg",
     "sgl": "methbridge.select._cdreg.estimator:SparseGroupLasso",

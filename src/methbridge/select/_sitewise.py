@@ -9,7 +9,7 @@ from scipy import special, stats
 
 from methbridge.core.blocks import spans
 from methbridge.core.parallel import parallel_map
-from methbridge.core.scale import BETA_CLIP, Scale
+from methbridge.core.scale import BETA_CLIP
 from methbridge.select._base import Columns, Selector, relative
 from methbridge.select._problem import Problem
 
@@ -20,13 +20,10 @@ class SitewiseTest(Selector):
 
     Parameters
     ----------
-    scale
-        `"m"` tests M-values, of betas clipped to 0.001 to 0.999. `"beta"` tests the values as they are.
     fdr
         Sites whose Benjamini-Hochberg q-value is at most this are selected.
     """
 
-    scale: Scale = "m"
     fdr: float = 0.05
 
     uses_coverage: ClassVar[bool] = True

@@ -1,6 +1,5 @@
 """Workflows on a cohort."""
 
-from methbridge.tl._regions import regions
-from methbridge.tl._select import select
+import lazy_loader
 
-__all__ = ["regions", "select"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -10,6 +10,7 @@ from anndata import AnnData
 from methbridge.core.contract import KEY, steps
 from methbridge.core.errors import count, warn
 from methbridge.core.sites import flags
+from methbridge.core.study import Study
 from methbridge.select import DEFAULT_METHOD, ModeratedT, Problem, Selector, make_selector
 
 _LEADING_COLUMNS = ["rank", "score", "delta_beta", "p_value", "q_value", "selected", "chrom", "pos", "gene"]
@@ -44,8 +45,7 @@ def select(
     seed
         Seeds the methods that draw random numbers.
     **options
-        Passed to the method's estimator. `scale` also sets the scale of the p-values that are shown
-        for a method without a test of its own.
+        Passed to the method's estimator.
 
     Returns
     -------
@@ -53,38 +53,48 @@ def select(
     `chrom`, `pos`, `gene` and the method's own columns. Last, `flag` names what makes a site suspect.
     `attrs["methbridge"]` describes the run.
     """
-    test_options = {"scale": options.pop("scale")} if "scale" in options else {}
     selector = make_selector(method, seed=seed, **options)
-    if "scale" in selector.get_params():
-        selector.set_params(**test_options)
     study, problem = Problem.pose(
         adata, case=case, control=control, condition=condition, subject=subject, covariates=covariates
     )
-    selector.fit_problem(problem)
-    test = selector if "p_value" in selector.table_ else ModeratedT(**test_options).fit_problem(problem)
+    markers = marker_table(adata, study, problem, selector.fit_problem(problem), seed)
+    markers.attrs[KEY]["method"] = method.lower()
+    return markers
 
-    markers = marker_table(problem, selector, test)
-    markers["flag"] = flags(adata.var).take(selector.order_)
+
+def marker_table(
+    adata: AnnData, study: Study, problem: Problem, selector: Selector, seed: int
+) -> pd.DataFrame:
+    """A fitted selector's sites in rank order, with the moderated t's p-values if it has none of its own."""
+    test = selector if "p_value" in selector.table_ else ModeratedT(scale=selector.scale).fit_problem(problem)
+    sites = adata.var if len(adata.var) == len(problem.sites) else adata.var.loc[problem.sites.index]
+    columns = {
+        "delta_beta": problem.delta_beta,
+        **{name: test.table_[name].array for name in ("p_value", "q_value")},
+        **{
+            name: values.array for table in (problem.sites, selector.table_) for name, values in table.items()
+        },
+        "flag": flags(sites),
+    }
+    order = np.asarray(selector.order_)
+    ordered = {name: columns[name].take(order) for name in dict.fromkeys([*_LEADING_COLUMNS, *columns])}
+    markers = pd.DataFrame(ordered, index=problem.sites.index.take(order).rename("site"), copy=False)
+
     if peeked := [step["step"] for step in steps(adata) if step.get("uses_labels")]:
         warn(f"{', '.join(peeked)} has used the labels, so the p-values and q-values are too small.")
-    untestable = int((~problem.testable).sum())
-    if untestable:
+    if untestable := int((~problem.testable).sum()):
         warn(f"Ranked last: {count(untestable, 'site')} without variation or without values in a group.")
-    if test is not selector and markers["selected"].any() and not (markers["q_value"] <= 0.05).any():
+    states_fdr = "fdr" in selector.get_params()
+    if not states_fdr and markers["selected"].any() and not (markers["q_value"] <= 0.05).any():
         warn("No site reaches a q-value of 0.05, so this ranking may be noise.")
     markers.attrs[KEY] = {
-        "method": method.lower(),
-        "case": study.case,
-        "control": study.control,
-        "condition": condition,
-        "subject": subject if "subject" in study.table else None,
-        "covariates": list(study.design.covariate_names),
+        "method": None,
+        **study.describe(),
         "seed": seed,
         "scale": test.info_.get("scale"),
-        "options": selector.get_params(),
+        "options": {name: _plain(value) for name, value in selector.get_params(deep=False).items()},
         "fit": selector.info_,
         "test": None if test is selector else test.info_,
-        "samples": study.counts(),
         "sites": {
             "total": len(markers),
             "untestable": untestable,
@@ -94,16 +104,6 @@ def select(
     return markers
 
 
-def marker_table(problem: Problem, selector: Selector, test: Selector) -> pd.DataFrame:
-    """A fitted selector's sites in rank order, with the p-values of `test`."""
-    columns = {
-        "delta_beta": problem.delta_beta,
-        **{name: test.table_[name].array for name in ("p_value", "q_value")},
-        **{
-            name: values.array for table in (problem.sites, selector.table_) for name, values in table.items()
-        },
-    }
-    names = dict.fromkeys([*_LEADING_COLUMNS, *columns])
-    order = np.asarray(selector.order_)
-    index = problem.sites.index.take(order).rename("site")
-    return pd.DataFrame({name: columns[name].take(order) for name in names}, index=index, copy=False)
+def _plain(option: Any) -> Any:
+    """pandas copies `attrs` with every operation, so an estimator stands there only as text."""
+    return repr(option) if hasattr(option, "fit") or callable(option) else option

@@ -1,0 +1,1 @@
+from ._forest import RandomForest as RandomForest

@@ -1,0 +1,73 @@
+"""Breiman's random forest."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+from sklearn.utils import check_random_state
+
+from methbridge.classify._base import Classifier
+from methbridge.classify._trees import BINS, count_votes, grow_trees
+from methbridge.core.blocks import spans
+from methbridge.core.parallel import parallel_map
+
+_TREES_A_TASK = 125
+
+
+@dataclass(eq=False, repr=False)
+class RandomForest(Classifier):
+    """Fully grown trees on bootstrap samples, which try √sites sites at each node and cut at 64 quantiles.
+
+    Parameters
+    ----------
+    importance
+        Whether to measure `feature_importances_`.
+
+    Attributes
+    ----------
+    oob_error_
+        The share of samples that the trees which did not see them get wrong.
+    feature_importances_
+        The mean loss of out-of-bag accuracy from permuting each site, unscaled, as varSelRF uses it.
+    """
+
+    n_estimators: int = 500
+    importance: bool = False
+    random_state: Any = 0
+
+    def fit(self, X: Any, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        """`groups` names subjects, whose samples are then in the bag or out of it together."""
+        values, labels = self._training(X, y)
+        ordered = np.sort(values, axis=0)
+        below = np.unique(np.linspace(0, len(values) - 2, BINS - 1).round().astype(np.intp))
+        self.edges_ = (ordered[below] + ordered[below + 1]) / 2
+        bins, n_classes = self._binned(values), len(self.classes_)
+        subjects = np.arange(len(labels)) if groups is None else pd.factorize(np.asarray(groups))[0]
+        seeds = check_random_state(self.random_state).randint(2**63, size=self.n_estimators, dtype=np.uint64)
+        tried = max(int(len(bins) ** 0.5), 1)
+        parts = parallel_map(
+            lambda part: grow_trees(bins, labels, n_classes, subjects, tried, seeds[part], self.importance),
+            spans(self.n_estimators, _TREES_A_TASK),
+        )
+        nodes, starts, votes, importances = zip(*parts, strict=True)
+        offsets = np.cumsum([0, *map(len, nodes)])
+        self.nodes_ = np.concatenate(nodes)
+        self.starts_ = np.concatenate([part + offset for part, offset in zip(starts, offsets, strict=False)])
+        total = np.sum(votes, axis=0)
+        voted = total.any(axis=1)
+        self.oob_error_ = float((total.argmax(axis=1) != labels)[voted].sum() / max(voted.sum(), 1))
+        if self.importance:
+            self.feature_importances_ = np.sum(importances, axis=0) / self.n_estimators
+        return self
+
+    def predict_proba(self, X: Any) -> NDArray[np.float64]:
+        bins = self._binned(self._values(X))
+        return count_votes(self.nodes_, self.starts_, bins, len(self.classes_)) / len(self.starts_)
+
+    def _binned(self, values: NDArray[np.float64]) -> NDArray[np.uint8]:
+        bins = np.zeros(values.shape, np.uint8)
+        for edges in self.edges_:
+            bins += values > edges
+        return np.ascontiguousarray(bins.T)

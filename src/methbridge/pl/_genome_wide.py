@@ -1,0 +1,84 @@
+"""All sites' p-values: along the genome, and against what chance would give."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from scipy import stats
+
+from methbridge.core.errors import InputError
+from methbridge.core.sites import chromosome_order, positions
+from methbridge.pl._style import (
+    CASE,
+    CONTROL,
+    INK,
+    MUTED,
+    axes,
+    legend_above,
+    mark_significance,
+    minus_log10,
+    number_best,
+    plain,
+)
+
+
+def manhattan(markers: pd.DataFrame, *, n_labels: int = 5, ax: Axes | None = None) -> Axes:
+    """Plot a marker table's p-values along the genome, with the best sites numbered by rank."""
+    placed = markers.dropna(subset=["chrom", "pos"])
+    if placed.empty:
+        raise InputError("No site has a position; read the cohort with an annotation.")
+    ax, pos, height = axes(ax, (9, 3.6)), positions(placed), minus_log10(placed["p_value"])
+    names = sorted(map(str, placed["chrom"].unique()), key=chromosome_order)
+    code = pd.Categorical(placed["chrom"]).rename_categories(str).set_categories(names).codes
+    first, last = (pd.Series(pos).groupby(code).agg(end).to_numpy() for end in ("min", "max"))
+    widths = last - first + 0.01 * (last - first).sum() + 1
+    starts = widths.cumsum() - widths
+    x, selected = (
+        (pos - first[code] + starts[code] if len(names) > 1 else pos / 1e6),
+        placed["selected"].to_numpy(dtype=bool),
+    )
+    for shown, colour, label in (
+        (~selected & (code % 2 == 0), MUTED, None),
+        (~selected & (code % 2 == 1), "#7D8793", None),
+        (selected, CASE, f"selected ({selected.sum():,})"),
+    ):
+        ax.plot(x[shown], height[shown], "o", ms=3, mew=0, color=colour, label=label, rasterized=True)
+    mark_significance(ax, placed)
+    number_best(ax, placed, x, height, n_labels)
+    if len(names) > 1:
+        wide = widths > 0.014 * widths.sum()
+        labels = [plain(name.removeprefix("chr")) for name in np.array(names)[wide]]
+        ax.set_xticks((starts + (last - first) / 2)[wide], labels, fontsize=7)
+    ax.set(
+        xlabel="Chromosome" if len(names) > 1 else f"Position on {plain(names[0])} (Mb)", ylabel="−log10 p"
+    )
+    ax.margins(x=0.01)
+    legend_above(ax)
+    return ax
+
+
+def inflation(markers: pd.DataFrame) -> float:
+    """The genomic inflation λ: the median χ² of the p-values over that of chance."""
+    return float(stats.chi2.isf(max(markers["p_value"].median(), 1e-300), 1) / stats.chi2.isf(0.5, 1))
+
+
+def qq(markers: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
+    """Plot a marker table's p-values against uniform ones, with the inflation λ."""
+    ax, observed = axes(ax, (4.6, 4.2)), -np.sort(-minus_log10(markers["p_value"].dropna()))
+    # Evenly spread on the plot's scale, the points look the same and draw at once.
+    ranks = np.unique(np.geomspace(1, len(observed), 3000).round().astype(int))
+    expected = -np.log10(ranks / (len(observed) + 1))
+    band = (-np.log10(stats.beta.ppf(share, ranks, len(observed) + 1 - ranks)) for share in (0.025, 0.975))
+    ax.fill_between(expected, *band, color=MUTED, alpha=0.5, lw=0, label="chance (95%)")
+    ax.plot(expected, expected, color=INK, lw=0.7)
+    ax.plot(
+        expected,
+        observed[ranks - 1],
+        "o",
+        ms=3,
+        mew=0,
+        color=CONTROL,
+        label=f"observed, λ = {inflation(markers):.2f}",
+    )
+    ax.set(xlabel="Expected −log10 p", ylabel="Observed −log10 p")
+    legend_above(ax)
+    return ax

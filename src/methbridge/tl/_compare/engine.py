@@ -1,0 +1,177 @@
+"""Running selectors on a whole cohort and on each split, and gathering what they give."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from methbridge.core.contract import KEY
+from methbridge.core.errors import MethbridgeError, RUnavailableError, quiet, warn
+from methbridge.core.parallel import parallel_map
+from methbridge.core.progress import progress
+from methbridge.core.study import Study
+from methbridge.select import Problem, Selector
+from methbridge.tl._compare import statistics
+from methbridge.tl._compare.checkpoint import Checkpoints, Fit
+from methbridge.tl._compare.methods import method_of
+from methbridge.tl._compare.panels import METRICS, judge, stability
+from methbridge.tl._compare.plan import Plan, Rows, Split, training_part
+from methbridge.tl._compare.result import Comparison
+from methbridge.tl._select import marker_table
+
+OK = "ok"
+_SIZES = (1, 2, 3, 5, 10, 15, 25, 50)
+_KEYS = ["method", "split", "draw", "classifier", "k"]
+
+
+@dataclass(kw_only=True, eq=False)
+class Engine:
+    """A method that fails goes into `failures`, and gets no figure from the splits that it did finish."""
+
+    adata: AnnData
+    study: Study
+    problem: Problem
+    checkpoints: Checkpoints
+    seed: int
+    fits: dict[str, Fit] = field(default_factory=dict)
+    failures: dict[str, Exception] = field(default_factory=dict)
+
+    def fit_whole(self, selectors: dict[str, Selector]) -> None:
+        """One method at a time, so that its time is its own."""
+        everyone = np.arange(len(self.study.rows))
+        for name, selector in selectors.items():
+            try:
+                with progress(f"Ranking with {name}"):
+                    self.fits[name] = self.checkpoints.fit(selector, self.problem, everyone)
+            except Exception as error:
+                self.failures[name] = error
+
+    def result(
+        self,
+        names: list[str],
+        plan: Plan | None,
+        *,
+        top_k: int,
+        sizes: list[int] | None,
+        classifiers: tuple[str, ...],
+        truth: str | None,
+        **settings: Any,
+    ) -> Comparison:
+        most = int(self.problem.testable.sum())
+        top_k = min(top_k, most)
+        sizes = sorted({top_k, *(size for size in (_SIZES if sizes is None else sizes) if size <= most)})
+        run = {**self.study.describe(), "seed": self.seed, "top_k": top_k, **settings}
+        run["design"] = plan.description if plan else "no samples held out"
+        result = Comparison(
+            summary=pd.DataFrame(index=pd.Index(names, name="method")),
+            curves=pd.DataFrame(),
+            scores=pd.DataFrame(columns=[*_KEYS, *METRICS]),
+            tests=pd.DataFrame(),
+            markers=self._marker_tables(prefixed=len(names) > 1),
+            run=run | {"r_versions": {k: v for fit in self.fits.values() for k, v in fit.versions.items()}},
+        )
+        if plan is not None:
+            self._hold_out(result, plan, sizes, classifiers)
+        self._describe_fits(result, truth)
+        status = [_status(self.failures[name]) if name in self.failures else OK for name in names]
+        result.summary.insert(0, "status", status)
+        return result
+
+    def _marker_tables(self, *, prefixed: bool) -> dict[str, pd.DataFrame]:
+        tables, notes = {}, dict[str, list[str]]()
+        for name, fit in self.fits.items():
+            with quiet() as messages:
+                tables[name] = marker_table(self.adata, self.study, self.problem, fit.selector, self.seed)
+            tables[name].attrs[KEY]["method"] = method_of(fit.selector) or name
+            for message in (*fit.warnings, *messages):
+                notes.setdefault(message, []).append(name)
+        for message, methods in notes.items():
+            warn(
+                f"{', '.join(methods)}: {message}" if prefixed and len(methods) < len(self.fits) else message
+            )
+        return tables
+
+    def _hold_out(
+        self, result: Comparison, plan: Plan, sizes: list[int], classifiers: tuple[str, ...]
+    ) -> None:
+        def run_split(split: Split) -> dict[str, tuple[Rows, list[dict[str, Any]], list[str]] | Exception]:
+            outcomes: dict[str, Any] = {}
+            is_whole, train = len(split.train) == len(self.study.rows), None
+            for name, whole in self.fits.items():
+                try:
+                    train = train or training_part(self.adata, self.study, self.problem, split.train)
+                    fit = (
+                        whole
+                        if is_whole
+                        else self.checkpoints.fit(whole.selector, train, split.train, sizes[-1])
+                    )
+                    best = fit.selector.order_[: sizes[-1]]
+                    records = list(judge(train, best, plan, split.tests, sizes, classifiers, self.seed))
+                    outcomes[name] = (None if is_whole else best), records, fit.warnings
+                except Exception as error:
+                    outcomes[name] = error
+            return outcomes
+
+        outcomes, records, stable = (
+            parallel_map(run_split, plan.splits, "Judging on held-out samples"),
+            [],
+            {},
+        )
+        for name in self.fits:
+            finished = [each for outcome in outcomes if not isinstance(each := outcome[name], Exception)]
+            if len(finished) < len(outcomes):
+                self.failures[name] = next(e for each in outcomes if isinstance(e := each[name], Exception))
+                continue
+            lists, scored, warnings = zip(*finished, strict=True)
+            records += [{"method": name, "split": n, **row} for n, rows in enumerate(scored) for row in rows]
+            stable[name] = stability([each for each in lists if each is not None], result.run["top_k"])
+            if unconverged := sum(any("converge" in message for message in each) for each in warnings):
+                warn(f"{name} did not converge in {unconverged} of {len(outcomes)} splits.")
+        if not records:
+            result.summary["auroc"] = np.nan
+            return
+        result.scores = pd.DataFrame(records)
+        result.curves = statistics.curves(result.scores, plan)
+        result.tests = statistics.paired_tests(
+            result.scores[result.scores["k"] == result.run["top_k"]], plan.overlap
+        )
+        at_top = result.curves.xs(result.run["top_k"], level="k")
+        columns = [at_top.xs("svm", level="classifier")[["auroc", "auroc_low", "auroc_high", *METRICS[1:]]]]
+        if "random_forest" in classifiers:
+            columns.append(at_top.xs("random_forest", level="classifier")[list(METRICS)].add_prefix("rf_"))
+        result.summary = result.summary.join(pd.concat(columns, axis=1)).assign(stability=pd.Series(stable))
+
+    def _describe_fits(self, result: Comparison, truth: str | None) -> None:
+        rows, shared = {}, result.overlap / result.run["top_k"]
+        for name, (selector, seconds, *_) in self.fits.items():
+            markers = result.markers[name]
+            rows[name] = {
+                **({"overlap": shared[name].drop(name).mean()} if len(shared) > 1 else {}),
+                "selected": int(markers["selected"].sum()),
+                "seconds": seconds,
+                **(statistics.against_truth(markers, self.adata.var, truth) if truth else {}),
+            }
+            if getattr(selector, "regions_", None) is not None:
+                result.regions[name] = selector.regions_
+            if getattr(selector, "embedding_", None) is not None:
+                design, points = (
+                    self.study.design,
+                    np.hstack([selector.start_embedding_, selector.embedding_]),
+                )
+                table = pd.DataFrame(points, self.study.table.index, ["start_x", "start_y", "end_x", "end_y"])
+                result.embeddings[name] = table.assign(is_case=design.is_case, subject=design.subjects)
+        described = pd.DataFrame.from_dict(rows, "index")
+        result.summary = result.summary.join(described.astype({"selected": "Int64"}) if rows else described)
+
+
+def _status(error: Exception) -> str:
+    cause = " ".join(str(error).split())
+    if isinstance(error, RUnavailableError | ImportError):
+        return f"not installed: {cause}"
+    return (
+        f"failed: {cause}"
+        if isinstance(error, MethbridgeError)
+        else f"failed: {type(error).__name__}: {cause}"
+    )

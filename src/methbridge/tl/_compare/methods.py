@@ -1,0 +1,62 @@
+"""The methods of a comparison, by name."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
+
+import pandas as pd
+from sklearn.base import clone
+
+from methbridge.core.errors import InputError
+from methbridge.core.names import require_unique
+from methbridge.select import METHODS, Foreign, Screened, Selector, make_selector
+
+Methods: TypeAlias = str | Sequence[Any] | Mapping[str, Any]
+
+
+def named_selectors(methods: Methods, seed: int, prefilter: int | None) -> dict[str, Selector]:
+    if isinstance(methods, str):
+        methods = [name.strip() for name in methods.split(",")]
+    listed = methods.items() if isinstance(methods, Mapping) else methods
+    pairs = [each if isinstance(each, tuple) else (_name(each), each) for each in listed]
+    if not pairs:
+        raise InputError("There are no methods to compare.")
+    require_unique(
+        pd.Index([name for name, _ in pairs]), "method", "methods= (a dict gives each its own name)"
+    )
+    selectors = {str(name): _selector(name, method, seed) for name, method in pairs}
+    if prefilter is None:
+        return selectors
+    # A false discovery rate holds only over all sites, and the methods that state one are fast.
+    return {
+        name: each if "fdr" in each.get_params() else Screened(selector=each, n_sites=prefilter)
+        for name, each in selectors.items()
+    }
+
+
+def method_of(selector: Selector) -> str | None:
+    """Its name in the registry."""
+    kind = type(selector.selector if isinstance(selector, Screened) else selector)
+    return next(
+        (name for name, path in METHODS.items() if path == f"{kind.__module__}:{kind.__name__}"), None
+    )
+
+
+def _name(method: Any) -> str:
+    if isinstance(method, str):
+        return method.lower()
+    known = method_of(method) if isinstance(method, Selector) else None
+    return known or getattr(method, "__name__", type(method).__name__)
+
+
+def _selector(name: str, method: Any, seed: int) -> Selector:
+    if isinstance(method, str):
+        return make_selector(method, seed=seed)
+    if isinstance(method, Mapping):
+        return make_selector(**{"method": name, "seed": seed, **method})
+    if isinstance(method, Selector):
+        return method
+    if isinstance(method, type) or not (hasattr(method, "fit") or callable(method)):
+        raise InputError(f"A method is a name, an estimator instance or a function, and {method!r} is not.")
+    if getattr(method, "random_state", 0) is None and hasattr(method, "set_params"):
+        method = clone(method).set_params(random_state=seed)
+    return Foreign(estimator=method)

@@ -1,0 +1,66 @@
+"""What a comparison found."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+
+from methbridge.core.errors import InputError
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Comparison:
+    """The result of `mb.tl.compare` or `mb.tl.discover`.
+
+    Attributes
+    ----------
+    summary
+        One row a method: its `status`, the held-out metrics of the SVM on `top_k` sites with the 95% interval
+        of `auroc`, those of the random forest (`rf_`), `stability`, `overlap`, `selected` and `seconds`.
+    curves
+        Each metric's mean and standard error, by method, classifier and panel size `k`.
+    scores
+        The same for each split.
+    tests
+        One-sided paired tests at `top_k`: `p_corrected` allows for overlapping splits and `p_plain` does not.
+    markers, regions, embeddings
+        By method, its fit to the whole cohort: the marker table, and where it has them its regions and the
+        samples' embeddings before and after the contrastive term.
+    run
+        The contrast, the design and the samples.
+    """
+
+    summary: pd.DataFrame
+    curves: pd.DataFrame
+    scores: pd.DataFrame
+    tests: pd.DataFrame
+    markers: dict[str, pd.DataFrame]
+    regions: dict[str, pd.DataFrame] = field(default_factory=dict)
+    embeddings: dict[str, pd.DataFrame] = field(default_factory=dict)
+    run: dict[str, Any]
+
+    def top_sites(self, top_k: int | None = None) -> pd.DataFrame:
+        """Which methods have each site among their best."""
+        tops = {name: table.index[: top_k or self.run["top_k"]] for name, table in self.markers.items()}
+        return pd.DataFrame({name: pd.Series(1, top) for name, top in tops.items()}).notna()
+
+    @property
+    def best(self) -> str:
+        """The method with the highest held-out AUROC. Of equals, the one named first."""
+        if self.curves.empty:
+            causes = "; ".join(f"{name} {status}" for name, status in self.summary["status"].items())
+            raise InputError(f"No method has a held-out figure: {causes}")
+        return str(self.summary["auroc"].idxmax())
+
+    @property
+    def overlap(self) -> pd.DataFrame:
+        """How many of their `top_k` sites every two methods share."""
+        chosen = self.top_sites().astype(int)
+        return chosen.T @ chosen
+
+    def __repr__(self) -> str:
+        shown = self.summary.columns.intersection(
+            ["status", "auroc", "auroc_low", "auroc_high", "stability", "seconds"]
+        )
+        table = self.summary[shown].round(3).to_string(max_colwidth=30, index_names=False)
+        return f"Top {self.run['top_k']} sites; {self.run['design']}\n{table}"

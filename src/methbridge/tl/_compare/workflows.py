@@ -1,0 +1,174 @@
+"""`mb.tl.compare` and `mb.tl.discover`."""
+
+from collections.abc import Sequence
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from methbridge.core.contract import check_cohort
+from methbridge.core.errors import InputError, warn
+from methbridge.core.names import choice
+from methbridge.select import COMPARED_BY_DEFAULT, DEFAULT_METHOD, Problem, make_selector
+from methbridge.tl._compare import plan as plans
+from methbridge.tl._compare.checkpoint import Checkpoints
+from methbridge.tl._compare.engine import OK, Engine
+from methbridge.tl._compare.methods import Methods, named_selectors
+from methbridge.tl._compare.panels import CLASSIFIERS
+from methbridge.tl._compare.result import Comparison
+
+
+def compare(
+    adata: AnnData,
+    *,
+    methods: Methods = COMPARED_BY_DEFAULT,
+    case: object,
+    control: object,
+    condition: str = "condition",
+    subject: str | None = "subject",
+    covariates: str | Sequence[str] = (),
+    top_k: int = 25,
+    design: str = "cv",
+    folds: int = 5,
+    repeats: int | None = None,
+    test: AnnData | None = None,
+    prefilter: int | None = None,
+    panel_sizes: Sequence[int] | None = None,
+    truth: str | None = "truth",
+    checkpoint: str | Path | None = None,
+    seed: int = 0,
+) -> Comparison:
+    """Judge selectors by how well their top sites classify samples that they never saw.
+
+    The contrast is given as to `mb.tl.select`. Imputation, screening, selection and scaling are learnt anew
+    in each training part. A method that fails is shown as such, and the others finish.
+
+    Parameters
+    ----------
+    methods
+        Names, estimators and functions (see `mb.select.Foreign`). A dict names them, and a value in it may
+        also be a dict of options: `{"no pairs": {"method": "cdreg", "lambda_c": 0}}`.
+    top_k, panel_sizes
+        The panel that the summary and the tests are about, and the others for the curves.
+    design
+        `"cv"` for `folds`-fold cross-validation, or `"split"` for 80/20 splits.
+    repeats
+        By default as many as give about ten test sets.
+    test
+        An independent cohort with the same labels. The methods are then judged on random halves of it.
+    prefilter
+        Give methods that state no false discovery rate only so many sites, the best by moderated t.
+    truth
+        A column of `var` that marks the true markers, if there is one.
+    checkpoint
+        A folder for finished fits. The same call then goes on where it was interrupted.
+    """
+    design = choice(design, ("cv", "split"), "design")
+    sizes = None if panel_sizes is None else list(panel_sizes)
+    _check_counts(
+        top_k=(top_k, 1),
+        folds=(folds, 2),
+        repeats=(repeats, 1),
+        prefilter=(prefilter, 1),
+        panel_sizes=(min(sizes or [1]), 1),
+    )
+    selectors = named_selectors(methods, seed, prefilter)
+    contrast = {
+        "case": case,
+        "control": control,
+        "condition": condition,
+        "subject": subject,
+        "covariates": covariates,
+    }
+    study, problem = Problem.pose(adata, **contrast)
+    if test is None:
+        plans.require_unseen_labels(adata, "the cohort")
+        plan = plans.resampled(adata, study, design=design, folds=folds, repeats=repeats, seed=seed)
+    else:
+        check_cohort(test, "the test cohort")
+        if not (shared := plans.shared_loci(adata, test)).all():
+            problem = problem.take_sites(np.flatnonzero(shared))
+        plan = plans.independent(adata, study, problem, test, contrast, repeats=repeats, seed=seed)
+    engine = Engine(
+        adata=adata, study=study, problem=problem, checkpoints=Checkpoints(checkpoint, problem), seed=seed
+    )
+    engine.fit_whole(selectors)
+    result = engine.result(
+        list(selectors),
+        plan,
+        top_k=top_k,
+        sizes=sizes,
+        classifiers=CLASSIFIERS,
+        truth=_truth(adata, truth),
+        prefilter=prefilter,
+    )
+    for name, status in result.summary["status"].items():
+        if status != OK:
+            warn(f"{name} is left out of the comparison, as it {'is ' * status.startswith('not')}{status}")
+    return result
+
+
+def discover(
+    adata: AnnData,
+    *,
+    method: str = DEFAULT_METHOD,
+    case: object,
+    control: object,
+    condition: str = "condition",
+    subject: str | None = "subject",
+    covariates: str | Sequence[str] = (),
+    top_k: int = 25,
+    folds: int = 5,
+    seed: int = 0,
+    **options: Any,
+) -> Comparison:
+    """`mb.tl.select`, and one round of cross-validation for the SVM on its top sites.
+
+    Where the cohort allows no honest held-out figure, or with `folds=0`, it only ranks. The marker table is
+    `result.markers[method]`.
+    """
+    _check_counts(top_k=(top_k, 1), folds=(folds or None, 2))
+    name, selector = method.lower(), make_selector(method, seed=seed, **options)
+    study, problem = Problem.pose(
+        adata, case=case, control=control, condition=condition, subject=subject, covariates=covariates
+    )
+    engine = Engine(
+        adata=adata, study=study, problem=problem, checkpoints=Checkpoints(None, problem), seed=seed
+    )
+    engine.fit_whole({name: selector})
+    if engine.failures:
+        raise engine.failures[name]
+    plan = None
+    try:
+        if folds:
+            plans.require_unseen_labels(adata, "the cohort")
+            plan = plans.resampled(adata, study, design="cv", folds=folds, repeats=1, seed=seed)
+    except plans.NoHeldOutError as error:
+        warn(f"There is no held-out figure. {error}")
+    result = engine.result(
+        [name], plan, top_k=top_k, sizes=None, classifiers=("svm",), truth=_truth(adata, "truth")
+    )
+    if engine.failures:
+        warn(
+            f"There is no held-out figure, since a fit to part of the samples failed: {engine.failures[name]}"
+        )
+    return result
+
+
+def _check_counts(**given: tuple[Any, int]) -> None:
+    for name, (value, least) in given.items():
+        if value is not None and not (isinstance(value, Integral) and least <= int(value) <= 100_000):
+            raise InputError(f"{name} must be a whole number from {least} to 100,000, not {value!r}.")
+
+
+def _truth(adata: AnnData, column: str | None) -> str | None:
+    if column in adata.var and (
+        pd.api.types.is_bool_dtype(adata.var[column]) or adata.var[column].isin([0, 1]).all()
+    ):
+        return column
+    if column not in (None, "truth"):
+        raise InputError(f"var has no column {column!r} of true and false.")
+    return None

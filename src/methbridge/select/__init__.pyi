@@ -1,6 +1,7 @@
 from ._base import Selector as Selector
 from ._cdreg.estimator import CDReg as CDReg
 from ._cdreg.estimator import SparseGroupLasso as SparseGroupLasso
+from ._clusters.estimator import Clusters as Clusters
 from ._moderated_t import ModeratedT as ModeratedT
 from ._problem import Problem as Problem
 from ._r_dmp import RChampDmp as RChampDmp

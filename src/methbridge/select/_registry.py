@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 DEFAULT_METHOD = "cdreg"
 METHODS = {
     "cdreg": "methbridge.select._cdreg.estimator:CDReg",
+    "clusters": "methbridge.select._clusters.estimator:Clusters",
     "sgl": "methbridge.select._cdreg.estimator:SparseGroupLasso",
     "ttest": "methbridge.select._ttest:TTest",
     "moderated_t": "methbridge.select._moderated_t:ModeratedT",

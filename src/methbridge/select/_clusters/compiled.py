@@ -1,0 +1,16 @@
+"""Compilation of the loops that run site by site along the genome, which NumPy cannot vectorise."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+
+# Sums may be reordered, so that they use vector instructions. NaN and infinity keep their meaning.
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract"}}
+
+
+def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    try:
+        return numba.njit(cache=True, **_OPTIONS)(function)
+    except RuntimeError:  # No folder can be written to, so each process compiles for itself.
+        return numba.njit(**_OPTIONS)(function)

@@ -1,0 +1,152 @@
+"""`clusters` as an estimator."""
+
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from methbridge.core.errors import InputError, warn
+from methbridge.core.parallel import single_threaded_blas
+from methbridge.core.scale import BETA_CLIP
+from methbridge.select._base import Columns, Selector, relative
+from methbridge.select._clusters.evidence import Channel, gather
+from methbridge.select._clusters.inference import Inference, infer
+from methbridge.select._clusters.line import Line
+from methbridge.select._clusters.model import RUN
+from methbridge.select._clusters.regions import number_regions, region_table
+from methbridge.select._linear_model import Array
+from methbridge.select._problem import Problem
+
+VERDICTS = ("run", "lone", "isolated", "confounded", "noise", "untested")
+# The share of the score that goes by strength. It orders the sites that are all but certain.
+STRENGTH_SHARE = 0.2
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Clusters(Selector):
+    """Ranks sites by the probability that they lie in a run that differs with the condition.
+
+    A hidden Markov model along the genome weighs that against noise, an isolated site, and a run that
+    shows between subjects but not within them. It reads moderated z-scores of M-values, and learns the
+    sizes of effects, the lengths of runs and the correlation of neighbours from the cohort. The score is::
+
+        (p_run + p_lone + isolated_weight · p_isolated) · (0.8 + 0.2 · strength)
+
+    Parameters
+    ----------
+    fdr
+        Sites whose column `fdr` is at most this are selected.
+    max_gap
+        Sites further apart than this many base pairs are never neighbours.
+    isolated_weight
+        What an isolated site is worth in the ranking, from 0 to 1. It is never selected for it.
+    hidden_factors
+        Whether to adjust for cohort-wide variation that differs between the groups only by chance.
+    random_state
+        Seeds the decoys and the sketch of the residuals.
+
+    Attributes
+    ----------
+    regions_
+        One row a stretch of selected neighbours, best first. The column `region` of `table_` names them.
+    """
+
+    fdr: float = 0.05
+    max_gap: float = 10_000
+    isolated_weight: float = 0.4
+    hidden_factors: bool = True
+    random_state: int | None = 0
+
+    def _score(self, problem: Problem) -> Columns:
+        for name, most in (("fdr", 1), ("isolated_weight", 1), ("max_gap", 10**9)):
+            value = getattr(self, name)
+            if not (isinstance(value, Real) and 0 <= float(value) <= most):
+                raise InputError(f"{name} must be a number from 0 to {most:,}, not {value!r}.")
+        problem.require_betas()
+        if problem.sites["pos"].isna().all():
+            warn("No site has a position, so clusters tests each alone; give an annotation to find runs.")
+        line = Line.of(problem, self.max_gap)
+        rng = np.random.default_rng(self.random_state)
+        with single_threaded_blas():
+            channels = gather(problem, line, rng, hidden_factors=self.hidden_factors)
+            if not channels:
+                raise InputError("No site has enough values to estimate its noise.")
+            found = infer(channels, line)
+        self._describe(channels, found, line)
+        return self._columns(problem, line, channels, found)
+
+    def _columns(self, problem: Problem, line: Line, channels: list[Channel], found: Inference) -> Columns:
+        def by_column(values: NDArray[Any], blank: Any = np.nan) -> NDArray[Any]:
+            result = np.full(len(problem.sites), blank, dtype=values.dtype)
+            result[line.columns] = values
+            return result
+
+        classes, link = found.classes, found.model.link[line.bins]
+        separation = found.shares @ [channel.separation for channel in channels]
+        tested = np.any([~np.isnan(channel.separation) for channel in channels], axis=0)
+        p_marker = np.minimum(classes.run + classes.lone, 1)
+        strength = _strength(separation, problem.delta_beta[line.columns])
+        worth = np.minimum(p_marker + self.isolated_weight * classes.isolated, 1)
+        score = worth * (1 - STRENGTH_SHARE + STRENGTH_SHARE * strength)
+        # A list that is nearly all certain has room for poor sites, which nobody should pay to follow up.
+        selected = tested & (found.fdr <= self.fdr) & (p_marker > 0.5)
+
+        numbers = number_regions(selected, found.z > 0, link)
+        inside = numbers >= 0
+        members = problem.sites.iloc[line.columns[inside]].assign(
+            delta_beta=problem.delta_beta[line.columns[inside]],
+            p_marker=p_marker[inside],
+            fdr=found.fdr[inside],
+            score=score[inside],
+        )
+        regions = region_table(members, numbers[inside])
+        self.regions_ = regions.sort_values("score", ascending=False, kind="stable")
+        self.info_["regions"] = len(regions)
+
+        others = np.argmax([p_marker, classes.isolated, classes.confounded, classes.noise], axis=0)
+        verdict = np.where(others == 0, classes.lone > classes.run, others + 1)
+        untested = VERDICTS.index("untested")
+        numeric = {
+            "score": score,
+            "fdr": found.fdr,
+            **{f"p_{name}": values.clip(0, 1) for name, values in classes._asdict().items()},
+            **{f"z_{channel.stratum.name}": channel.z[:, 0].astype(np.float64) for channel in channels},
+        }
+        columns: dict[str, Any] = {
+            "selected": by_column(selected, False),
+            "verdict": pd.Categorical.from_codes(by_column(np.where(tested, verdict, untested), untested), VERDICTS),
+            "region": pd.Categorical.from_codes(by_column(numbers, -1), regions.index.rename(None)),
+        }
+        return columns | {name: by_column(np.where(tested, values, np.nan)) for name, values in numeric.items()}
+
+    def _describe(self, channels: list[Channel], found: Inference, line: Line) -> None:
+        model, joined = found.model, np.isfinite(line.gaps)
+        runs = model.groups.kinds == RUN
+        self.info_ |= {
+            "scale": "m",
+            "beta_clip": BETA_CLIP,
+            "global_p": found.global_p,
+            "run_length": model.mean_length,
+            "run_reach": model.reach,
+            "run_z": float(model.mix[runs] @ np.abs(model.groups.sizes[runs])),
+            "run_scatter": model.scatter,
+            "sharp_edges": model.sharp,
+            "neighbour_correlation": float(found.correlations[joined].mean()) if joined.any() else None,
+            "comparisons": {
+                channel.stratum.name: {
+                    "subjects": len(channel.stratum.condition),
+                    "information": float(share**2),
+                    "hidden_factors": len(channel.stratum.imbalance),
+                    "factors_follow_condition": channel.stratum.factors_follow_condition,
+                    "inflation": channel.inflation,
+                }
+                for channel, share in zip(channels, found.shares, strict=True)
+            },
+        }
+
+
+def _strength(separation: Array, delta_beta: Array) -> Array:
+    return relative(np.abs(separation))

@@ -1,0 +1,167 @@
+"""The one pass over the matrix: z-scores for the condition and for decoys, and a sketch of the noise.
+
+A decoy is a shuffled condition, tested on the residuals. It has the cohort's own correlation and outliers,
+and no signal. The sketch is a random projection of the residuals, from which any two sites' correlation
+follows without reading them together: neighbours seldom lie in neighbouring columns.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from methbridge.core.blocks import spans
+from methbridge.core.scale import BETA_CLIP, m_values
+from methbridge.select._clusters.line import Line
+from methbridge.select._clusters.strata import Strata, Stratum
+from methbridge.select._linear_model import Array, Fit, fit_sites
+from methbridge.select._moderated_t import _variance_prior
+from methbridge.select._problem import Problem
+
+Single = NDArray[np.float32]
+DECOYS = 19
+REFERENCE_SITES = 2000
+# The sketch is exact where it fits in this many numbers, and never has fewer or more columns than these.
+SKETCH_CELLS, SKETCH_WIDTHS = 2**23, (24, 256)
+INFLATION_SITES = 20_000
+_FIELDS = 5
+_NORMAL_MEDIAN = 0.6744897501960817
+
+
+@dataclass(frozen=True, eq=False)
+class Channel:
+    """What one stratum says. Rows follow the line, except in `sketch`, where they follow the matrix.
+
+    Column 0 of `z` is the condition and the others are decoys. It is NaN where the site has no test.
+    `separation` is the t-statistic with the hidden factors counted as noise, as a classifier meets them.
+    """
+
+    stratum: Stratum
+    z: Single
+    sketch: Single
+    separation: Array
+    df: float
+    precision: float
+    inflation: float
+
+
+def gather(problem: Problem, line: Line, rng: np.random.Generator, *, hidden_factors: bool) -> list[Channel]:
+    centres = m_values((problem.summary.case_mean + problem.summary.control_mean) / 2)
+    reference = m_values(problem.matrix.take_sites(line.spread(REFERENCE_SITES)))
+    reference -= np.nanmean(reference, axis=0)
+    strata = Strata.of(problem.design, reference, hidden_factors=hidden_factors)
+    width = int(np.clip(SKETCH_CELLS // len(line), *SKETCH_WIDTHS))
+    readers = [_Reader(part, width, rng) for part in strata.parts]
+
+    def read(betas: NDArray[Any], sites: slice) -> Single:
+        # Single precision halves the time of the pass. Centring keeps its sums of squares accurate.
+        values = strata.cell_means(_single_m_values(betas))
+        values -= centres[sites].astype(np.float32)
+        return np.hstack([reader.read(values) for reader in readers]).T
+
+    table = np.ascontiguousarray(problem.matrix.map_sites(read).T)
+    parts = np.split(table, np.cumsum([reader.width for reader in readers])[:-1], axis=1)
+    channels = [_channel(*each, line) for each in zip(strata.parts, parts, strict=True)]
+    return [channel for channel in channels if channel]
+
+
+def _single_m_values(betas: NDArray[Any]) -> Single:
+    values = np.clip(betas, BETA_CLIP, 1 - BETA_CLIP, dtype=np.float32)
+    values /= 1 - values
+    return np.log2(values, out=values)
+
+
+class _Reader:
+    """Turns a tile into one row a site: `_FIELDS` numbers about its fit, then decoys, then the sketch."""
+
+    def __init__(self, stratum: Stratum, sketch_width: int, rng: np.random.Generator) -> None:
+        n_rows = len(stratum.condition)
+        sketch = stratum.residuals(rng.standard_normal((n_rows, min(sketch_width, stratum.df))))
+        # Flipping signs shuffles the labels within pairs. The jitter is for shuffles that change nothing.
+        if stratum.name == "within":
+            shuffled = stratum.contrast[:, None] * rng.choice([-1, 1], (n_rows, DECOYS))
+        else:
+            shuffled = rng.permuted(np.tile(stratum.contrast[:, None], DECOYS), axis=0)
+        decoys = stratum.residuals(shuffled + 1e-6 * rng.standard_normal(shuffled.shape))
+        directions = [stratum.basis, decoys / np.linalg.norm(decoys, axis=0), np.linalg.qr(sketch)[0]]
+        self.stratum, self.combine = stratum, stratum.combine.astype(np.float32)
+        self.directions = np.hstack(directions).astype(np.float32)
+        self.width = _FIELDS + DECOYS + sketch.shape[1]
+        self.is_identity = self.combine.shape[1] == n_rows and (self.combine.data == 1).all()
+
+    def read(self, cells: Single) -> Single:
+        stratum, n_model = self.stratum, self.stratum.basis.shape[1]
+        rows = cells if self.is_identity else self.combine @ cells
+        squares = np.einsum("is,is->s", rows, rows)
+        projected = rows.T @ self.directions
+        model, hidden = projected[:, :n_model], slice(stratum.nuisance.shape[1], n_model - 1)
+        result = np.empty((len(squares), self.width), dtype=np.float32)
+        result[:, 0] = model[:, -1] - model[:, hidden] @ stratum.imbalance
+        result[:, 1] = 1 + stratum.imbalance @ stratum.imbalance
+        left = squares - np.einsum("sk,sk->s", model, model)
+        result[:, 2] = np.where(left > 1e-6 * squares, left, 0)
+        result[:, 3] = stratum.df
+        result[:, 4] = np.einsum("sk,sk->s", model[:, hidden], model[:, hidden])
+        result[:, _FIELDS:] = projected[:, n_model:]
+        if len(holed := np.flatnonzero(np.isnan(squares))):
+            result[holed] = self._read_with_holes(rows[:, holed], hidden)
+        return result
+
+    def _read_with_holes(self, rows: Single, hidden: slice) -> Array:
+        """The test is exact. Decoys and sketch see a residual of zero where a value is missing."""
+        stratum = self.stratum
+        fit = Fit(*fit_sites(rows.astype(np.float64), np.zeros(rows.shape[1], bool), stratum.design, 0.0))
+        observed = ~np.isnan(rows)
+        basis = self.directions[:, : stratum.basis.shape[1]]
+        rows = np.where(observed, rows, 0)
+        share = np.maximum(basis.T**2 @ observed, 0.5)
+        model = basis.T @ rows / share
+        model += basis.T @ ((rows - basis @ model) * observed) / share
+        projected = ((rows - basis @ model) * observed).T @ self.directions[:, len(model) :]
+        projected *= np.sqrt(stratum.df / np.maximum(fit.df, 1))[:, None]
+        return np.column_stack([*fit[:4], (model[hidden] ** 2).sum(axis=0), projected])
+
+
+def _channel(stratum: Stratum, table: Single, line: Line) -> Channel | None:
+    effect, unscaled, squares, df, hidden = table[line.columns, :_FIELDS].T.astype(np.float64, order="C")
+    usable = (df > 0) & (squares > 0)
+    if not usable.any() or np.isnan(effect).all():
+        return None
+    prior_df, prior_variance = _variance_prior(squares[usable], df[usable])
+    prior_df = min(prior_df, df.sum())
+    squares, df = squares + prior_df * prior_variance, df + prior_df
+    squares[(squares <= 0) | np.isnan(effect)] = np.nan
+    z = np.empty((len(line), 1 + DECOYS), dtype=np.float32)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        precision = df / (unscaled * squares)
+        z[:, 0] = t_to_z(effect * np.sqrt(precision), df)
+        separation = effect * np.sqrt(df / (unscaled * (squares + hidden)))
+    # A decoy takes its sum of squares and one degree of freedom from the residuals.
+    total, floor = squares.astype(np.float32), np.float32(max(prior_df * prior_variance, 1e-6))
+    decoy_df = np.maximum(df - 1, 1).astype(np.float32)
+    for part in spans(len(line), 4096):
+        decoys = table[line.columns[part], _FIELDS : _FIELDS + DECOYS]
+        left = np.maximum(total[part, None] - decoys**2, floor)
+        z[part, 1:] = t_to_z(decoys * np.sqrt(decoy_df[part, None] / left), decoy_df[part, None])
+
+    inflation = _inflation(z)
+    z /= np.sqrt(inflation)
+    tested = ~np.isnan(z[:, 0])
+    typical = (float(np.median(values[tested][:: 1 + len(z) // INFLATION_SITES])) for values in (df, precision))
+    sketch = table[:, _FIELDS + DECOYS :]
+    return Channel(stratum, z, sketch, np.nan_to_num(separation), *typical, float(inflation[0]))
+
+
+def t_to_z(t: NDArray[Any], df: NDArray[Any] | float) -> NDArray[Any]:
+    """The normal score with the tail area of `t` (Wallace 1959). It never underflows."""
+    return np.copysign(np.sqrt(np.log1p(t * t / df) * (df * ((8 * df + 1) / (8 * df + 3)) ** 2)), t)
+
+
+def _inflation(z: Single) -> Single:
+    """Each column's variance at its centre, up to the most that chance gave a decoy. More is signal."""
+    tested = z[np.flatnonzero(~np.isnan(z[:, 0]))[:: 1 + len(z) // INFLATION_SITES]]
+    found = (np.median(np.abs(tested), axis=0) / _NORMAL_MEDIAN) ** 2
+    # Few sites give a noisy median, which must not pass for inflation.
+    found = 1 + (found - 1) * len(tested) / (len(tested) + 100)
+    return np.clip(found, 1, max(found[1:].max(), 1))

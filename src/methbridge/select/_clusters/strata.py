@@ -1,0 +1,176 @@
+"""The study as up to two independent comparisons: within subjects, and between them.
+
+Each has one row a subject, so repeated samples are averaged and never count as independent. A trait of the
+subject, such as smoking, cancels within subjects and can only show between them.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse, stats
+
+from methbridge.core.design import Design
+from methbridge.core.errors import InputError
+from methbridge.select._linear_model import Array, site_correlations
+
+# The correlation only weights rows against each other, so a rough value will do.
+CORRELATION_SITES = 300
+# With fewer degrees of freedom, not even a tumour's own factor could be told from chance.
+FACTOR_MIN_DF = 15
+MAX_FACTORS = 10
+FACTOR_CHANCE = 0.01
+
+
+class _Regression(Design):
+    """A design whose columns are taken as they are: differences within subjects have no intercept."""
+
+    @cached_property
+    def nuisance_basis(self) -> Array:
+        return self.covariates
+
+
+@dataclass(frozen=True, eq=False)
+class Stratum:
+    """One comparison. `nuisance` is orthonormal, and `factors` are orthonormal to it and to `condition`.
+
+    A hidden factor is its column of `factors`, plus its `imbalance` times `contrast`.
+    """
+
+    name: str
+    combine: sparse.csr_array
+    nuisance: Array
+    condition: Array
+    factors: Array
+    imbalance: Array
+    factors_follow_condition: bool = False
+
+    @cached_property
+    def contrast(self) -> Array:
+        left = self.condition - self.nuisance @ (self.nuisance.T @ self.condition)
+        return left / np.linalg.norm(left)
+
+    @cached_property
+    def basis(self) -> Array:
+        return np.column_stack([self.nuisance, self.factors, self.contrast])
+
+    @property
+    def df(self) -> int:
+        return len(self.condition) - self.nuisance.shape[1] - self.factors.shape[1] - 1
+
+    @cached_property
+    def design(self) -> Design:
+        """The same model for `fit_sites`. Its effect is in units of `contrast`."""
+        hidden = self.factors + np.outer(self.contrast, self.imbalance)
+        return _Regression(self.contrast, np.arange(len(hidden)), np.hstack([self.nuisance, hidden]))  # type: ignore[arg-type]
+
+    def residuals(self, rows: Array) -> Array:
+        return rows - self.basis @ (self.basis.T @ rows)
+
+    def with_factors(self, rows: Array) -> Self:
+        """Adjust for cohort-wide variation, such as cell composition, that is unbalanced only by chance.
+
+        Variation that follows the condition beyond chance may be the disease itself, and is left in.
+        """
+        rows = rows - self.nuisance @ (self.nuisance.T @ rows)
+        residuals = self.residuals(rows)
+        lengths = np.linalg.norm(residuals, axis=0)
+        varies = lengths > 1e-4
+        if self.df < FACTOR_MIN_DF or varies.sum() < 100:
+            return self
+        residuals, effects = residuals[:, varies] / lengths[varies], (self.contrast @ rows / lengths.clip(1e-4))[varies]
+        factors, loadings = _leading_factors(residuals, min(MAX_FACTORS, self.df // 5))
+        # Twice the Marchenko-Pastur edge, since correlated neighbours alone push noise past it.
+        edge = (1 + np.sqrt(residuals.shape[1] / self.df)) ** 2
+        strong = (loadings**2).sum(axis=0) > 2 * edge
+        if not (n := int(strong.sum())):
+            return self
+        imbalance = _robust_slopes(loadings[:, strong], effects)
+        spare = self.df - n + 1
+        if stats.f.sf(imbalance @ imbalance * spare / n, n, spare) < FACTOR_CHANCE:
+            return replace(self, factors_follow_condition=True)
+        return replace(self, factors=factors[:, strong], imbalance=imbalance)
+
+
+def _leading_factors(residuals: Array, n: int) -> tuple[Array, Array]:
+    """Principal components by subspace iteration, which stays linear in the number of samples."""
+    factors = residuals[:, np.linspace(0, residuals.shape[1] - 1, 2 * n).astype(np.intp)]
+    for _ in range(5):
+        factors = np.linalg.qr(residuals @ (residuals.T @ factors))[0]
+    loadings, strengths, turn = np.linalg.svd(residuals.T @ factors, full_matrices=False)
+    return (factors @ turn.T)[:, :n], (loadings * strengths)[:, :n]
+
+
+def _robust_slopes(x: Array, y: Array) -> Array:
+    """Regression with Cauchy weights, so that true markers do not pull the slopes."""
+    weights = np.ones(len(y))
+    for _ in range(15):
+        slopes = np.linalg.solve((x.T * weights) @ x, (x.T * weights) @ y)
+        errors = np.abs(y - x @ slopes)
+        weights = 1 / (1 + (errors / (3.5 * np.median(errors) + 1e-12)) ** 2)
+    return slopes
+
+
+@dataclass(frozen=True, eq=False)
+class Strata:
+    """`cells` averages each subject's samples of one condition, and each stratum combines those."""
+
+    cells: sparse.csr_array
+    parts: tuple[Stratum, ...]
+
+    @classmethod
+    def of(cls, design: Design, reference: Array, *, hidden_factors: bool) -> Self:
+        """`reference` holds the centred M-values of some sites."""
+        filled = np.nan_to_num(reference)
+        # Subjects are sorted by their data, so that random draws do not depend on the order of samples.
+        key = design.membership @ (filled * np.cos(np.arange(filled.shape[1]))).sum(axis=1)
+        subjects = np.argsort(np.argsort(key))[design.subjects]
+        codes, cell_of, sizes = np.unique(2 * subjects + design.is_case, return_inverse=True, return_counts=True)
+        cells = sparse.csr_array((1 / sizes[cell_of], (cell_of, np.arange(len(subjects)))))
+        subject_of, is_case = np.divmod(codes, 2)
+        n_cells = np.bincount(subject_of)
+        places = (subject_of, np.arange(len(codes)))
+        differences = sparse.csr_array((2.0 * is_case - 1, places))[n_cells == 2]
+        means = sparse.csr_array((1 / n_cells[subject_of], places))
+
+        shared = _subject_correlation(reference, design)
+        parts = []
+        for name, combine, common in (("within", differences, 0.0), ("between", means, shared)):
+            if not combine.shape[0]:
+                continue
+            variance = common + (1 - common) * (combine.power(2) @ (1 / sizes))
+            combine = sparse.csr_array(sparse.diags_array(variance**-0.5) @ combine)
+            if part := _stratum(name, combine, combine @ (cells @ design.model_matrix)):
+                rows = combine @ (cells @ filled)
+                part = part.with_factors(rows) if hidden_factors else part
+                parts.append(part)
+        if not parts:
+            raise InputError("No degrees of freedom are left: use fewer covariates, or more subjects.")
+        return cls(cells, tuple(parts))
+
+    def cell_means(self, values: NDArray[Any]) -> NDArray[Any]:
+        if self.cells.shape[0] == len(values):
+            return values[self.cells.indices]
+        observed = ~np.isnan(values)
+        with np.errstate(invalid="ignore"):
+            means = (self.cells @ np.where(observed, values, 0)) / (self.cells @ observed)
+        return means.astype(values.dtype)
+
+
+def _subject_correlation(reference: Array, design: Design) -> float:
+    if not design.has_repeats or design.is_paired.all():
+        return 0.0
+    found = site_correlations(reference[:, :: -(-reference.shape[1] // CORRELATION_SITES)], design)
+    found = found[~np.isnan(found)]
+    return float(np.clip(np.median(found), 0, 1).round(2)) if len(found) else 0.5
+
+
+def _stratum(name: str, combine: sparse.csr_array, model: Array) -> Stratum | None:
+    """None if these rows cannot both estimate the condition's effect and leave a residual."""
+    basis, strengths, _ = np.linalg.svd(model[:, :-1], full_matrices=False)
+    nuisance, condition = basis[:, strengths > 1e-8], model[:, -1]
+    left = condition - nuisance @ (nuisance.T @ condition)
+    stratum = Stratum(name, combine, nuisance, condition, np.empty((len(model), 0)), np.empty(0))
+    return stratum if np.abs(left).max() > 1e-8 and stratum.df > 0 else None

@@ -133,6 +133,7 @@ class Clusters(Selector):
             "run_reach": model.reach,
             "run_z": float(model.mix[runs] @ np.abs(model.groups.sizes[runs])),
             "run_scatter": model.scatter,
+            "additive_risk": found.cancelling,
             "sharp_edges": model.sharp,
             "neighbour_correlation": float(found.correlations[joined].mean()) if joined.any() else None,
             "comparisons": {

@@ -23,7 +23,7 @@ Single = NDArray[np.float32]
 DECOYS = 19
 REFERENCE_SITES = 2000
 # The sketch is exact where it fits in this many numbers, and never has fewer or more columns than these.
-SKETCH_CELLS, SKETCH_WIDTHS = 2**23, (24, 256)
+SKETCH_CELLS, SKETCH_WIDTHS = 12_000_000, (24, 512)
 INFLATION_SITES = 20_000
 _FIELDS = 5
 _NORMAL_MEDIAN = 0.6744897501960817
@@ -162,6 +162,6 @@ def _inflation(z: Single) -> Single:
     """Each column's variance at its centre, up to the most that chance gave a decoy. More is signal."""
     tested = z[np.flatnonzero(~np.isnan(z[:, 0]))[:: 1 + len(z) // INFLATION_SITES]]
     found = (np.median(np.abs(tested), axis=0) / _NORMAL_MEDIAN) ** 2
-    # Few sites give a noisy median, which must not pass for inflation.
-    found = 1 + (found - 1) * len(tested) / (len(tested) + 100)
+    # Neither a noisy median of few sites nor the tenth that true markers add must pass for inflation.
+    found = (1 + (found - 1) * len(tested) / (len(tested) + 100)) / 1.1
     return np.clip(found, 1, max(found[1:].max(), 1))

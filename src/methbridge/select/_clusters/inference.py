@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 
 from methbridge.core.blocks import spans
 from methbridge.core.parallel import parallel_map
-from methbridge.select._clusters import model as states
 from methbridge.select._clusters.chain import Track, forward_backward
 from methbridge.select._clusters.evidence import DECOYS, Channel
 from methbridge.select._clusters.line import Line
-from methbridge.select._clusters.model import UNTESTED, Groups, Model, noise_index
+from methbridge.select._clusters.model import CONFOUNDED_CLASS, ISOLATED_DOWN, ISOLATED_UP, NOISE, RUN_DOWN, RUN_UP, UNTESTED, Groups, Model, noise_index
+from methbridge.select._clusters.joint import MarkerSum, shared_cancelling
 from methbridge.select._clusters.noise import excess_variance, neighbour_correlations
 from methbridge.select._clusters.scan import chance_of_nothing, scan
 from methbridge.select._linear_model import Array
@@ -21,6 +21,7 @@ from methbridge.select._linear_model import Array
 TRAINING_SITES, DECOY_SITES = 8000, 60_000
 SHORT_PIECE, LONG_PIECE = 32, 512
 TASK_PIECES = 64
+JOINT_ROUNDS = 2
 
 
 class Classes(NamedTuple):
@@ -35,17 +36,17 @@ class Classes(NamedTuple):
     @classmethod
     def of(cls, posterior: Array, link: Array) -> Self:
         """A site is isolated only so far as it has neighbours, and they do not share its difference."""
-        by_class = np.zeros((states.CONFOUNDED_CLASS + 1, len(link)))
+        by_class = np.zeros((CONFOUNDED_CLASS + 1, len(link)))
         by_class[: posterior.shape[1]] = posterior.T
-        runs = by_class[states.RUN_UP : states.RUN_DOWN + 1]
-        singles = by_class[states.ISOLATED_UP : states.ISOLATED_DOWN + 1]
+        runs = by_class[RUN_UP : RUN_DOWN + 1]
+        singles = by_class[ISOLATED_UP : ISOLATED_DOWN + 1]
         differs, next_link = runs + singles, np.append(link[1:], 0)
         support = np.maximum(link * np.roll(differs, 1, axis=1), next_link * np.roll(differs, -1, axis=1))
         alone = (1 - link) * (1 - next_link)
         lone = alone * differs.sum(axis=0)
         isolated = (singles * np.maximum(1 - alone - support, 0)).sum(axis=0)
         run = np.maximum(differs.sum(axis=0) - lone - isolated, 0)
-        return cls(run, lone, isolated, by_class[states.CONFOUNDED_CLASS], by_class[states.NOISE])
+        return cls(run, lone, isolated, by_class[CONFOUNDED_CLASS], by_class[NOISE])
 
     @property
     def error(self) -> Array:
@@ -64,6 +65,7 @@ class Inference:
     z: Array
     global_p: float
     correlations: Array
+    cancelling: float
 
 
 def infer(channels: list[Channel], line: Line) -> Inference:
@@ -85,23 +87,40 @@ def infer(channels: list[Channel], line: Line) -> Inference:
         z = np.column_stack([channel.z[sites, column] for channel in channels]).astype(np.float64)
         return Track(z, noise[sites], line.bins[sites], 1 / excess[sites])
 
-    observed = track(0)
-    largest = np.sqrt(np.einsum("sc,sc->s", observed.z, observed.z).max())
-    groups = Groups.covering(largest, shares, np.array([channel.df for channel in channels]))
-    pieces, weights = _training_pieces(line, salience)
-    sites, pieces = _packed(pieces)
-    model = Model.initial(groups, line.bin_gaps).fit(_cut(track(0, sites), pieces), pieces, weights)
-
+    dfs = np.array([channel.df for channel in channels])
+    training, weights = _training_pieces(line, salience)
+    training_sites, training = _packed(training)
     pieces = line.pieces(LONG_PIECE)
-    classes = _classify(observed, model, pieces)
+
+    def learn(observed: Track) -> tuple[Model, Array]:
+        largest = np.sqrt(np.einsum("sc,sc->s", observed.z, observed.z).max())
+        sample = _cut(Track(*(each[training_sites] for each in observed)), training)
+        model = Model.initial(Groups.covering(largest, shares, dfs), line.bin_gaps).fit(sample, training, weights)
+        return model, _posterior(observed, model, pieces)
+
+    observed = track(0)
+    model, posterior = learn(observed)
+    cancelling = 0.0
+    for _ in range(JOINT_ROUNDS):
+        directions = posterior[:, RUN_UP] + posterior[:, ISOLATED_UP]
+        directions -= posterior[:, RUN_DOWN] + posterior[:, ISOLATED_DOWN]
+        sums = [MarkerSum.of(channel, line, directions) for channel in channels]
+        if not (found := shared_cancelling(sums)):
+            break
+        cancelling = found
+        model, posterior = learn(observed._replace(z=np.column_stack([each.sharpened(found) for each in sums])))
+    link = model.link[line.bins]
+    classes = Classes.of(posterior, link)
+
     sites, pieces = _packed(pieces[:: -(-len(line) * 4 // DECOY_SITES)])
     columns = range(1, 1 + int(np.clip(DECOY_SITES // len(sites), 1, DECOYS)))
-    decoys = np.concatenate([_classify(track(column, sites), model, pieces).error for column in columns])
+    posteriors = (_posterior(track(column, sites), model, pieces) for column in columns)
+    decoys = np.concatenate([Classes.of(each, link[sites]).error for each in posteriors])
     global_p = chance_of_nothing(peaks)
     fdr = false_discovery_rates(classes.error, decoys)
     if global_p > 1 / len(peaks):
         fdr = np.maximum(fdr, global_p)
-    return Inference(model, classes, fdr, shares, combined[:, 0].astype(np.float64), global_p, correlations)
+    return Inference(model, classes, fdr, shares, combined[:, 0].astype(np.float64), global_p, correlations, cancelling)
 
 
 def false_discovery_rates(errors: Array, decoy_errors: Array) -> Array:
@@ -120,15 +139,14 @@ def false_discovery_rates(errors: Array, decoy_errors: Array) -> Array:
     return result
 
 
-def _classify(track: Track, model: Model, pieces: NDArray[np.intp]) -> Classes:
+def _posterior(track: Track, model: Model, pieces: NDArray[np.intp]) -> Array:
     track, chain = _cut(track, pieces), model.chain
 
     def posterior(task: slice) -> Array:
         first, stop = pieces[task][0, 0], pieces[task][-1, 1]
         return forward_backward(Track(*(each[first:stop] for each in track)), chain, pieces[task] - first)[0]
 
-    parts = parallel_map(posterior, spans(len(pieces), TASK_PIECES))
-    return Classes.of(np.concatenate(parts), model.link[track.bins])
+    return np.concatenate(parallel_map(posterior, spans(len(pieces), TASK_PIECES)))
 
 
 def _cut(track: Track, pieces: NDArray[np.intp]) -> Track:

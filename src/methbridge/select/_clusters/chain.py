@@ -13,11 +13,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from methbridge.select._clusters.compiled import compiled
+from methbridge.select._clusters.compiled import compiled, quick_exp
 from methbridge.select._linear_model import Array
 
 # Densities come in blocks of one a group, in this order, followed by noise after noise and fresh noise.
 STAY, FRESH, ENTER, LEAVE = range(4)
+N_CLASSES = 6
 # No density counts as less than e^-FLOOR times a site's best, so nothing underflows.
 FLOOR = 40.0
 
@@ -55,7 +56,7 @@ def forward_backward(
     track: Track, chain: Chain, pieces: NDArray[np.intp], weights: Array | None = None
 ) -> tuple[Array, Counts, float]:
     """Class probabilities by site, and the log-likelihood. With `weights` for the pieces, also the counts."""
-    posterior = np.zeros((len(track.z), chain.classes.max() + 1))
+    posterior = np.zeros((len(track.z), N_CLASSES))
     counts = Counts(
         np.zeros_like(chain.start), np.zeros_like(chain.entry), np.zeros((len(chain.link), 5)), np.zeros(2)
     )
@@ -83,12 +84,7 @@ def _densities(z: Array, noise: NDArray[np.intp], site: int, temper: float, tabl
         a, b, c, d = max(a, out[k]), max(b, out[k + 1]), max(c, out[k + 2]), max(d, out[k + 3])
     best = max(max(a, b), max(c, d))
     for k in range(len(out)):
-        # exp(x) as the 256th power of a short series, good to 1e-6: unlike exp, this vectorises.
-        x = max((out[k] - best) * temper, -FLOOR) * (1 / 256)
-        y = 1 + x * (1 + x * (1 / 2 + x * (1 / 6 + x * (1 / 24 + x * (1 / 120 + x * (1 / 720))))))
-        for _ in range(8):
-            y *= y
-        out[k] = y
+        out[k] = quick_exp(max((out[k] - best) * temper, -FLOOR))
     return best * temper
 
 

@@ -71,10 +71,10 @@ class Clusters(Selector):
         line = Line.of(problem, self.max_gap)
         rng = np.random.default_rng(self.random_state)
         with single_threaded_blas():
-            channels = gather(problem, line, rng, hidden_factors=self.hidden_factors)
+            strata, channels = gather(problem, line, rng, hidden_factors=self.hidden_factors)
             if not channels:
                 raise InputError("No site has enough values to estimate its noise.")
-            found = infer(channels, line)
+            found = infer(channels, line, strata, problem.matrix, rng)
         self._describe(channels, found, line)
         return self._columns(problem, line, channels, found)
 

@@ -46,7 +46,7 @@ class Channel:
     inflation: float
 
 
-def gather(problem: Problem, line: Line, rng: np.random.Generator, *, hidden_factors: bool) -> list[Channel]:
+def gather(problem: Problem, line: Line, rng: np.random.Generator, *, hidden_factors: bool) -> tuple[Strata, list[Channel]]:
     centres = m_values((problem.summary.case_mean + problem.summary.control_mean) / 2)
     reference = m_values(problem.matrix.take_sites(line.spread(REFERENCE_SITES)))
     reference -= np.nanmean(reference, axis=0)
@@ -58,12 +58,13 @@ def gather(problem: Problem, line: Line, rng: np.random.Generator, *, hidden_fac
         # Single precision halves the time of the pass. Centring keeps its sums of squares accurate.
         values = strata.cell_means(_single_m_values(betas))
         values -= centres[sites].astype(np.float32)
-        return np.hstack([reader.read(values) for reader in readers]).T
+        variances = None if (weights := problem.weights(sites)) is None else strata.cells @ (1 / weights)
+        return np.hstack([reader.read(values, variances) for reader in readers]).T
 
     table = np.ascontiguousarray(problem.matrix.map_sites(read).T)
     parts = np.split(table, np.cumsum([reader.width for reader in readers])[:-1], axis=1)
     channels = [_channel(*each, line) for each in zip(strata.parts, parts, strict=True)]
-    return [channel for channel in channels if channel]
+    return strata, [channel for channel in channels if channel]
 
 
 def _single_m_values(betas: NDArray[Any]) -> Single:
@@ -88,14 +89,19 @@ class _Reader:
         self.stratum, self.combine = stratum, stratum.combine.astype(np.float32)
         self.directions = np.hstack(directions).astype(np.float32)
         self.width = _FIELDS + DECOYS + sketch.shape[1]
+        self.hidden = slice(stratum.nuisance.shape[1], stratum.basis.shape[1] - 1)
         self.is_identity = self.combine.shape[1] == n_rows and (self.combine.data == 1).all()
 
-    def read(self, cells: Single) -> Single:
+    def read(self, cells: Single, variances: Array | None) -> Single:
+        """`variances` are the factors by which low read depth raises those of the cells."""
         stratum, n_model = self.stratum, self.stratum.basis.shape[1]
-        rows = cells if self.is_identity else self.combine @ cells
+        rows, hidden = cells if self.is_identity else self.combine @ cells, self.hidden
+        if variances is not None:
+            weights = self.combine.power(2).sum(axis=1)[:, None] / (self.combine.power(2) @ variances)
+            return self._read_unevenly(rows, weights).astype(np.float32)
         squares = np.einsum("is,is->s", rows, rows)
         projected = rows.T @ self.directions
-        model, hidden = projected[:, :n_model], slice(stratum.nuisance.shape[1], n_model - 1)
+        model = projected[:, :n_model]
         result = np.empty((len(squares), self.width), dtype=np.float32)
         result[:, 0] = model[:, -1] - model[:, hidden] @ stratum.imbalance
         result[:, 1] = 1 + stratum.imbalance @ stratum.imbalance
@@ -105,22 +111,25 @@ class _Reader:
         result[:, 4] = np.einsum("sk,sk->s", model[:, hidden], model[:, hidden])
         result[:, _FIELDS:] = projected[:, n_model:]
         if len(holed := np.flatnonzero(np.isnan(squares))):
-            result[holed] = self._read_with_holes(rows[:, holed], hidden)
+            result[holed] = self._read_unevenly(rows[:, holed], None)
         return result
 
-    def _read_with_holes(self, rows: Single, hidden: slice) -> Array:
-        """The test is exact. Decoys and sketch see a residual of zero where a value is missing."""
-        stratum = self.stratum
-        fit = Fit(*fit_sites(rows.astype(np.float64), np.zeros(rows.shape[1], bool), stratum.design, 0.0))
-        observed = ~np.isnan(rows)
+    def _read_unevenly(self, rows: Single, weights: Array | None) -> Array:
+        """The test is exact. Decoys and sketch see nearly its residuals, and zero for a missing value."""
+        stratum, observed = self.stratum, ~np.isnan(rows)
+        incomplete = np.zeros(rows.shape[1], bool)
+        fit = Fit(*fit_sites(rows.astype(np.float64), incomplete, stratum.design, 0.0, weights))
+        precision = (observed if weights is None else observed * weights / weights.max(axis=0)).astype(np.float32)
         basis = self.directions[:, : stratum.basis.shape[1]]
         rows = np.where(observed, rows, 0)
-        share = np.maximum(basis.T**2 @ observed, 0.5)
-        model = basis.T @ rows / share
-        model += basis.T @ ((rows - basis @ model) * observed) / share
-        projected = ((rows - basis @ model) * observed).T @ self.directions[:, len(model) :]
-        projected *= np.sqrt(stratum.df / np.maximum(fit.df, 1))[:, None]
-        return np.column_stack([*fit[:4], (model[hidden] ** 2).sum(axis=0), projected])
+        share = np.maximum(basis.T**2 @ precision, 0.5)
+        model = basis.T @ (rows * precision) / share
+        model += basis.T @ ((rows - basis @ model) * precision) / share
+        residuals = (rows - basis @ model) * np.sqrt(precision)
+        wanted = fit.residual_squares * stratum.df / np.maximum(fit.df, 1)
+        scale = np.sqrt(wanted / np.einsum("is,is->s", residuals, residuals).clip(1e-20))
+        projected = residuals.T @ self.directions[:, len(model) :] * scale[:, None]
+        return np.column_stack([*fit[:4], (model[self.hidden] ** 2).sum(axis=0), projected])
 
 
 def _channel(stratum: Stratum, table: Single, line: Line) -> Channel | None:

@@ -12,7 +12,10 @@ from methbridge.select._clusters.chain import Track, forward_backward
 from methbridge.select._clusters.evidence import DECOYS, Channel
 from methbridge.select._clusters.line import Line
 from methbridge.select._clusters.model import CONFOUNDED_CLASS, ISOLATED_DOWN, ISOLATED_UP, NOISE, RUN_DOWN, RUN_UP, UNTESTED, Groups, Model, noise_index
-from methbridge.select._clusters.joint import MarkerSum, shared_cancelling
+from methbridge.select._clusters.additive import Regression, chance_of_additive_risk
+from methbridge.select._clusters.blocks import block_posterior
+from methbridge.select._clusters.strata import Strata
+from methbridge.core.blocks import MatrixView
 from methbridge.select._clusters.noise import excess_variance, neighbour_correlations
 from methbridge.select._clusters.scan import chance_of_nothing, scan
 from methbridge.select._linear_model import Array
@@ -21,7 +24,7 @@ from methbridge.select._linear_model import Array
 TRAINING_SITES, DECOY_SITES = 8000, 60_000
 SHORT_PIECE, LONG_PIECE = 32, 512
 TASK_PIECES = 64
-JOINT_ROUNDS = 2
+REGRESSION_SITES = 4000
 
 
 class Classes(NamedTuple):
@@ -68,7 +71,7 @@ class Inference:
     cancelling: float
 
 
-def infer(channels: list[Channel], line: Line) -> Inference:
+def infer(channels: list[Channel], line: Line, strata: Strata, matrix: MatrixView, rng: np.random.Generator) -> Inference:
     precisions = np.array([channel.precision for channel in channels])
     shares = np.sqrt(precisions / precisions.sum())
     by_channel = np.array([neighbour_correlations(channel, line) for channel in channels])
@@ -92,24 +95,23 @@ def infer(channels: list[Channel], line: Line) -> Inference:
     training_sites, training = _packed(training)
     pieces = line.pieces(LONG_PIECE)
 
-    def learn(observed: Track) -> tuple[Model, Array]:
-        largest = np.sqrt(np.einsum("sc,sc->s", observed.z, observed.z).max())
-        sample = _cut(Track(*(each[training_sites] for each in observed)), training)
-        model = Model.initial(Groups.covering(largest, shares, dfs), line.bin_gaps).fit(sample, training, weights)
-        return model, _posterior(observed, model, pieces)
-
     observed = track(0)
-    model, posterior = learn(observed)
-    cancelling = 0.0
-    for _ in range(JOINT_ROUNDS):
-        directions = posterior[:, RUN_UP] + posterior[:, ISOLATED_UP]
-        directions -= posterior[:, RUN_DOWN] + posterior[:, ISOLATED_DOWN]
-        sums = [MarkerSum.of(channel, line, directions) for channel in channels]
-        if not (found := shared_cancelling(sums)):
-            break
-        cancelling = found
-        model, posterior = learn(observed._replace(z=np.column_stack([each.sharpened(found) for each in sums])))
+    largest = np.sqrt(np.einsum("sc,sc->s", observed.z, observed.z).max())
+    sample = _cut(track(0, training_sites), training)
+    model = Model.initial(Groups.covering(largest, shares, dfs), line.bin_gaps).fit(sample, training, weights)
+    posterior = _posterior(observed, model, pieces)
     link = model.link[line.bins]
+
+    short = line.pieces(SHORT_PIECE)
+    best = np.argsort(-np.maximum.reduceat(salience, short[:, 0]))[: REGRESSION_SITES // SHORT_PIECE]
+    sites, short = _packed(short[np.sort(best)])
+    data = Regression.of(strata, matrix.take_sites(line.columns[sites]))
+    directions = posterior[sites][:, [RUN_UP, ISOLATED_UP, RUN_DOWN, ISOLATED_DOWN]] @ [1, 1, -1, -1]
+    cancelling = chance_of_additive_risk(data, directions, short[:, 0])
+    import os
+    if (w := float(os.environ.get("W", cancelling))) > 0.1:
+        joined = (link[sites] > 0.25) & (np.diff(sites, prepend=-2) == 1)
+        posterior[sites] += 0.95 * w * (block_posterior(data, joined, len(line), rng) - posterior[sites])
     classes = Classes.of(posterior, link)
 
     sites, pieces = _packed(pieces[:: -(-len(line) * 4 // DECOY_SITES)])

@@ -1,0 +1,155 @@
+"""A regression of the condition on blocks of neighbouring sites, by Gibbs sampling.
+
+The sites of a block share one coefficient, and blocks do not overlap. A block of one site is isolated, and
+a confounded block acts between subjects only. Their rates, lengths and sizes are sampled with them.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import stats
+
+from methbridge.select._clusters.additive import Regression
+from methbridge.select._clusters.compiled import compiled, quick_exp
+from methbridge.select._clusters.model import CONFOUNDED_CLASS, ISOLATED_UP, NOISE, RUN_UP
+from methbridge.select._linear_model import Array
+
+LONGEST = 40
+WINDOW = 24
+BURN_IN, SWEEPS = 100, 500
+# How far the sizes of coefficients stray from their mean, as a share of it.
+SCATTER = 0.3
+
+
+def block_posterior(data: Regression, joined: NDArray[np.bool_], n_sites: int, rng: np.random.Generator) -> Array:
+    """Class probabilities for the sites of `data`, which are the most promising of `n_sites`."""
+    count = len(joined)
+    stretch = np.cumsum(~joined)
+    room = np.searchsorted(stretch, stretch, side="right") - np.arange(count)
+    squares, laws = _block_squares(data), _length_laws()
+    # A block is kept at its first site.
+    lengths, confounded, effects = np.zeros(count, np.intp), np.zeros(count, np.intp), np.zeros(count)
+    classes, tally = np.zeros(count, np.intp), np.zeros((count, CONFOUNDED_CLASS + 1))
+    residual = data.condition.astype(np.float32)
+    # The first guess is a site that just shows when it is alone.
+    size = guess = 1 / np.sqrt(data.df)
+    can_confound = 0 < data.n_within < len(residual)
+    for sweep in range(BURN_IN + SWEEPS):
+        held = np.flatnonzero(lengths)
+        runs = lengths[held][lengths[held] > 1]
+        law = laws[np.argmax(np.log(laws[:, runs - 2]).sum(axis=1) + rng.gumbel(size=len(laws)))]
+        rates = np.append(rng.gamma(len(held) - len(runs) + 1), law * rng.gamma(len(runs) + 1)) / (n_sites + 200)
+        share = rng.beta(confounded[held].sum() + 1, len(held) - confounded[held].sum() + 4) * can_confound
+        size = (np.abs(effects[held]).sum() + guess) / (len(held) + 1)
+        size *= np.exp(rng.normal() * SCATTER / np.sqrt(len(held) + 1))
+        noise = float(residual @ residual) / rng.chisquare(data.df)
+        edges = np.unique(np.arange(-rng.integers(WINDOW), count + WINDOW, WINDOW).clip(0, count))
+        draws = rng.random(len(edges)), rng.standard_normal(len(edges))
+        state = lengths, confounded, effects, classes, residual
+        priors = np.outer([1 - share, share], rates).astype(np.float32)
+        _resample(data.sites, data.n_within, squares, room, priors, size, noise, edges, *draws, *state)
+        tally[np.arange(count), classes] += sweep >= BURN_IN
+    return tally / SWEEPS
+
+
+def _length_laws() -> Array:
+    """Negative binomial laws to choose from, for lengths from 2 up."""
+    shapes, means = (each.reshape(-1, 1) for each in np.meshgrid([1, 2, 4, 8], np.geomspace(1, LONGEST * 0.6, 15)))
+    laws = stats.nbinom.pmf(np.arange(LONGEST - 1), shapes, shapes / (shapes + means))
+    return laws / laws.sum(axis=1, keepdims=True)
+
+
+def _block_squares(data: Regression) -> NDArray[np.float32]:
+    """The squared length of each block's sum: by first site, whether it is confounded, and length."""
+    squares = np.zeros((len(data.sites), 2, LONGEST), dtype=np.float32)
+    sums = np.zeros_like(data.sites)
+    for extra in range(min(LONGEST, len(sums))):
+        sums[: len(sums) - extra] += data.sites[extra:]
+        for kind, part in enumerate((sums, sums[:, data.n_within :])):
+            squares[:, kind, extra] = np.einsum("si,si->s", part, part)
+    return squares
+
+
+@compiled
+def _add(sites: NDArray[np.float32], first: int, length: int, row: int, effect: float, to: NDArray[np.float32]) -> None:
+    for site in range(first, first + length):
+        for i in range(row, len(to)):
+            to[i] += effect * sites[site, i]
+
+
+@compiled
+def _dot(a: NDArray[np.float32], b: NDArray[np.float32]) -> np.float32:
+    total = np.float32(0)
+    for i in range(len(a)):
+        total += a[i] * b[i]
+    return total
+
+
+@compiled
+def _resample(
+    sites: NDArray[np.float32],
+    n_within: int,
+    squares: NDArray[np.float32],
+    room: NDArray[np.intp],
+    priors: NDArray[np.float32],
+    size: float,
+    noise: float,
+    edges: NDArray[np.intp],
+    uniforms: Array,
+    normals: Array,
+    lengths: NDArray[np.intp],
+    confounded: NDArray[np.intp],
+    effects: Array,
+    classes: NDArray[np.intp],
+    residual: NDArray[np.float32],
+) -> None:
+    """In each window where at most one block starts, draw anew which one does, if any."""
+    sums, odds = np.zeros((2, WINDOW + LONGEST + 1)), np.zeros((WINDOW, 2, LONGEST))
+    prior_precision = 1 / (SCATTER * size) ** 2
+    for window in range(len(edges) - 1):
+        start, stop, held, at = edges[window], edges[window + 1], 0, 0
+        for site in range(start, stop):
+            if lengths[site]:
+                held, at = held + 1, site
+        if held > 1:
+            continue
+        if held:
+            _add(sites, at, lengths[at], n_within * confounded[at], effects[at], residual)
+            for site in range(at, at + lengths[at]):
+                classes[site] = NOISE
+            lengths[at] = 0
+        while start < stop and classes[start] != NOISE:
+            start += 1
+        end = start
+        while end < min(stop + LONGEST, len(sites)) and classes[end] == NOISE:
+            between = _dot(sites[end, n_within:], residual[n_within:])
+            within = _dot(sites[end, :n_within], residual[:n_within])
+            sums[0, end - start + 1] = sums[0, end - start] + (between + within) / noise
+            sums[1, end - start + 1] = sums[1, end - start] + between / noise
+            end += 1
+
+        # Only the sign that the data favour is weighed, with half of the prior.
+        total = 1.0
+        for k in range(stop - start):
+            for kind in range(2):
+                for extra in range(min(room[start + k], end - start - k, LONGEST)):
+                    pull = abs(sums[kind, k + extra + 1] - sums[kind, k]) + size * prior_precision
+                    variance = 1 / (squares[start + k, kind, extra] / noise + prior_precision)
+                    gain = quick_exp(min((pull * pull * variance - 1 / SCATTER**2) / 2, 300.0))
+                    odds[k, kind, extra] = priors[kind, extra] * gain * np.sqrt(variance * prior_precision) / 2
+                    total += odds[k, kind, extra]
+
+        left = uniforms[window] * total - 1
+        for k in range(stop - start):
+            for kind in range(2):
+                for extra in range(min(room[start + k], end - start - k, LONGEST) if left > 0 else 0):
+                    left -= odds[k, kind, extra]
+                    if left <= 0:
+                        at, seen = start + k, sums[kind, k + extra + 1] - sums[kind, k]
+                        variance = 1 / (squares[at, kind, extra] / noise + prior_precision)
+                        effect = (abs(seen) + size * prior_precision) * variance + normals[window] * np.sqrt(variance)
+                        lengths[at], confounded[at], effects[at] = extra + 1, kind, effect if seen > 0 else -effect
+                        _add(sites, at, extra + 1, n_within * kind, -effects[at], residual)
+                        shared = (RUN_UP if extra else ISOLATED_UP) + (seen < 0)
+                        for site in range(at, at + extra + 1):
+                            classes[site] = CONFOUNDED_CLASS if kind else shared
+                        break

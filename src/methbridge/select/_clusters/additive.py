@@ -18,6 +18,8 @@ from methbridge.select._clusters.strata import Strata
 from methbridge.select._linear_model import Array
 
 PRIOR_LOG_ODDS = -1.0
+# Fewer subjects could not tell several runs apart in one regression.
+MIN_DF = 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,23 +40,24 @@ class Regression:
         cells = np.nan_to_num(cells - np.nanmean(cells, axis=0))
         parts, n_within, df = [np.empty((0, 1 + cells.shape[1]))], 0, 0
         for stratum in strata.parts:
-            # The mean of a pair is neither case nor control.
-            rows = np.diff(stratum.combine.indptr) == (2 if stratum.name == "within" else 1)
-            if not rows.any():
-                continue
-            nuisance = linalg.orth(stratum.design.covariates[rows], 1e-8)
-            values = np.column_stack([stratum.condition, stratum.combine @ cells])[rows]
-            values -= nuisance @ (nuisance.T @ values)
-            lengths, left = np.linalg.norm(values, axis=0), rows.sum() - nuisance.shape[1]
-            if lengths[0] > 1e-8:
-                parts.append(values * np.sqrt(left) / np.maximum(lengths, 1e-6))
-                n_within, df = n_within + len(values) * (stratum.name == "within"), df + left
+            values = np.column_stack([stratum.condition, stratum.combine @ cells])
+            # The mean of a pair is neither case nor control, and is left out.
+            differences, unpaired = stratum.combine.sum(axis=1) == 0, np.diff(stratum.combine.indptr) == 1
+            for rows in filter(np.any, (differences, unpaired)):
+                nuisance = linalg.orth(stratum.design.covariates[rows], 1e-8)
+                part = values[rows] - nuisance @ (nuisance.T @ values[rows])
+                lengths, left = np.linalg.norm(part, axis=0), len(part) - nuisance.shape[1]
+                if lengths[0] > 1e-6:
+                    parts.append(part * np.sqrt(left) / np.maximum(lengths, 1e-6))
+                    n_within, df = n_within + len(part) * (rows is differences), df + left
         both = np.vstack(parts)
         return cls(np.ascontiguousarray(both[:, 1:].T, dtype=np.float32), both[:, 0], n_within, int(df))
 
 
 def chance_of_additive_risk(data: Regression, directions: Array, starts: NDArray[np.intp]) -> float:
     """`directions` is each site's chance of rising, less that of falling. `starts` cut them into pieces."""
+    if data.df < MIN_DF:
+        return 0.0
     sums = np.add.reduceat(data.sites * directions[:, None], starts)
     sums /= np.linalg.norm(sums, axis=1, keepdims=True).clip(1e-300)
     condition = data.condition / np.sqrt(data.df)
@@ -66,6 +69,4 @@ def chance_of_additive_risk(data: Regression, directions: Array, starts: NDArray
     found = (residuals @ residuals.T)[distant]
     expected = -np.outer(seen * confidence, seen * confidence)[distant]
     variance = max(found @ found / max(len(found), 1), 1 / data.df)
-    global DBG
-    DBG = (found @ expected / (expected @ expected), np.sqrt(variance / (expected @ expected)))
     return float(expit(PRIOR_LOG_ODDS + (found - expected / 2) @ expected / variance))

@@ -10,7 +10,7 @@ from scipy import stats
 
 from methbridge.select._clusters.additive import Regression
 from methbridge.select._clusters.compiled import compiled, quick_exp
-from methbridge.select._clusters.model import CONFOUNDED_CLASS, ISOLATED_UP, NOISE, RUN_UP
+from methbridge.select._clusters.classes import CONFOUNDED, ISOLATED_UP, N_CLASSES, NOISE, RUN_UP
 from methbridge.select._linear_model import Array
 
 LONGEST = 40
@@ -28,7 +28,7 @@ def block_posterior(data: Regression, joined: NDArray[np.bool_], n_sites: int, r
     squares, laws = _block_squares(data), _length_laws()
     # A block is kept at its first site.
     lengths, confounded, effects = np.zeros(count, np.intp), np.zeros(count, np.intp), np.zeros(count)
-    classes, tally = np.zeros(count, np.intp), np.zeros((count, CONFOUNDED_CLASS + 1))
+    classes, tally = np.zeros(count, np.intp), np.zeros((count, N_CLASSES))
     residual = data.condition.astype(np.float32)
     # The first guess is a site that just shows when it is alone.
     size = guess = 1 / np.sqrt(data.df)
@@ -151,5 +151,5 @@ def _resample(
                         _add(sites, at, extra + 1, n_within * kind, -effects[at], residual)
                         shared = (RUN_UP if extra else ISOLATED_UP) + (seen < 0)
                         for site in range(at, at + extra + 1):
-                            classes[site] = CONFOUNDED_CLASS if kind else shared
+                            classes[site] = CONFOUNDED if kind else shared
                         break

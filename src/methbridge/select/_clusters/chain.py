@@ -13,12 +13,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from methbridge.select._clusters.classes import N_CLASSES
 from methbridge.select._clusters.compiled import compiled, quick_exp
 from methbridge.select._linear_model import Array
 
 # Densities come in blocks of one a group, in this order, followed by noise after noise and fresh noise.
 STAY, FRESH, ENTER, LEAVE = range(4)
-N_CLASSES = 6
 # No density counts as less than e^-FLOOR times a site's best, so nothing underflows.
 FLOOR = 40.0
 

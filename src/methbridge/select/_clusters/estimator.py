@@ -87,14 +87,14 @@ class Clusters(Selector):
         classes, link = found.classes, found.model.link[line.bins]
         separation = found.shares @ [channel.separation for channel in channels]
         tested = np.any([~np.isnan(channel.separation) for channel in channels], axis=0)
-        p_marker = np.minimum(classes.run + classes.lone, 1)
+        p_marker = classes.marker
         strength = _strength(separation, problem.delta_beta[line.columns])
         worth = np.minimum(p_marker + self.isolated_weight * classes.isolated, 1)
         score = worth * (1 - STRENGTH_SHARE + STRENGTH_SHARE * strength)
         # A list that is nearly all certain has room for poor sites, which nobody should pay to follow up.
         selected = tested & (found.fdr <= self.fdr) & (p_marker > 0.5)
 
-        numbers = number_regions(selected, found.z > 0, link)
+        numbers = number_regions(selected, found.rising, link)
         inside = numbers >= 0
         members = problem.sites.iloc[line.columns[inside]].assign(
             delta_beta=problem.delta_beta[line.columns[inside]],
@@ -133,7 +133,7 @@ class Clusters(Selector):
             "run_reach": model.reach,
             "run_z": float(model.mix[runs] @ np.abs(model.groups.sizes[runs])),
             "run_scatter": model.scatter,
-            "additive_risk": found.cancelling,
+            "additive_risk": found.additive,
             "sharp_edges": model.sharp,
             "neighbour_correlation": float(found.correlations[joined].mean()) if joined.any() else None,
             "comparisons": {

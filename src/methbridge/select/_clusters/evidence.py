@@ -35,6 +35,7 @@ class Channel:
 
     Column 0 of `z` is the condition and the others are decoys. It is NaN where the site has no test.
     `separation` is the t-statistic with the hidden factors counted as noise, as a classifier meets them.
+    `caution` scales the condition's z-scores for a fair contest with the decoys, if there were no signal.
     """
 
     stratum: Stratum
@@ -44,6 +45,7 @@ class Channel:
     df: float
     precision: float
     inflation: float
+    caution: float
 
 
 def gather(problem: Problem, line: Line, rng: np.random.Generator, *, hidden_factors: bool) -> tuple[Strata, list[Channel]]:
@@ -154,12 +156,17 @@ def _channel(stratum: Stratum, table: Single, line: Line) -> Channel | None:
         left = np.maximum(total[part, None] - decoys**2, floor)
         z[part, 1:] = t_to_z(decoys * np.sqrt(decoy_df[part, None] / left), decoy_df[part, None])
 
-    inflation = _inflation(z)
+    found = _inflation(z)
+    # Inflation is chance up to the most that a decoy has. The further it goes past that, the more is signal.
+    by_chance = max(found[1:].max(), 1)
+    inflation = np.minimum(found, by_chance**2 / found).clip(1)
     z /= np.sqrt(inflation)
+    precision /= inflation[0]
+    caution = float(np.sqrt(inflation[0] / min(found[0], by_chance)))
     tested = ~np.isnan(z[:, 0])
     typical = (float(np.median(values[tested][:: 1 + len(z) // INFLATION_SITES])) for values in (df, precision))
     sketch = table[:, _FIELDS + DECOYS :]
-    return Channel(stratum, z, sketch, np.nan_to_num(separation), *typical, float(inflation[0]))
+    return Channel(stratum, z, sketch, np.nan_to_num(separation), *typical, float(inflation[0]), caution)
 
 
 def t_to_z(t: NDArray[Any], df: NDArray[Any] | float) -> NDArray[Any]:
@@ -168,9 +175,9 @@ def t_to_z(t: NDArray[Any], df: NDArray[Any] | float) -> NDArray[Any]:
 
 
 def _inflation(z: Single) -> Single:
-    """Each column's variance at its centre, up to the most that chance gave a decoy. More is signal."""
+    """Each column's variance at its centre, and at least 1."""
     tested = z[np.flatnonzero(~np.isnan(z[:, 0]))[:: 1 + len(z) // INFLATION_SITES]]
     found = (np.median(np.abs(tested), axis=0) / _NORMAL_MEDIAN) ** 2
     # Neither a noisy median of few sites nor the tenth that true markers add must pass for inflation.
     found = (1 + (found - 1) * len(tested) / (len(tested) + 100)) / 1.1
-    return np.clip(found, 1, max(found[1:].max(), 1))
+    return found.clip(1)

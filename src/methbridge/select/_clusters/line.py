@@ -11,6 +11,8 @@ from methbridge.select._linear_model import Array
 from methbridge.select._problem import Problem
 
 BINS_PER_DOUBLING = 2
+# Regions and blocks span only the gaps that a run survives with more than this chance.
+LEAST_LINK = 0.25
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,18 +8,20 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import softmax, xlogy
 
+from methbridge.select._clusters import classes
 from methbridge.select._clusters.chain import Chain, Counts, Track, forward_backward
 from methbridge.select._clusters.evidence import t_to_z
 from methbridge.select._clusters.noise import MAX_CORRELATION
 from methbridge.select._linear_model import Array
 
 RUN, ISOLATED, CONFOUNDED = range(3)
-NOISE, RUN_UP, RUN_DOWN, ISOLATED_UP, ISOLATED_DOWN, CONFOUNDED_CLASS = range(6)
 # For each kind, the least mean z-score and the ratio between sizes. Anything weaker looks like noise.
 LADDERS = {RUN: (1.0, 1.5), ISOLATED: (2.5, 2.0), CONFOUNDED: (1.5, 2.0)}
 PHASES = 4
 # How far a run's sites stray from its mean effect, as a share of it. The likeliest is taken.
 SCATTERS = (0.1, 0.25, 0.45)
+# The share of that scatter which correlates between neighbours as their noise does.
+SHARED_SCATTER = 0.5
 CORRELATIONS = np.tanh(np.linspace(0, np.arctanh(MAX_CORRELATION), 24))
 UNTESTED = len(CORRELATIONS)
 ITERATIONS = 24
@@ -61,7 +63,9 @@ class Groups:
 
     @cached_property
     def classes(self) -> NDArray[np.intp]:
-        return np.minimum(1 + 2 * self.kinds + (self.sizes < 0), CONFOUNDED_CLASS)
+        run = np.where(np.abs(self.sizes) > LADDERS[RUN][0], classes.RUN_UP, classes.FAINT_UP)
+        rising = np.where(self.kinds == RUN, run, classes.ISOLATED_UP)
+        return np.where(self.kinds == CONFOUNDED, classes.CONFOUNDED, rising + (self.sizes < 0))
 
     def densities(self, scatter: float) -> Array:
         """The table of `Chain`: each site is a regression on the one before, given the states of both."""
@@ -72,13 +76,12 @@ class Groups:
         before = np.concatenate([group, noise, noise, group, [0, 0]])
         here = np.concatenate([group, group, group, noise, [0, 0]])
         carries = np.concatenate([noise + 1, noise, noise + 1, noise + 1, [1, 0]])
-        covariance = CORRELATIONS[:, None] * carries * (1 + SHARE * (before == here) * (variance[..., here] - 1))
+        covariance = CORRELATIONS[:, None] * carries * (1 + SHARED_SCATTER * (before == here) * (variance[..., here] - 1))
         slope = covariance / variance[..., before]
         left = variance[..., here] - slope * covariance
         table = np.stack([mean[..., here] - slope * mean[..., before], slope, 0.5 / left, -np.log(left) / 2], 2)
         return np.ascontiguousarray(np.pad(table, ((0, 0), (0, 1), (0, 0), (0, 0))))
 
-SHARE = 0.5
 
 @dataclass(frozen=True, eq=False)
 class Model:

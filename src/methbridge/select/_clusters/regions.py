@@ -4,12 +4,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from methbridge.select._clusters.line import LEAST_LINK
 from methbridge.select._linear_model import Array
 
 
 def number_regions(member: NDArray[np.bool_], rising: NDArray[np.bool_], link: Array) -> NDArray[np.intp]:
     """A number from 0 up for each stretch of at least two members along the line, and -1 elsewhere."""
-    joined = member & np.roll(member, 1) & (rising == np.roll(rising, 1)) & (link > 0.25)
+    joined = member & np.roll(member, 1) & (rising == np.roll(rising, 1)) & (link > LEAST_LINK)
     inside = joined | np.append(joined[1:], False)
     return np.where(inside, np.cumsum(inside & ~joined) - 1, -1)
 

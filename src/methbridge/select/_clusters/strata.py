@@ -18,6 +18,8 @@ from methbridge.select._linear_model import Array, site_correlations
 
 # The correlation only weights rows against each other, so a rough value will do.
 CORRELATION_SITES = 300
+# A few pairs can neither measure their own noise nor expose a confounder, so they join the other subjects.
+SPLIT_MIN_DF = 7
 # With fewer degrees of freedom, not even a tumour's own factor could be told from chance.
 FACTOR_MIN_DF = 15
 MAX_FACTORS = 10
@@ -135,19 +137,22 @@ class Strata:
         differences = sparse.csr_array((2.0 * is_case - 1, places))[n_cells == 2]
         means = sparse.csr_array((1 / n_cells[subject_of], places))
 
-        shared = _subject_correlation(reference, design)
-        parts = []
-        for name, combine, common in (("within", differences, 0.0), ("between", means, shared)):
-            if not combine.shape[0]:
-                continue
-            variance = common + (1 - common) * (combine.power(2) @ (1 / sizes))
-            combine = sparse.csr_array(sparse.diags_array(variance**-0.5) @ combine)
-            if part := _stratum(name, combine, combine @ (cells @ design.model_matrix)):
-                rows = combine @ (cells @ filled)
-                part = part.with_factors(rows) if hidden_factors else part
-                parts.append(part)
+        shared, model = _subject_correlation(reference, design), cells @ design.model_matrix
+
+        def evened(combine: sparse.csr_array, common: float) -> sparse.csr_array:
+            variance = common + (1 - shared) * (combine.power(2) @ (1 / sizes))
+            return sparse.csr_array(sparse.diags_array(variance**-0.5) @ combine)
+
+        differences, means = evened(differences, 0), evened(means, shared)
+        within, between = _stratum("within", differences, model), _stratum("between", means, model)
+        parts = [part for part in (within, between) if part]
+        if differences.shape[0] and not design.is_paired.all() and (not within or within.df < SPLIT_MIN_DF):
+            pooled = _stratum("pooled", sparse.vstack([differences, means], format="csr"), model)
+            parts = [pooled] if pooled else []
         if not parts:
             raise InputError("No degrees of freedom are left: use fewer covariates, or more subjects.")
+        if hidden_factors:
+            parts = [part.with_factors(part.combine @ (cells @ filled)) for part in parts]
         return cls(cells, tuple(parts))
 
     def cell_means(self, values: NDArray[Any]) -> NDArray[Any]:
@@ -164,11 +169,14 @@ def _subject_correlation(reference: Array, design: Design) -> float:
         return 0.0
     found = site_correlations(reference[:, :: -(-reference.shape[1] // CORRELATION_SITES)], design)
     found = found[~np.isnan(found)]
-    return float(np.clip(np.median(found), 0, 1).round(2)) if len(found) else 0.5
+    return float(np.clip(np.median(found), 0, 0.98).round(2)) if len(found) else 0.5
 
 
 def _stratum(name: str, combine: sparse.csr_array, model: Array) -> Stratum | None:
     """None if these rows cannot both estimate the condition's effect and leave a residual."""
+    if not combine.shape[0]:
+        return None
+    model = combine @ model
     basis, strengths, _ = np.linalg.svd(model[:, :-1], full_matrices=False)
     nuisance, condition = basis[:, strengths > 1e-8], model[:, -1]
     left = condition - nuisance @ (nuisance.T @ condition)

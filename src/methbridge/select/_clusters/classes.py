@@ -1,0 +1,67 @@
+"""What a site can be, and how sure a list of sites is."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from methbridge.select._linear_model import Array
+
+# The columns of a posterior. Each falling class follows its rising one.
+NOISE, CONFOUNDED, RUN_UP, RUN_DOWN, ISOLATED_UP, ISOLATED_DOWN, FAINT_UP, FAINT_DOWN = range(8)
+N_CLASSES = FAINT_DOWN + 1
+# Noise that drifts over a long stretch looks just like a run of the least size, so those count in part.
+FAINT_WORTH = 0.5
+
+
+class Classes(NamedTuple):
+    """Probabilities that add up to 1. `lone` is a difference at a site with no neighbour to confirm it."""
+
+    run: Array
+    lone: Array
+    isolated: Array
+    confounded: Array
+    noise: Array
+
+    @classmethod
+    def of(cls, posterior: Array, link: Array) -> Self:
+        """A site is isolated only so far as it has neighbours, and they do not share its difference."""
+        runs, singles, faint = (posterior.T[up : up + 2] for up in (RUN_UP, ISOLATED_UP, FAINT_UP))
+        differs, next_link = runs + singles + FAINT_WORTH * faint, np.append(link[1:], 0)
+        support = np.maximum(link * np.roll(differs, 1, axis=1), next_link * np.roll(differs, -1, axis=1))
+        alone = (1 - link) * (1 - next_link)
+        lone = alone * differs.sum(axis=0)
+        isolated = (singles * np.maximum(1 - alone - support, 0)).sum(axis=0)
+        run = np.maximum(differs.sum(axis=0) - lone - isolated, 0)
+        noise = posterior[:, NOISE] + (1 - FAINT_WORTH) * faint.sum(axis=0)
+        return cls(run, lone, isolated, posterior[:, CONFOUNDED], noise)
+
+    @property
+    def marker(self) -> Array:
+        return np.minimum(self.run + self.lone, 1)
+
+    @property
+    def error(self) -> Array:
+        """The chance of being no marker. Summed from its parts, it keeps its digits near 0."""
+        return np.minimum(self.isolated + self.confounded + self.noise, 1)
+
+
+def directions(posterior: Array) -> Array:
+    """Each site's chance of rising with the condition, less its chance of falling."""
+    return (posterior[:, RUN_UP::2] - posterior[:, RUN_DOWN::2]).sum(axis=1)
+
+
+def false_discovery_rates(classes: Classes, decoy_errors: Array) -> Array:
+    """For each site, the least estimated share of errors in a list that has it.
+
+    The model's own expectation covers the edges of true runs, and the decoys cover noise that the model
+    does not describe, so the two are added. Lone sites have no edges, and for them the larger one counts.
+    """
+    order = np.argsort(classes.error)
+    ascending = classes.error[order]
+    last = np.searchsorted(ascending, ascending, side="right") - 1
+    in_runs = np.cumsum(ascending * (classes.run / classes.marker.clip(1e-300)).clip(0, 1)[order])[last]
+    by_decoys = np.searchsorted(np.sort(decoy_errors), ascending, side="right") / len(decoy_errors)
+    errors = np.maximum(np.cumsum(ascending)[last], in_runs + by_decoys * (1 - classes.marker).sum())
+    result = np.empty(len(order))
+    result[order] = np.minimum.accumulate((errors / (last + 1))[::-1])[::-1].clip(0, 1)
+    return result

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from methbridge.core.blocks import spans
+from methbridge.core.parallel import parallel_map
 from methbridge.core.scale import BETA_CLIP, m_values
 from methbridge.select._clusters.line import Line
 from methbridge.select._clusters.strata import Strata, Stratum
@@ -151,11 +152,13 @@ def _channel(stratum: Stratum, table: Single, line: Line) -> Channel | None:
     # A decoy takes its sum of squares and one degree of freedom from the residuals.
     total, floor = squares.astype(np.float32), np.float32(max(prior_df * prior_variance, 1e-6))
     decoy_df = np.maximum(df - 1, 1).astype(np.float32)
-    for part in spans(len(line), 4096):
+
+    def decoy_z(part: slice) -> Single:
         decoys = table[line.columns[part], _FIELDS : _FIELDS + DECOYS]
         left = np.maximum(total[part, None] - decoys**2, floor)
-        z[part, 1:] = t_to_z(decoys * np.sqrt(decoy_df[part, None] / left), decoy_df[part, None])
+        return t_to_z(decoys * np.sqrt(decoy_df[part, None] / left), decoy_df[part, None])
 
+    np.concatenate(parallel_map(decoy_z, spans(len(line), 2**14)), out=z[:, 1:])
     found = _inflation(z)
     # Inflation is chance up to the most that a decoy has. The further it goes past that, the more is signal.
     by_chance = max(found[1:].max(), 1)

@@ -139,7 +139,9 @@ def held_out_auroc(adata: AnnData, method: str, seeds: range) -> float:
         for train, test in folds.split(is_case, is_case, subjects):
             if len(set(is_case[test])) == 2:
                 panel = np.asarray(adata[:, select(adata[train].copy(), method).index[:10]].X)
-                svm = make_pipeline(SimpleImputer(), StandardScaler(), SVC()).fit(panel[train], is_case[train])
+                svm = make_pipeline(SimpleImputer(), StandardScaler(), SVC()).fit(
+                    panel[train], is_case[train]
+                )
                 scores.append(roc_auc_score(is_case[test], svm.decision_function(panel[test])))
     return float(np.mean(scores))
 

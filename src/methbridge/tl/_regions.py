@@ -19,16 +19,19 @@ def regions(
     condition: str = "condition",
     subject: str | None = "subject",
     covariates: str | Sequence[str] = (),
+    seed: int = 0,
     **options: Any,
 ) -> pd.DataFrame:
-    """DMRcate's region table, empty if there is no region. The arguments are those of `mb.tl.select`.
+    """The regions that `r.dmrcate` or `clusters` finds. The arguments are those of `mb.tl.select`.
 
     Returns
     -------
-    One row a region, with `chrom`, `start`, `end` (1-based, inclusive), DMRcate's own columns and `genes`.
+    One row a region, with `chrom`, `start`, `end` (1-based, inclusive) and the method's own columns.
+    It is empty if there is no region.
     """
-    if method.lower() != "r.dmrcate":
-        raise InputError(f"{method!r} finds no regions; r.dmrcate does.")
+    selector = make_selector(method, seed=seed, **options)
     contrast = {"case": case, "control": control, "condition": condition}
     _, problem = Problem.pose(adata, **contrast, subject=subject, covariates=covariates)
-    return make_selector(method, **options).fit_problem(problem).regions_
+    if not hasattr(selector.fit_problem(problem), "regions_"):
+        raise InputError(f"{method!r} finds no regions; clusters and r.dmrcate do.")
+    return selector.regions_

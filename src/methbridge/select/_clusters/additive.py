@@ -63,7 +63,9 @@ def chance_of_additive_risk(data: Regression, directions: Array, starts: NDArray
     condition = data.condition / np.sqrt(data.df)
     seen = sums @ condition
     residuals = sums - np.outer(seen, condition)
-    confidence = np.add.reduceat(directions**2, starts) / np.add.reduceat(np.abs(directions), starts).clip(1e-300)
+    confidence = np.add.reduceat(directions**2, starts) / np.add.reduceat(np.abs(directions), starts).clip(
+        1e-300
+    )
     # Adjoining pieces can share their noise.
     distant = np.triu_indices(len(starts), 2)
     found = (residuals @ residuals.T)[distant]

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from scipy import stats
 
 from methbridge.select._clusters.additive import Regression
-from methbridge.select._clusters.compiled import compiled, quick_exp
 from methbridge.select._clusters.classes import CONFOUNDED, ISOLATED_UP, N_CLASSES, NOISE, RUN_UP
+from methbridge.select._clusters.compiled import compiled, quick_exp
 from methbridge.select._linear_model import Array
 
 LONGEST = 40
@@ -20,7 +20,9 @@ BURN_IN, SWEEPS = 100, 500
 SCATTER = 0.3
 
 
-def block_posterior(data: Regression, joined: NDArray[np.bool_], n_sites: int, rng: np.random.Generator) -> Array:
+def block_posterior(
+    data: Regression, joined: NDArray[np.bool_], n_sites: int, rng: np.random.Generator
+) -> Array:
     """Class probabilities for the sites of `data`, which are the most promising of `n_sites`."""
     count = len(joined)
     stretch = np.cumsum(~joined)
@@ -37,7 +39,9 @@ def block_posterior(data: Regression, joined: NDArray[np.bool_], n_sites: int, r
         held = np.flatnonzero(lengths)
         runs = lengths[held][lengths[held] > 1]
         law = laws[np.argmax(np.log(laws[:, runs - 2]).sum(axis=1) + rng.gumbel(size=len(laws)))]
-        rates = np.append(rng.gamma(len(held) - len(runs) + 1), law * rng.gamma(len(runs) + 1)) / (n_sites + 200)
+        rates = np.append(rng.gamma(len(held) - len(runs) + 1), law * rng.gamma(len(runs) + 1)) / (
+            n_sites + 200
+        )
         share = rng.beta(confounded[held].sum() + 1, len(held) - confounded[held].sum() + 4) * can_confound
         size = (np.abs(effects[held]).sum() + guess) / (len(held) + 1)
         size *= np.exp(rng.normal() * SCATTER / np.sqrt(len(held) + 1))
@@ -53,7 +57,9 @@ def block_posterior(data: Regression, joined: NDArray[np.bool_], n_sites: int, r
 
 def _length_laws() -> Array:
     """Negative binomial laws to choose from, for lengths from 2 up."""
-    shapes, means = (each.reshape(-1, 1) for each in np.meshgrid([1, 2, 4, 8], np.geomspace(1, LONGEST * 0.6, 15)))
+    shapes, means = (
+        each.reshape(-1, 1) for each in np.meshgrid([1, 2, 4, 8], np.geomspace(1, LONGEST * 0.6, 15))
+    )
     laws = stats.nbinom.pmf(np.arange(LONGEST - 1), shapes, shapes / (shapes + means))
     return laws / laws.sum(axis=1, keepdims=True)
 
@@ -70,7 +76,9 @@ def _block_squares(data: Regression) -> NDArray[np.float32]:
 
 
 @compiled
-def _add(sites: NDArray[np.float32], first: int, length: int, row: int, effect: float, to: NDArray[np.float32]) -> None:
+def _add(
+    sites: NDArray[np.float32], first: int, length: int, row: int, effect: float, to: NDArray[np.float32]
+) -> None:
     for site in range(first, first + length):
         for i in range(row, len(to)):
             to[i] += effect * sites[site, i]
@@ -135,7 +143,9 @@ def _resample(
                     pull = abs(sums[kind, k + extra + 1] - sums[kind, k]) + size * prior_precision
                     variance = 1 / (squares[start + k, kind, extra] / noise + prior_precision)
                     gain = quick_exp(min((pull * pull * variance - 1 / SCATTER**2) / 2, 300.0))
-                    odds[k, kind, extra] = priors[kind, extra] * gain * np.sqrt(variance * prior_precision) / 2
+                    odds[k, kind, extra] = (
+                        priors[kind, extra] * gain * np.sqrt(variance * prior_precision) / 2
+                    )
                     total += odds[k, kind, extra]
 
         left = uniforms[window] * total - 1
@@ -146,8 +156,14 @@ def _resample(
                     if left <= 0:
                         at, seen = start + k, sums[kind, k + extra + 1] - sums[kind, k]
                         variance = 1 / (squares[at, kind, extra] / noise + prior_precision)
-                        effect = (abs(seen) + size * prior_precision) * variance + normals[window] * np.sqrt(variance)
-                        lengths[at], confounded[at], effects[at] = extra + 1, kind, effect if seen > 0 else -effect
+                        effect = (abs(seen) + size * prior_precision) * variance + normals[window] * np.sqrt(
+                            variance
+                        )
+                        lengths[at], confounded[at], effects[at] = (
+                            extra + 1,
+                            kind,
+                            effect if seen > 0 else -effect,
+                        )
                         _add(sites, at, extra + 1, n_within * kind, -effects[at], residual)
                         shared = (RUN_UP if extra else ISOLATED_UP) + (seen < 0)
                         for site in range(at, at + extra + 1):

@@ -68,7 +68,9 @@ def forward_backward(
 
 
 @compiled
-def _densities(z: Array, noise: NDArray[np.intp], site: int, temper: float, table: Array, out: Array) -> float:
+def _densities(
+    z: Array, noise: NDArray[np.intp], site: int, temper: float, table: Array, out: Array
+) -> float:
     """Fill `out` with the site's densities as shares of the largest, and return the log of that."""
     for k in range(len(out)):
         out[k] = 0.0

@@ -63,7 +63,9 @@ def false_discovery_rates(classes: Classes, decoy_errors: Array) -> Array:
     last = np.searchsorted(ascending, ascending, side="right") - 1
     in_runs = np.cumsum(ascending * (classes.run / classes.marker.clip(1e-300)).clip(0, 1)[order])[last]
     by_decoys = np.searchsorted(np.sort(decoy_errors), ascending, side="right") / len(decoy_errors)
-    errors = np.maximum(np.cumsum(ascending)[last], OVERFIT * in_runs + by_decoys * (1 - classes.marker).sum())
+    errors = np.maximum(
+        np.cumsum(ascending)[last], OVERFIT * in_runs + by_decoys * (1 - classes.marker).sum()
+    )
     result = np.empty(len(order))
     result[order] = np.minimum.accumulate((errors / (last + 1))[::-1])[::-1].clip(0, 1)
     return result

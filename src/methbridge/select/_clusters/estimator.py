@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from methbridge.core.errors import InputError, warn
+from methbridge.core.errors import InputError, count, warn
 from methbridge.core.parallel import single_threaded_blas
 from methbridge.core.scale import BETA_CLIP
 from methbridge.select._base import Columns, Selector, relative
@@ -17,12 +17,12 @@ from methbridge.select._clusters.inference import Inference, infer
 from methbridge.select._clusters.line import Line
 from methbridge.select._clusters.model import RUN
 from methbridge.select._clusters.regions import number_regions, region_table
-from methbridge.select._linear_model import Array
 from methbridge.select._problem import Problem
 
 VERDICTS = ("run", "lone", "isolated", "confounded", "noise", "untested")
 # The share of the score that goes by strength. It orders the sites that are all but certain.
 STRENGTH_SHARE = 0.2
+STRONG_ISOLATED = 0.95
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -31,7 +31,9 @@ class Clusters(Selector):
 
     A hidden Markov model along the genome weighs that against noise, an isolated site, and a run that
     shows between subjects but not within them. It reads moderated z-scores of M-values, and learns the
-    sizes of effects, the lengths of runs and the correlation of neighbours from the cohort. The score is::
+    sizes of effects, the lengths of runs and the correlation of neighbours from the cohort. Where the
+    data show that the condition follows from the sum of many runs, a regression on blocks of sites weighs
+    them jointly. With `strength` a site's t-statistic as a share of the largest, the score is::
 
         (p_run + p_lone + isolated_weight · p_isolated) · (0.8 + 0.2 · strength)
 
@@ -46,7 +48,7 @@ class Clusters(Selector):
     hidden_factors
         Whether to adjust for cohort-wide variation that differs between the groups only by chance.
     random_state
-        Seeds the decoys and the sketch of the residuals.
+        Seeds the decoys, the sketch of the residuals and the regression's sampler.
 
     Attributes
     ----------
@@ -68,6 +70,8 @@ class Clusters(Selector):
         problem.require_betas()
         if problem.sites["pos"].isna().all():
             warn("No site has a position, so clusters tests each alone; give an annotation to find runs.")
+        if problem.coverage is not None:
+            self.info_["half_weight_depth"] = problem.half_weight_depth
         line = Line.of(problem, self.max_gap)
         rng = np.random.default_rng(self.random_state)
         with single_threaded_blas():
@@ -88,11 +92,16 @@ class Clusters(Selector):
         separation = found.shares @ [channel.separation for channel in channels]
         tested = np.any([~np.isnan(channel.separation) for channel in channels], axis=0)
         p_marker = classes.marker
-        strength = _strength(separation, problem.delta_beta[line.columns])
+        strength = relative(np.abs(separation))
         worth = np.minimum(p_marker + self.isolated_weight * classes.isolated, 1)
         score = worth * (1 - STRENGTH_SHARE + STRENGTH_SHARE * strength)
         # A list that is nearly all certain has room for poor sites, which nobody should pay to follow up.
         selected = tested & (found.fdr <= self.fdr) & (p_marker > 0.5)
+        self.info_["strong_isolated_sites"] = passed_over = int((classes.isolated > STRONG_ISOLATED).sum())
+        if passed_over and not selected.any():
+            warn(
+                f"No run is selected, but see the verdict 'isolated' of {count(passed_over, 'strong site')}."
+            )
 
         numbers = number_regions(selected, found.rising, link)
         inside = numbers >= 0
@@ -117,10 +126,14 @@ class Clusters(Selector):
         }
         columns: dict[str, Any] = {
             "selected": by_column(selected, False),
-            "verdict": pd.Categorical.from_codes(by_column(np.where(tested, verdict, untested), untested), VERDICTS),
+            "verdict": pd.Categorical.from_codes(
+                by_column(np.where(tested, verdict, untested), untested), VERDICTS
+            ),
             "region": pd.Categorical.from_codes(by_column(numbers, -1), regions.index.rename(None)),
         }
-        return columns | {name: by_column(np.where(tested, values, np.nan)) for name, values in numeric.items()}
+        return columns | {
+            name: by_column(np.where(tested, values, np.nan)) for name, values in numeric.items()
+        }
 
     def _describe(self, channels: list[Channel], found: Inference, line: Line) -> None:
         model, joined = found.model, np.isfinite(line.gaps)
@@ -147,7 +160,3 @@ class Clusters(Selector):
                 for channel, share in zip(channels, found.shares, strict=True)
             },
         }
-
-
-def _strength(separation: Array, delta_beta: Array) -> Array:
-    return relative(np.abs(separation))

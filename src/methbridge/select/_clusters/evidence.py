@@ -49,7 +49,9 @@ class Channel:
     caution: float
 
 
-def gather(problem: Problem, line: Line, rng: np.random.Generator, *, hidden_factors: bool) -> tuple[Strata, list[Channel]]:
+def gather(
+    problem: Problem, line: Line, rng: np.random.Generator, *, hidden_factors: bool
+) -> tuple[Strata, list[Channel]]:
     centres = m_values((problem.summary.case_mean + problem.summary.control_mean) / 2)
     reference = m_values(problem.matrix.take_sites(line.spread(REFERENCE_SITES)))
     reference -= np.nanmean(reference, axis=0)
@@ -122,7 +124,9 @@ class _Reader:
         stratum, observed = self.stratum, ~np.isnan(rows)
         incomplete = np.zeros(rows.shape[1], bool)
         fit = Fit(*fit_sites(rows.astype(np.float64), incomplete, stratum.design, 0.0, weights))
-        precision = (observed if weights is None else observed * weights / weights.max(axis=0)).astype(np.float32)
+        precision = (observed if weights is None else observed * weights / weights.max(axis=0)).astype(
+            np.float32
+        )
         basis = self.directions[:, : stratum.basis.shape[1]]
         rows = np.where(observed, rows, 0)
         share = np.maximum(basis.T**2 @ precision, 0.5)
@@ -167,7 +171,9 @@ def _channel(stratum: Stratum, table: Single, line: Line) -> Channel | None:
     precision /= inflation[0]
     caution = float(np.sqrt(inflation[0] / min(found[0], by_chance)))
     tested = ~np.isnan(z[:, 0])
-    typical = (float(np.median(values[tested][:: 1 + len(z) // INFLATION_SITES])) for values in (df, precision))
+    typical = (
+        float(np.median(values[tested][:: 1 + len(z) // INFLATION_SITES])) for values in (df, precision)
+    )
     sketch = table[:, _FIELDS + DECOYS :]
     return Channel(stratum, z, sketch, np.nan_to_num(separation), *typical, float(inflation[0]), caution)
 

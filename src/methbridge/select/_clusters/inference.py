@@ -41,11 +41,15 @@ class Inference:
     additive: float
 
 
-def infer(channels: list[Channel], line: Line, strata: Strata, matrix: MatrixView, rng: np.random.Generator) -> Inference:
+def infer(
+    channels: list[Channel], line: Line, strata: Strata, matrix: MatrixView, rng: np.random.Generator
+) -> Inference:
     precisions = np.array([channel.precision for channel in channels])
     shares = np.sqrt(precisions / precisions.sum())
     by_channel = np.array([neighbour_correlations(channel, line) for channel in channels])
-    excess = shares**2 @ [excess_variance(each, line, r) for each, r in zip(channels, by_channel, strict=True)]
+    excess = shares**2 @ [
+        excess_variance(each, line, r) for each, r in zip(channels, by_channel, strict=True)
+    ]
     correlations = shares**2 @ by_channel
     untested = np.isnan([channel.z[:, 0] for channel in channels])
     noise = np.ascontiguousarray(np.where(untested, UNTESTED, noise_index(by_channel)).T)
@@ -81,7 +85,9 @@ def infer(channels: list[Channel], line: Line, strata: Strata, matrix: MatrixVie
     sites, pieces = _packed(pieces[:: -(-len(line) * 4 // DECOY_SITES)])
     columns = range(1, 1 + int(np.clip(DECOY_SITES // len(sites), 1, DECOYS)))
     posteriors = (_posterior(track(column, sites), model, pieces) for column in columns)
-    fdr = false_discovery_rates(classes, np.concatenate([Classes.of(p, link[sites]).error for p in posteriors]))
+    fdr = false_discovery_rates(
+        classes, np.concatenate([Classes.of(p, link[sites]).error for p in posteriors])
+    )
     # Unless the condition beats every decoy, no list is surer than that there is anything to find.
     if (global_p := chance_of_nothing(peaks)) > 1 / len(peaks):
         fdr = np.maximum(fdr, global_p)

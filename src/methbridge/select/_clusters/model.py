@@ -76,10 +76,16 @@ class Groups:
         before = np.concatenate([group, noise, noise, group, [0, 0]])
         here = np.concatenate([group, group, group, noise, [0, 0]])
         carries = np.concatenate([noise + 1, noise, noise + 1, noise + 1, [1, 0]])
-        covariance = CORRELATIONS[:, None] * carries * (1 + SHARED_SCATTER * (before == here) * (variance[..., here] - 1))
+        covariance = (
+            CORRELATIONS[:, None]
+            * carries
+            * (1 + SHARED_SCATTER * (before == here) * (variance[..., here] - 1))
+        )
         slope = covariance / variance[..., before]
         left = variance[..., here] - slope * covariance
-        table = np.stack([mean[..., here] - slope * mean[..., before], slope, 0.5 / left, -np.log(left) / 2], 2)
+        table = np.stack(
+            [mean[..., here] - slope * mean[..., before], slope, 0.5 / left, -np.log(left) / 2], 2
+        )
         return np.ascontiguousarray(np.pad(table, ((0, 0), (0, 1), (0, 0), (0, 0))))
 
 
@@ -130,7 +136,9 @@ class Model:
         for step in range(ITERATIONS):
             tried = [model]
             if step in (ITERATIONS // 4, ITERATIONS * 2 // 3):
-                tried = [replace(model, scatter=each, densities=self.groups.densities(each)) for each in SCATTERS]
+                tried = [
+                    replace(model, scatter=each, densities=self.groups.densities(each)) for each in SCATTERS
+                ]
             fits = [forward_backward(track, each.chain, pieces, weights)[1:] for each in tried]
             best = int(np.argmax([likelihood for _, likelihood in fits]))
             model = tried[best].updated(fits[best][0])
@@ -155,7 +163,9 @@ class Model:
         entry = counts.entries[:-1, kinds != ISOLATED].sum(axis=1) + 1
         stay, reach = self._lengths(counts.gaps)
         sharp = float((counts.edges[0] + 1) / (counts.edges.sum() + 2))
-        return replace(self, rates=rates, mix=mix, entry=entry / entry.sum(), stay=stay, reach=reach, sharp=sharp)
+        return replace(
+            self, rates=rates, mix=mix, entry=entry / entry.sum(), stay=stay, reach=reach, sharp=sharp
+        )
 
     def _lengths(self, gaps: Array) -> tuple[float, float]:
         """The posterior means of `stay` and of the log of `reach`, whose prior centres on a kilobase."""

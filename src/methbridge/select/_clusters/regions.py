@@ -33,7 +33,9 @@ def region_table(sites: pd.DataFrame, numbers: NDArray[np.intp]) -> pd.DataFrame
     names = pd.Series(
         [
             f"{'' if missing else place}:{start}-{end}"
-            for place, missing, start, end in zip(places, places.isna(), table["start"], table["end"], strict=True)
+            for place, missing, start, end in zip(
+                places, places.isna(), table["start"], table["end"], strict=True
+            )
         ],
         dtype=object,
     )

@@ -1,7 +1,8 @@
 """The study as up to two independent comparisons: within subjects, and between them.
 
 Each has one row a subject, so repeated samples are averaged and never count as independent. A trait of the
-subject, such as smoking, cancels within subjects and can only show between them.
+subject, such as smoking, cancels within subjects and can only show between them. Where the pairs are few,
+both kinds of rows form one pooled comparison.
 """
 
 from dataclasses import dataclass, replace
@@ -82,7 +83,10 @@ class Stratum:
         varies = lengths > 1e-4
         if self.df < FACTOR_MIN_DF or varies.sum() < 100:
             return self
-        residuals, effects = residuals[:, varies] / lengths[varies], (self.contrast @ rows / lengths.clip(1e-4))[varies]
+        residuals, effects = (
+            residuals[:, varies] / lengths[varies],
+            (self.contrast @ rows / lengths.clip(1e-4))[varies],
+        )
         factors, loadings = _leading_factors(residuals, min(MAX_FACTORS, self.df // 5))
         # Twice the Marchenko-Pastur edge, since correlated neighbours alone push noise past it.
         edge = (1 + np.sqrt(residuals.shape[1] / self.df)) ** 2
@@ -129,7 +133,9 @@ class Strata:
         # Subjects are sorted by their data, so that random draws do not depend on the order of samples.
         key = design.membership @ (filled * np.cos(np.arange(filled.shape[1]))).sum(axis=1)
         subjects = np.argsort(np.argsort(key))[design.subjects]
-        codes, cell_of, sizes = np.unique(2 * subjects + design.is_case, return_inverse=True, return_counts=True)
+        codes, cell_of, sizes = np.unique(
+            2 * subjects + design.is_case, return_inverse=True, return_counts=True
+        )
         cells = sparse.csr_array((1 / sizes[cell_of], (cell_of, np.arange(len(subjects)))))
         subject_of, is_case = np.divmod(codes, 2)
         n_cells = np.bincount(subject_of)

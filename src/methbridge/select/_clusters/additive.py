@@ -66,7 +66,8 @@ def chance_of_additive_risk(data: Regression, directions: Array, starts: NDArray
     confidence = np.add.reduceat(directions**2, starts) / np.add.reduceat(np.abs(directions), starts).clip(
         1e-300
     )
-    # Adjoining pieces can share their noise.
+    # Under additive risk, two pieces' residuals correlate by minus the product of their correlations with
+    # the condition, and otherwise not at all. Adjoining pieces are skipped, since they can share their noise.
     distant = np.triu_indices(len(starts), 2)
     found = (residuals @ residuals.T)[distant]
     expected = -np.outer(seen * confidence, seen * confidence)[distant]

@@ -36,6 +36,7 @@ def block_posterior(
     size = guess = 1 / np.sqrt(data.df)
     can_confound = 0 < data.n_within < len(residual)
     for sweep in range(BURN_IN + SWEEPS):
+        # The added constants are weak priors, as if one block of each sort had been seen in 200 sites.
         held = np.flatnonzero(lengths)
         runs = lengths[held][lengths[held] > 1]
         law = laws[np.argmax(np.log(laws[:, runs - 2]).sum(axis=1) + rng.gumbel(size=len(laws)))]
@@ -111,7 +112,8 @@ def _resample(
     residual: NDArray[np.float32],
 ) -> None:
     """In each window where at most one block starts, draw anew which one does, if any."""
-    sums, odds = np.zeros((2, WINDOW + LONGEST + 1)), np.zeros((WINDOW, 2, LONGEST))
+    sums = np.zeros((2, WINDOW + LONGEST + 1))
+    odds, gains = np.zeros(WINDOW * 2 * LONGEST), np.zeros(WINDOW * 2 * LONGEST)
     prior_precision = 1 / (SCATTER * size) ** 2
     for window in range(len(edges) - 1):
         start, stop, held, at = edges[window], edges[window + 1], 0, 0
@@ -135,37 +137,46 @@ def _resample(
             sums[1, end - start + 1] = sums[1, end - start] + between / noise
             end += 1
 
-        # Only the sign that the data favour is weighed, with half of the prior.
-        total = 1.0
+        # Blocks are listed by first site, kind and length. Only the sign that the data favour is weighed.
         for k in range(stop - start):
+            fitting = max(min(room[start + k], end - start - k, LONGEST), 0)
             for kind in range(2):
-                for extra in range(min(room[start + k], end - start - k, LONGEST)):
+                row = 2 * k + kind
+                for extra in range(fitting):
                     pull = abs(sums[kind, k + extra + 1] - sums[kind, k]) + size * prior_precision
                     variance = 1 / (squares[start + k, kind, extra] / noise + prior_precision)
-                    gain = quick_exp(min((pull * pull * variance - 1 / SCATTER**2) / 2, 300.0))
-                    odds[k, kind, extra] = (
-                        priors[kind, extra] * gain * np.sqrt(variance * prior_precision) / 2
+                    gains[row * LONGEST + extra] = (pull * pull * variance - 1 / SCATTER**2) / 2
+                    odds[row * LONGEST + extra] = (
+                        priors[kind, extra] * np.sqrt(variance * prior_precision) / 2
                     )
-                    total += odds[k, kind, extra]
+                for extra in range(fitting, LONGEST):
+                    gains[row * LONGEST + extra] = odds[row * LONGEST + extra] = 0.0
+        chosen = _draw(odds, gains, 2 * (stop - start) * LONGEST, uniforms[window])
+        if chosen < 0:
+            continue
+        k, kind, extra = chosen // (2 * LONGEST), chosen // LONGEST % 2, chosen % LONGEST
+        at, seen = start + k, sums[kind, k + extra + 1] - sums[kind, k]
+        variance = 1 / (squares[at, kind, extra] / noise + prior_precision)
+        effect = (abs(seen) + size * prior_precision) * variance + normals[window] * np.sqrt(variance)
+        lengths[at], confounded[at], effects[at] = extra + 1, kind, effect if seen > 0 else -effect
+        _add(sites, at, extra + 1, n_within * kind, -effects[at], residual)
+        shared = (RUN_UP if extra else ISOLATED_UP) + (seen < 0)
+        for site in range(at, at + extra + 1):
+            classes[site] = CONFOUNDED if kind else shared
 
-        left = uniforms[window] * total - 1
-        for k in range(stop - start):
-            for kind in range(2):
-                for extra in range(min(room[start + k], end - start - k, LONGEST) if left > 0 else 0):
-                    left -= odds[k, kind, extra]
-                    if left <= 0:
-                        at, seen = start + k, sums[kind, k + extra + 1] - sums[kind, k]
-                        variance = 1 / (squares[at, kind, extra] / noise + prior_precision)
-                        effect = (abs(seen) + size * prior_precision) * variance + normals[window] * np.sqrt(
-                            variance
-                        )
-                        lengths[at], confounded[at], effects[at] = (
-                            extra + 1,
-                            kind,
-                            effect if seen > 0 else -effect,
-                        )
-                        _add(sites, at, extra + 1, n_within * kind, -effects[at], residual)
-                        shared = (RUN_UP if extra else ISOLATED_UP) + (seen < 0)
-                        for site in range(at, at + extra + 1):
-                            classes[site] = CONFOUNDED if kind else shared
-                        break
+
+@compiled
+def _draw(odds: Array, gains: Array, count: int, uniform: float) -> int:
+    """One of the first `count` indices, by `odds · exp(gains)` against odds of 1 for the index -1."""
+    best = 0.0
+    for index in range(count):
+        best = max(best, gains[index])
+    total = none = np.exp(-best)
+    for index in range(count):
+        odds[index] *= quick_exp(max(gains[index] - best, -40.0))
+        total += odds[index]
+    left, index = uniform * total - none, -1
+    while left > 0 and index < count - 1:
+        index += 1
+        left -= odds[index]
+    return index if left <= 0 else -1

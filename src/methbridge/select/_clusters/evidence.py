@@ -170,12 +170,17 @@ def _channel(stratum: Stratum, table: Single, line: Line) -> Channel | None:
     z /= np.sqrt(inflation)
     precision /= inflation[0]
     caution = float(np.sqrt(inflation[0] / min(found[0], by_chance)))
-    tested = ~np.isnan(z[:, 0])
-    typical = (
-        float(np.median(values[tested][:: 1 + len(z) // INFLATION_SITES])) for values in (df, precision)
+    typical_df, typical_precision = (float(np.median(each[_thinned(z)])) for each in (df, precision))
+    sketch, separation = table[:, _FIELDS + DECOYS :], np.nan_to_num(separation)
+    return Channel(
+        stratum, z, sketch, separation, typical_df, typical_precision, float(inflation[0]), caution
     )
-    sketch = table[:, _FIELDS + DECOYS :]
-    return Channel(stratum, z, sketch, np.nan_to_num(separation), *typical, float(inflation[0]), caution)
+
+
+def _thinned(z: Single) -> NDArray[np.intp]:
+    """Enough of the tested sites for a median."""
+    tested = np.flatnonzero(~np.isnan(z[:, 0]))
+    return tested[:: 1 + len(tested) // INFLATION_SITES]
 
 
 def t_to_z(t: NDArray[Any], df: NDArray[Any] | float) -> NDArray[Any]:
@@ -185,7 +190,7 @@ def t_to_z(t: NDArray[Any], df: NDArray[Any] | float) -> NDArray[Any]:
 
 def _inflation(z: Single) -> Single:
     """Each column's variance at its centre, and at least 1."""
-    tested = z[np.flatnonzero(~np.isnan(z[:, 0]))[:: 1 + len(z) // INFLATION_SITES]]
+    tested = z[_thinned(z)]
     found = (np.median(np.abs(tested), axis=0) / _NORMAL_MEDIAN) ** 2
     # Neither a noisy median of few sites nor the tenth that true markers add must pass for inflation.
     found = (1 + (found - 1) * len(tested) / (len(tested) + 100)) / 1.1

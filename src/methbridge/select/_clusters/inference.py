@@ -99,7 +99,8 @@ def _posterior(track: Track, model: Model, pieces: NDArray[np.intp]) -> Array:
 
     def posterior(task: slice) -> Array:
         first, stop = pieces[task][0, 0], pieces[task][-1, 1]
-        return forward_backward(Track(*(each[first:stop] for each in track)), chain, pieces[task] - first)[0]
+        part = Track._make(each[first:stop] for each in track)
+        return forward_backward(part, chain, pieces[task] - first)[0]
 
     return np.concatenate(parallel_map(posterior, spans(len(pieces), TASK_PIECES)))
 

@@ -116,7 +116,7 @@ def _robust_slopes(x: Array, y: Array) -> Array:
         slopes = np.linalg.solve((x.T * weights) @ x, (x.T * weights) @ y)
         errors = np.abs(y - x @ slopes)
         weights = 1 / (1 + (errors / (3.5 * np.median(errors) + 1e-12)) ** 2)
-    return slopes
+    return np.asarray(slopes, dtype=np.float64)
 
 
 @dataclass(frozen=True, eq=False)

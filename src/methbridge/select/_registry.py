@@ -10,10 +10,11 @@ from methbridge.core.errors import InputError, listing
 if TYPE_CHECKING:
     from methbridge.select._base import Selector
 
-DEFAULT_METHOD = "cdreg"
+DEFAULT_METHOD = "clusters"
 COMPARED_BY_DEFAULT = ("clusters", "cdreg", "sgl", "moderated_t")
 METHODS = {
     "cdreg": "methbridge.select._cdreg.estimator:CDReg",
+    "clusters": "methbridge.select._clusters.estimator:Clusters",
     "sgl": "methbridge.select._cdreg.estimator:SparseGroupLasso",
     "ttest": "methbridge.select._ttest:TTest",
     "moderated_t": "methbridge.select._moderated_t:ModeratedT",

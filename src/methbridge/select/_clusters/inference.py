@@ -1,0 +1,142 @@
+"""From z-scores along the line to class probabilities and false discovery rates."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from methbridge.core.blocks import MatrixView, spans
+from methbridge.core.parallel import parallel_map
+from methbridge.select._clusters.additive import Regression, chance_of_additive_risk
+from methbridge.select._clusters.blocks import block_posterior
+from methbridge.select._clusters.chain import Track, forward_backward
+from methbridge.select._clusters.classes import Classes, directions, false_discovery_rates
+from methbridge.select._clusters.evidence import DECOYS, Channel
+from methbridge.select._clusters.line import LEAST_LINK, Line
+from methbridge.select._clusters.model import UNTESTED, Groups, Model, noise_index
+from methbridge.select._clusters.noise import excess_variance, neighbour_correlations
+from methbridge.select._clusters.scan import chance_of_nothing, scan
+from methbridge.select._clusters.strata import Strata
+from methbridge.select._linear_model import Array
+
+# Learning, the regression and the decoys cost no more on a whole array than on this many sites.
+TRAINING_SITES, REGRESSION_SITES, DECOY_SITES = 8000, 4000, 60_000
+SHORT_PIECE, LONG_PIECE = 32, 512
+TASK_PIECES = 64
+# The regression is left out below the first chance. Above the second, the chain still breaks its ties.
+ADDITIVE_RANGE = (1 / 3, 0.95)
+
+
+@dataclass(frozen=True, eq=False)
+class Inference:
+    """Everything follows the line. `shares` weight the channels, and their squares add up to 1."""
+
+    model: Model
+    classes: Classes
+    fdr: Array
+    shares: Array
+    rising: NDArray[np.bool_]
+    global_p: float
+    correlations: Array
+    additive: float
+
+
+def infer(
+    channels: list[Channel], line: Line, strata: Strata, matrix: MatrixView, rng: np.random.Generator
+) -> Inference:
+    precisions = np.array([channel.precision for channel in channels])
+    shares = np.sqrt(precisions / precisions.sum())
+    by_channel = np.array([neighbour_correlations(channel, line) for channel in channels])
+    excess = shares**2 @ [
+        excess_variance(each, line, r) for each, r in zip(channels, by_channel, strict=True)
+    ]
+    correlations = shares**2 @ by_channel
+    untested = np.isnan([channel.z[:, 0] for channel in channels])
+    noise = np.ascontiguousarray(np.where(untested, UNTESTED, noise_index(by_channel)).T)
+
+    combined = np.zeros_like(channels[0].z)
+    for share, channel, blank in zip(shares, channels, untested, strict=True):
+        channel.z[blank] = 0
+        combined += channel.z * (share * np.append(channel.caution, np.ones(DECOYS))).astype(np.float32)
+    peaks, salience = scan(combined, line.gaps, correlations, excess)
+
+    def track(column: int, sites: NDArray[np.intp] | slice = slice(None)) -> Track:
+        z = np.column_stack([channel.z[sites, column] for channel in channels]).astype(np.float64)
+        return Track(z, noise[sites], line.bins[sites], 1 / excess[sites])
+
+    observed, pieces = track(0), line.pieces(LONG_PIECE)
+    largest = np.sqrt(np.einsum("sc,sc->s", observed.z, observed.z).max())
+    groups = Groups.covering(largest, shares, np.array([channel.df for channel in channels]))
+    training, weights = _training_pieces(line, salience)
+    sites, training = _packed(training)
+    model = Model.initial(groups, line.bin_gaps).fit(_cut(track(0, sites), training), training, weights)
+    posterior, link = _posterior(observed, model, pieces), model.link[line.bins]
+
+    sites, short = _packed(_strongest_pieces(line, salience))
+    data = Regression.of(strata, matrix.take_sites(line.columns[sites]))
+    additive = chance_of_additive_risk(data, directions(posterior[sites]), short[:, 0])
+    if additive > ADDITIVE_RANGE[0]:
+        joined = (link[sites] > LEAST_LINK) & (np.diff(sites, prepend=-2) == 1)
+        weight = min(additive, ADDITIVE_RANGE[1])
+        posterior[sites] += weight * (block_posterior(data, joined, len(line), rng) - posterior[sites])
+    classes = Classes.of(posterior, link)
+
+    # A long line gives four decoys from a sample of its pieces.
+    sites, pieces = _packed(pieces[:: -(-len(line) * 4 // DECOY_SITES)])
+    columns = range(1, 1 + int(np.clip(DECOY_SITES // len(sites), 1, DECOYS)))
+    posteriors = (_posterior(track(column, sites), model, pieces) for column in columns)
+    fdr = false_discovery_rates(
+        classes, np.concatenate([Classes.of(p, link[sites]).error for p in posteriors])
+    )
+    # Unless the condition beats every decoy, no list is surer than that there is anything to find.
+    if (global_p := chance_of_nothing(peaks)) > 1 / len(peaks):
+        fdr = np.maximum(fdr, global_p)
+    return Inference(model, classes, fdr, shares, directions(posterior) > 0, global_p, correlations, additive)
+
+
+def _posterior(track: Track, model: Model, pieces: NDArray[np.intp]) -> Array:
+    track, chain = _cut(track, pieces), model.chain
+
+    def posterior(task: slice) -> Array:
+        first, stop = pieces[task][0, 0], pieces[task][-1, 1]
+        part = Track._make(each[first:stop] for each in track)
+        return forward_backward(part, chain, pieces[task] - first)[0]
+
+    return np.concatenate(parallel_map(posterior, spans(len(pieces), TASK_PIECES)))
+
+
+def _cut(track: Track, pieces: NDArray[np.intp]) -> Track:
+    """The first site of a piece has no site before it to go by."""
+    noise, firsts = track.noise.copy(), pieces[:, 0]
+    noise[firsts] = np.where(noise[firsts] == UNTESTED, UNTESTED, 0)
+    return track._replace(noise=noise)
+
+
+def _packed(pieces: NDArray[np.intp]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """The sites of some pieces, and those pieces laid end to end."""
+    lengths = pieces[:, 1] - pieces[:, 0]
+    stops = np.cumsum(lengths)
+    sites = np.arange(stops[-1]) + np.repeat(pieces[:, 1] - stops, lengths)
+    return sites, np.column_stack([stops - lengths, stops])
+
+
+def _strongest_pieces(line: Line, salience: Array) -> NDArray[np.intp]:
+    pieces = line.pieces(SHORT_PIECE)
+    best_first = np.argsort(-np.maximum.reduceat(salience, pieces[:, 0]), kind="stable")
+    return pieces[np.sort(best_first[: REGRESSION_SITES // SHORT_PIECE])]
+
+
+def _training_pieces(line: Line, salience: Array) -> tuple[NDArray[np.intp], Array]:
+    """Pieces to learn from, and their weights. A plain sample of a whole array would miss its few runs."""
+    if len(line) <= TRAINING_SITES:
+        pieces = line.pieces(LONG_PIECE)
+        return pieces, np.ones(len(pieces))
+    pieces = line.pieces(2 * SHORT_PIECE)
+    peaks = np.maximum.reduceat(salience, pieces[:, 0])
+    # The strongest pieces are all taken, and the chance of the others falls with their rank.
+    wanted, ranks = TRAINING_SITES // (2 * SHORT_PIECE), np.arange(1, len(pieces) + 1)
+    scales = np.geomspace(1, len(pieces), 50)
+    scale = np.interp(wanted, [np.minimum(each / ranks, 1).sum() for each in scales], scales)
+    chances = np.minimum(scale / ranks, 1)
+    taken = np.diff(np.floor(np.cumsum(chances) + 0.5), prepend=0) > 0
+    return pieces[np.argsort(-peaks, kind="stable")[taken]], 1 / chances[taken]

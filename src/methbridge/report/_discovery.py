@@ -81,4 +81,4 @@ def write_markers(markers: pd.DataFrame, regions: pd.DataFrame | None, folder: P
         with quiet():
             io.write_bed(markers, folder / "markers.bed")
     if regions is not None:
-        write_csv(regions.set_index(regions.columns[0]), folder / "regions.csv")
+        write_csv(regions if regions.index.name else regions.set_index("coord"), folder / "regions.csv")

@@ -35,7 +35,13 @@ def best_time(work: Callable[[], object], repeats: int = 3) -> float:
 
 
 def r_time(timed: str, *, setup: str = "", repeats: int = 3, **arrays: NDArray[Any]) -> float:
-    """Seconds that plain Rscript takes for `timed`, after `setup`. NaN if a package is absent."""
+    return r_result(f"{timed}; 0", setup=setup, repeats=repeats, **arrays)[1]
+
+
+def r_result(
+    timed: str, *, setup: str = "", repeats: int = 1, **arrays: NDArray[Any]
+) -> tuple[NDArray[Any], float]:
+    """What `timed` gives in plain Rscript after `setup`, and its seconds. NaN without a package."""
     with tempfile.TemporaryDirectory() as folder:
         lines = []
         for name, values in arrays.items():
@@ -43,14 +49,17 @@ def r_time(timed: str, *, setup: str = "", repeats: int = 3, **arrays: NDArray[A
             lines.append(f'{name} <- readBin("{name}", "double", {values.size})')
             if values.ndim > 1:
                 lines.append(f"dim({name}) <- c{values.shape}")
-        lines += [setup, f'cat("\\n", min(replicate({repeats}, system.time({{{timed}}})[["elapsed"]])))']
+        lines += [setup, f"work <- function() {{{timed}}}"]
+        lines += [f'seconds <- replicate({repeats}, system.time(value <<- work())[["elapsed"]])']
+        lines += ['cat("\\n", as.numeric(value), min(seconds))']
         Path(folder, "peer.R").write_text("\n".join(lines))
         result = subprocess.run(["Rscript", "peer.R"], cwd=folder, capture_output=True, text=True)
     if "there is no package called" in result.stderr:
-        return float("nan")
+        return np.empty(0), np.nan
     if result.returncode:
         raise RuntimeError(result.stderr)
-    return float(result.stdout.split()[-1])
+    *numbers, seconds = map(float, result.stdout.splitlines()[-1].split())
+    return np.array(numbers), seconds
 
 
 def _with_peak(work: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:

@@ -77,7 +77,9 @@ own_annotation <- function(sites, names) {
   tables <- list(
     Locations = table(chr = ifelse(is.na(column("pos")), "unmapped", column("chrom")), pos = column("pos")),
     Manifest = table(Type = column("design"), Color = ifelse(column("design") == "I", column("channel"), "")),
-    Islands.UCSC = table(Relation_to_Island = ifelse(is.na(column("island")), "OpenSea", column("island")))
+    # minfi would turn a table of one column into a vector.
+    Islands.UCSC = table(Islands_Name = rep("", nrow(sites)),
+                         Relation_to_Island = ifelse(is.na(column("island")), "OpenSea", column("island")))
   )
   new("IlluminaMethylationAnnotation", data = list2env(tables), defaults = names(tables),
       annotation = c(names, genomeBuild = "unknown"))

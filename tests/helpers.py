@@ -11,10 +11,18 @@ import methbridge as mb
 
 CONTRAST = {"case": "case", "control": "control"}
 NATIVE = [name for name in mb.select.METHODS if not name.startswith("r.")]
+# Fewer rounds and trees for the methods that take seconds.
+_LASSO, _FOREST = {"n_rounds": 12}, {"n_trees": 200, "n_trees_later": 50}
+QUICK = {
+    "stability_lasso": _LASSO,
+    "rf_elimination": _FOREST,
+    "consensus": _LASSO | _FOREST,
+    "subset_svm": {"n_draws": 2, "max_iter": 1, "n_folds": 2},
+}
 
 
 def select(adata, method, **options):
-    return mb.tl.select(adata, method=method, **{**CONTRAST, **options})
+    return mb.tl.select(adata, method=method, **{**CONTRAST, **QUICK.get(method, {}), **options})
 
 
 def fit_info(markers):

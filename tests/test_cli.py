@@ -10,7 +10,7 @@ import methbridge as mb
 from methbridge.cli import app
 from methbridge.report import _discovery
 
-FILES = ["markers.csv", "report.html", "run.json"]
+FILES = ["markers.bed", "markers.csv", "report.html", "run.json"]
 
 
 def run(*arguments):
@@ -54,7 +54,7 @@ def test_discover_on_real_cohorts(shared, tmp_path, name):
     assert (markers["q_value"][:25] < 0.01).all()
     page = (tmp_path / "report.html").read_text()
     assert markers["site"][0] in page
-    assert page.count('src="data:image/png') == page.count("src=") == 4
+    assert page.count('src="data:image/png') == page.count("src=") == 10
 
 
 def test_the_command_gives_the_python_result(discover, cohort, tmp_path):
@@ -72,7 +72,7 @@ def test_r_versions_are_recorded(r, discover, tmp_path):
 def test_demo(tmp_path):
     result = run("demo", "-o", tmp_path / "demo")
     assert str(tmp_path / "demo/report.html") in result.stdout
-    assert names(tmp_path / "demo") == FILES
+    assert names(tmp_path / "demo") == sorted([*FILES, "regions.csv"])
 
 
 @pytest.mark.parametrize(

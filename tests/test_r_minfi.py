@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -69,19 +71,28 @@ def whole_450k(needs, shared, tmp_path_factory):
     return {"path": folder, "annotation": annotation}
 
 
-def test_the_cohorts_own_annotation_gives_what_the_packages_give(whole_450k):
+@pytest.fixture
+def thinned(whole_450k):
+    """Every twentieth probe, which spares R minutes."""
+    manifest = whole_450k["annotation"]
+    return replace(manifest, sites=manifest.sites[~manifest.sites.index.str.startswith("rs")][::20])
+
+
+def test_the_cohorts_own_annotation_gives_what_the_packages_give(whole_450k, thinned):
     expected = rscript(
         READ.format(**whole_450k)
         + """
-        sites <- sort(rownames(getAnnotation(rg)))[seq(1, 480000, 100)]
+        sites <- rownames(kept)
+        rg <- subsetByLoci(rg, sites)
         sex <- getSex(mapToGenome(rg))
         fits <- list(illumina = preprocessIllumina(rg), quantile = preprocessQuantile(rg),
                      funnorm = preprocessFunnorm(rg))
         betas <- data.frame(lapply(fits, function(fit) getBeta(fit)[sites, ]), check.names = FALSE)
         result <- rbind(betas, sex = sex$yMed - sex$xMed)
-        """
+        """,
+        kept=thinned.sites[["design"]],
     )
-    raw = mb.read(**whole_450k, normalize="raw")
+    raw = mb.read(whole_450k["path"], annotation=thinned, normalize="raw")
     for method in ("illumina", "quantile", "funnorm"):
         adata = mb.pp.normalize(raw, f"r.{method}", copy=True)
         assert_close(frame(adata), by_prefix(expected, method).drop("sex"))
@@ -92,10 +103,8 @@ def test_the_cohorts_own_annotation_gives_what_the_packages_give(whole_450k):
 
 
 @pytest.mark.parametrize("method", ["r.quantile", "r.funnorm"])
-def test_two_samples_of_one_sex_can_be_normalised(whole_450k, method):
-    adata = mb.read(
-        sorted(whole_450k["path"].glob("*R0[34]*")), annotation=whole_450k["annotation"], normalize=method
-    )
+def test_two_samples_of_one_sex_can_be_normalised(whole_450k, thinned, method):
+    adata = mb.read(sorted(whole_450k["path"].glob("*R0[34]*")), annotation=thinned, normalize=method)
     assert np.isnan(adata.X).mean() < 1e-3
     with pytest.warns(mb.MethbridgeWarning, match="cannot tell"):
         mb.pp.predict_sex(adata, "r.minfi")

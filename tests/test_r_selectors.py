@@ -26,6 +26,7 @@ def test_sgl(needs, grouped, reference, kind):
 def test_pclogit_whatever_the_order_of_the_columns(needs, grouped, reference, kind):
     needs("pclogit")
     options = {"lambda": reference("pclogit/output_summary").loc[f"{kind}_2_tight", "lambda"], "thre": 1e-12}
+    grouped.X = reference("sgl/input").drop(columns="y").to_numpy()
     shuffled = grouped[:, np.random.default_rng(0).permutation(300)]
     markers = select(shuffled, "r.pclogit", **ONE_AGAINST_ZERO, type=kind, **options)
     assert_close(markers["weight"], reference("pclogit/output_coefficients")[f"{kind}_2_tight"], atol=2e-6)

@@ -4,17 +4,20 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from methbridge.core.errors import InputError
 
+Array = NDArray[np.float64]
+
 
 class Classifier(ClassifierMixin, BaseEstimator):
-    """A subclass implements `fit` and `predict_proba`, and keeps what it learns in plain arrays."""
+    """A subclass implements `fit(X, y, groups)` and `_outputs`, and keeps what it learns in plain arrays."""
 
-    def _training(self, X: Any, y: ArrayLike) -> tuple[NDArray[np.float64], NDArray[np.intp]]:
+    def _training(self, X: Any, y: ArrayLike) -> tuple[Array, NDArray[np.intp]]:
         """The values, and each sample's place in `classes_`."""
         X, y = validate_data(self, X, y, dtype=np.float64)
         check_classification_targets(y)
@@ -23,13 +26,36 @@ class Classifier(ClassifierMixin, BaseEstimator):
             raise InputError("A classifier needs two classes or more, and y has one class.")
         return X, labels
 
-    def _values(self, X: Any) -> NDArray[np.float64]:
-        check_is_fitted(self)
+    def _values(self, X: Any) -> Array:
         return validate_data(self, X, reset=False, dtype=np.float64)
 
-    def predict_proba(self, X: Any) -> NDArray[np.float64]:
+    def _outputs(self, values: Array) -> Array:
+        """A column of logits a class, or for two classes only the log-odds of the second."""
         raise NotImplementedError
 
+    def logits(self, X: Any) -> Array:
+        check_is_fitted(self)
+        outputs = self._outputs(self._values(X))
+        return outputs if outputs.shape[1] > 1 else np.column_stack([np.zeros(len(outputs)), outputs])
+
+    def predict_proba(self, X: Any) -> Array:
+        return softmax(self.logits(X), axis=1)
+
     def predict(self, X: Any) -> NDArray[Any]:
-        likeliest = self.predict_proba(X).argmax(axis=1)
+        likeliest = self.logits(X).argmax(axis=1)
         return self.classes_[likeliest]
+
+
+class StandardisedClassifier(Classifier):
+    """Stores each site's training mean and spread, and works on values scaled by those."""
+
+    def _training(self, X: Any, y: ArrayLike) -> tuple[Array, NDArray[np.intp]]:
+        values, labels = super()._training(X, y)
+        self.mean_, self.scale_ = (
+            values.mean(axis=0),
+            np.where(np.ptp(values, axis=0) > 0, values.std(axis=0), 1),
+        )
+        return (values - self.mean_) / self.scale_, labels
+
+    def _values(self, X: Any) -> Array:
+        return (super()._values(X) - self.mean_) / self.scale_

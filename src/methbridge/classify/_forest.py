@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import check_random_state
 
-from methbridge.classify._base import Classifier
+from methbridge.classify._base import Array, Classifier
 from methbridge.classify._trees import BINS, count_votes, grow_trees
 from methbridge.core.blocks import spans
 from methbridge.core.parallel import parallel_map
@@ -44,7 +44,9 @@ class RandomForest(Classifier):
         below = np.unique(np.linspace(0, len(values) - 2, BINS - 1).round().astype(np.intp))
         self.edges_ = (ordered[below] + ordered[below + 1]) / 2
         bins, n_classes = self._binned(values), len(self.classes_)
-        subjects = np.arange(len(labels)) if groups is None else pd.factorize(np.asarray(groups))[0]
+        subjects = (
+            np.arange(len(labels)) if groups is None else pd.factorize(np.asarray(groups), sort=True)[0]
+        )
         seeds = check_random_state(self.random_state).randint(2**63, size=self.n_estimators, dtype=np.uint64)
         tried = max(int(len(bins) ** 0.5), 1)
         parts = parallel_map(
@@ -62,9 +64,21 @@ class RandomForest(Classifier):
             self.feature_importances_ = np.sum(importances, axis=0) / self.n_estimators
         return self
 
-    def predict_proba(self, X: Any) -> NDArray[np.float64]:
-        bins = self._binned(self._values(X))
-        return count_votes(self.nodes_, self.starts_, bins, len(self.classes_)) / len(self.starts_)
+    def _outputs(self, values: Array) -> Array:
+        # Half a vote for each class keeps the logits finite.
+        return np.log(count_votes(self.nodes_, self.starts_, self._binned(values), len(self.classes_)) + 0.5)
+
+    def check_trees(self) -> None:
+        """Compiled code checks no bounds, so the trees of a damaged file must not reach it."""
+        sizes = np.diff(self.starts_, append=len(self.nodes_))
+        place, size = np.arange(len(self.nodes_)) - np.repeat(self.starts_, sizes), np.repeat(sizes, sizes)
+        site, value, child = self.nodes_.T
+        is_leaf = (site < 0) & (value >= 0) & (value < len(self.classes_))
+        is_fork = (site >= 0) & (site < self.n_features_in_) & (child > place) & (child + 1 < size)
+        if not (
+            (is_leaf | is_fork).all() and sizes.min() > 0 and self.edges_.shape[1] == self.n_features_in_
+        ):
+            raise ValueError("its trees are not whole")
 
     def _binned(self, values: NDArray[np.float64]) -> NDArray[np.uint8]:
         bins = np.zeros(values.shape, np.uint8)

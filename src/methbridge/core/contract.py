@@ -17,6 +17,8 @@ FORMAT_VERSION = 1
 FAILED = "normalization_failed"
 # The layer that marks values which were filled in.
 IMPUTED = "imputed"
+# The entry of `uns["methbridge"]` that lists the sites behind promoter averages.
+PROMOTER_SITES = "promoter_sites"
 # Rounding and smoothing leave real betas a hair outside the unit interval.
 BETA_SLACK = 1e-3
 

@@ -1,6 +1,6 @@
 """The study design on plain arrays: who is a case, who shares a subject, and what to adjust for."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
@@ -16,12 +16,15 @@ SUBJECT = "subject"
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    """One entry a sample: `is_case`, a subject code from 0 up, and numeric covariate columns."""
+    """One entry a sample: `is_case`, a subject code from 0 up, and numeric covariate columns.
+
+    `table` is what they were built from.
+    """
 
     is_case: NDArray[np.bool_]
     subjects: NDArray[np.intp]
     covariates: NDArray[np.float64]
-    covariate_names: tuple[str, ...] = ()
+    table: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     @classmethod
     def build(cls, is_case: NDArray[np.bool_], table: pd.DataFrame | None = None) -> Self:
@@ -32,14 +35,18 @@ class Design:
             raise InputError(f"The design has {len(table)} rows for {len(is_case)} samples.")
         subjects = np.full(len(table), -1)
         if SUBJECT in table:
-            subjects = pd.factorize(table[SUBJECT])[0]
+            subjects = pd.factorize(table[SUBJECT], sort=True)[0]
         unknown = subjects < 0
         subjects[unknown] = subjects.max() + 1 + np.arange(unknown.sum())
         covariates = table.drop(columns=SUBJECT, errors="ignore")
         columns = [np.empty((len(table), 0)), *(encode(covariates[name]) for name in covariates)]
-        design = cls(is_case, subjects, np.hstack(columns), tuple(map(str, covariates)))
+        design = cls(is_case, subjects, np.hstack(columns), table)
         design._check_estimable()
         return design
+
+    @property
+    def covariate_names(self) -> tuple[str, ...]:
+        return tuple(str(name) for name in self.table if name != SUBJECT)
 
     def _check_estimable(self) -> None:
         for role, members in (("case", self.is_case), ("control", ~self.is_case)):

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from numbers import Integral, Real
 
 
 class MethbridgeError(Exception):
@@ -59,3 +60,12 @@ def listing(items: Iterable[object], limit: int = 5) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def check_ranges(holder: object, **ranges: tuple[float, float]) -> None:
+    """Refuse options that are out of range, or fractions where the default is a whole number."""
+    for name, (least, most) in ranges.items():
+        value, is_count = getattr(holder, name), type(getattr(type(holder), name, None)) is int
+        if not (isinstance(value, Integral if is_count else Real) and least <= float(value) <= most):
+            kind = "a whole number" if is_count else "a number"
+            raise InputError(f"{name} must be {kind} from {least:,} to {most:,}, not {value!r}.")

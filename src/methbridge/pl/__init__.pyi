@@ -13,6 +13,12 @@ from ._heatmap import heatmap as heatmap
 from ._identity import genotypes as genotypes
 from ._identity import sex as sex
 from ._locus import locus as locus
+from ._predictions import calibration as calibration
+from ._predictions import confusion as confusion
+from ._predictions import hit_rates as hit_rates
+from ._predictions import probabilities as probabilities
+from ._predictions import roc as roc
+from ._predictions import shap as shap
 from ._quality import densities as densities
 from ._quality import detection as detection
 from ._quality import missingness as missingness

@@ -8,10 +8,11 @@ from anndata import AnnData
 from scipy import sparse
 
 from methbridge.core.blocks import MatrixView
-from methbridge.core.contract import check_cohort, derived_cohort, metadata, record_step
+from methbridge.core.contract import PROMOTER_SITES, check_cohort, derived_cohort, metadata, record_step
 from methbridge.core.errors import InputError
+from methbridge.core.names import storable
 from methbridge.core.platforms import agreed
-from methbridge.core.sites import locations
+from methbridge.core.sites import locations, loci
 from methbridge.io import read_genes
 from methbridge.pp._merge import average_columns
 
@@ -54,6 +55,7 @@ def promoters(adata: AnnData, *, genes: str | Path | None = None) -> AnnData:
         {"chrom": places["chrom"].first(), "pos": places["pos"].min(), "n_sites": places.size()}
     )
     result = derived_cohort(adata, averages, var.set_axis(ids).assign(gene=pd.Categorical(ids)))
-    metadata(result)["platform"] = "promoters"
+    behind = {"gene": ids[gene], "locus": loci(adata.var_names[names.index]), "mean": site_means[column]}
+    metadata(result).update({"platform": "promoters", PROMOTER_SITES: storable(pd.DataFrame(behind))})
     record_step(result, "promoters", genes=genes, promoters=len(ids), sites=len(columns))
     return result

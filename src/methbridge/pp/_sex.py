@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from methbridge import r
 from methbridge.core.blocks import MatrixView
 from methbridge.core.contract import record_step
-from methbridge.core.errors import InputError, listing, warn
+from methbridge.core.errors import InputError, listing, quiet, warn
 from methbridge.core.names import choice, find_column
 from methbridge.core.sites import on_chromosomes
 from methbridge.core.study import as_text
@@ -45,19 +45,19 @@ def predict_sex(
     method = choice(method, ("native", "r.minfi"))
     adata = editable(adata, copy)
     scores, evidence, least_gap = _scores(adata)
-    if method == "r.minfi":
-        if "intensity" not in evidence:
-            raise InputError("minfi's getSex needs intensities of probes on both X and Y.")
-        placed = adata[:, on_chromosomes(adata.var, "chrX", "chrY")]
-        table = r.run("minfi/predict_sex", r.as_class(placed, "MethylSet"), options)
-        scores = (table["yMed"] - table["xMed"]).to_numpy()
-    else:
+    if method == "native":
         refuse_options(method, options)
+    elif "intensity" not in evidence:
+        raise InputError("minfi's getSex needs intensities of probes on both X and Y.")
     predicted = _two_groups(scores, least_gap)
     if (predicted == UNKNOWN).all():
         cause = "the samples are too few, or all of one sex" if evidence else "there are too few sites on X"
         warn(f"The sex check cannot tell: {cause}.")
     elif method == "r.minfi":
+        with quiet():
+            signals = r.as_class(adata[:, on_chromosomes(adata.var, "chrX", "chrY")], "MethylSet")
+        table = r.run("minfi/predict_sex", signals, options)
+        scores = (table["yMed"] - table["xMed"]).to_numpy()
         predicted = table["predictedSex"].astype(str).str.lower().map(_SPELLINGS).to_numpy()
     adata.obs["predicted_sex"] = pd.Categorical(predicted, ["female", "male", UNKNOWN])
     adata.obs["sex_score"] = scores

@@ -1,8 +1,9 @@
 from ._base import Selector as Selector
 from ._cdreg.estimator import CDReg as CDReg
 from ._cdreg.estimator import SparseGroupLasso as SparseGroupLasso
-from ._foreign import Foreign as Foreign
 from ._clusters.estimator import Clusters as Clusters
+from ._consensus import Consensus as Consensus
+from ._foreign import Foreign as Foreign
 from ._moderated_t import ModeratedT as ModeratedT
 from ._problem import Problem as Problem
 from ._r_dmp import RChampDmp as RChampDmp
@@ -18,5 +19,8 @@ from ._registry import COMPARED_BY_DEFAULT as COMPARED_BY_DEFAULT
 from ._registry import DEFAULT_METHOD as DEFAULT_METHOD
 from ._registry import METHODS as METHODS
 from ._registry import make_selector as make_selector
+from ._rf_elimination import RFElimination as RFElimination
 from ._screened import Screened as Screened
+from ._stability.estimator import StabilityLasso as StabilityLasso
+from ._subset_svm import SubsetSVM as SubsetSVM
 from ._ttest import TTest as TTest

@@ -46,6 +46,8 @@ class Selector(SelectorMixin, BaseEstimator):
     scale: Scale = "m"
 
     uses_covariates: ClassVar[bool] = True
+    # Whether the selected sites are meant to serve together, as a classifier's panel.
+    chooses_panel: ClassVar[bool] = False
 
     @abstractmethod
     def _score(self, problem: Problem) -> Columns:

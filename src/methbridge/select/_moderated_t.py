@@ -72,7 +72,7 @@ class ModeratedT(LinearModelTest):
         fit = Fit(*problem.matrix.map_sites(fit_tile))
         df = np.where(problem.testable, fit.df, 0)
         self._require_residuals(df)
-        prior_df, prior_variance = _variance_prior(fit.residual_squares[df > 0], df[df > 0])
+        prior_df, prior_variance = self._prior(fit.residual_squares[df > 0], df[df > 0])
         self.info_ |= {"prior_df": prior_df, "prior_variance": prior_variance}
         variance = np.full(len(df), prior_variance)
         with np.errstate(invalid="ignore", divide="ignore"):
@@ -81,6 +81,9 @@ class ModeratedT(LinearModelTest):
             t = fit.effect / np.sqrt(fit.unscaled_variance * variance)
         t[~problem.testable | np.isinf(t)] = np.nan
         return self._columns(fit.effect, t, np.minimum(df + prior_df, df.sum()))
+
+    def _prior(self, residual_squares: Array, df: Array) -> tuple[float, float]:
+        return _variance_prior(residual_squares, df)
 
     def _estimate_correlation(self, problem: Problem, columns: NDArray[np.intp]) -> float:
         betas = problem.matrix.take_sites(columns)

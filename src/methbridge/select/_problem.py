@@ -63,10 +63,10 @@ class Problem:
         return cls(matrix, locations(joined), Design.build(labels == classes[1], design))
 
     @classmethod
-    def pose(cls, adata: AnnData, **contrast: Any) -> tuple[Study, Self]:
-        """The samples of a cohort that take part in a contrast, and their problem."""
+    def pose(cls, adata: AnnData, obs: pd.DataFrame | None = None, **contrast: Any) -> tuple[Study, Self]:
+        """The samples of a cohort that take part in a contrast, and their problem. `obs` replaces its own."""
         check_cohort(adata)
-        study = resolve_study(adata.obs, **contrast)
+        study = resolve_study(adata.obs if obs is None else obs, **contrast)
         matrix = MatrixView.of(adata).take_rows(study.rows)
         coverage = (
             MatrixView.of(adata, "coverage").take_rows(study.rows) if "coverage" in adata.layers else None
@@ -74,6 +74,12 @@ class Problem:
         problem = cls(matrix, locations(adata.var), study.design, coverage)
         problem.require_betas()
         return study, problem
+
+    def take_rows(self, rows: NDArray[np.intp]) -> "Problem":
+        design = Design.build(self.design.is_case[rows], self.design.table.iloc[rows])
+        return Problem(
+            self.matrix.take_rows(rows), self.sites, design, self.coverage and self.coverage.take_rows(rows)
+        )
 
     def take_sites(self, columns: NDArray[np.intp]) -> "Problem":
         sites = self.sites.iloc[columns]

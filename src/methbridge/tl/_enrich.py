@@ -85,7 +85,9 @@ def _genes(markers: pd.DataFrame, chosen: pd.Series) -> pd.DataFrame:
     tested = markers["gene"].notna() & (markers["p_value"].notna() | chosen)
     if not tested.any():
         raise InputError("No site has a gene; read the cohort with an annotation, or with genes=.")
-    counts = chosen[tested].groupby(markers["gene"][tested].astype(object)).agg(["size", "sum"]).rename_axis(None)
+    counts = (
+        chosen[tested].groupby(markers["gene"][tested].astype(object)).agg(["size", "sum"]).rename_axis(None)
+    )
     listed = counts.index.str.upper().str.split(";")
     shares = counts.div(listed.map(len), axis=0).assign(gene=listed).explode("gene").groupby("gene").sum()
     return pd.DataFrame({"sites": shares["size"], "hit": shares["sum"].clip(upper=1)})

@@ -8,7 +8,9 @@ import numpy as np
 import torch
 
 from methbridge.core.design import Design
+from methbridge.core.device import torch_device, torch_threads
 from methbridge.core.errors import InputError, warn
+from methbridge.core.parallel import worker_count
 from methbridge.core.sites import gene_groups
 from methbridge.select._base import Columns, Selector, sparse_model_columns
 from methbridge.select._cdreg.columns import StandardColumns
@@ -51,11 +53,12 @@ class SparseGroupLasso(Selector):
         for name, value in given.items():
             if value is not None and not (isinstance(value, Real) and 0 <= float(value) < np.inf):
                 raise InputError(f"{name} must be a number of at least 0, not {value!r}.")
-        device = _device(self.device)
+        device = torch_device(self.device)
         objective = _convex_objective(problem, given, self._bandwidth())
         solver = Solver(objective, tol=self.tol, max_iter=self.max_iter, device=device)
-        solver.solve()
-        self._add_contrast(solver, problem.design, given["lambda_c"], device)
+        with torch_threads(worker_count()):
+            solver.solve()
+            self._add_contrast(solver, problem.design, given["lambda_c"], device)
 
         self.coef_ = solver.weights
         self.converged_, self.n_iter_ = solver.converged, solver.n_iter
@@ -204,12 +207,3 @@ def _scaled_lambda_c(solver: Solver, design: Design, spread: float) -> float:
     excess = np.average(contradiction, weights=np.abs(solver.weights[sites])) - 1
     # At one, the term pulls on β about as hard as the squared error does.
     return float(np.clip(excess, 0.15, 1.5)) * spread * len(design.is_case) / 4
-
-
-def _device(name: str) -> torch.device:
-    if name == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    try:
-        return torch.zeros(0, dtype=torch.float64, device=name).device
-    except (RuntimeError, AssertionError, TypeError) as error:
-        raise InputError(f"Cannot compute on device {name!r}: {str(error).splitlines()[0]}") from error

@@ -116,7 +116,8 @@ def _save(path: Path, fit: Fit) -> None:
 
 
 def _stored(table: pd.DataFrame) -> dict[str, Any]:
-    return {"columns": storable(table.reset_index(drop=True)), "index": table.index.to_numpy()}
+    columns = storable(table.reset_index(drop=True))
+    return {"columns": columns, "index": table.index.to_numpy(), "name": table.index.name or ""}
 
 
 def _load(path: Path, selector: Selector) -> Fit:

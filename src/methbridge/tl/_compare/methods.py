@@ -1,6 +1,6 @@
 """The methods of a comparison, by name."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import pandas as pd
@@ -16,6 +16,10 @@ Methods: TypeAlias = str | Sequence[Any] | Mapping[str, Any]
 def named_selectors(methods: Methods, seed: int, prefilter: int | None) -> dict[str, Selector]:
     if isinstance(methods, str):
         methods = [name.strip() for name in methods.split(",")]
+    elif not isinstance(methods, Mapping | list | tuple):
+        methods = (
+            list(methods) if isinstance(methods, Collection) and not hasattr(methods, "fit") else [methods]
+        )
     listed = methods.items() if isinstance(methods, Mapping) else methods
     pairs = [each if isinstance(each, tuple) else (_name(each), each) for each in listed]
     if not pairs:
@@ -28,7 +32,7 @@ def named_selectors(methods: Methods, seed: int, prefilter: int | None) -> dict[
         return selectors
     # A false discovery rate holds only over all sites, and the methods that state one are fast.
     return {
-        name: each if "fdr" in each.get_params() else Screened(selector=each, n_sites=prefilter)
+        name: each if "fdr" in each.get_params() else Screened(selector=each, n_screened=prefilter)
         for name, each in selectors.items()
     }
 

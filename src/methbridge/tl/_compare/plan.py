@@ -1,6 +1,6 @@
 """Which samples each fit may see, and which it is then judged on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -59,16 +59,15 @@ def training_part(adata: AnnData, study: Study, problem: Problem, rows: Rows) ->
     """The problem of some samples. If the cohort was imputed, they are imputed anew among themselves."""
     if len(rows) == len(study.rows):
         return problem
-    matrix = problem.matrix.take_rows(rows)
-    if IMPUTED in adata.layers:
-        matrix = measured(adata, study, problem.sites.index).take_rows(rows)
-        if methods := [step["method"] for step in steps(adata) if step["step"] == "impute"]:
-            with quiet():
-                matrix = MatrixView(
-                    filled_by(np.asarray(matrix), methods[-1].replace("champ", "knn"), {}), matrix.site_ids
-                )
-    design = Design.build(study.design.is_case[rows], study.table.iloc[rows])
-    return Problem(matrix, problem.sites, design, problem.coverage and problem.coverage.take_rows(rows))
+    if IMPUTED not in adata.layers:
+        return problem.take_rows(rows)
+    matrix = measured(adata, study, problem.sites.index).take_rows(rows)
+    if methods := [step["method"] for step in steps(adata) if step["step"] == "impute"]:
+        with quiet():
+            matrix = MatrixView(
+                filled_by(np.asarray(matrix), methods[-1].replace("champ", "knn"), {}), matrix.site_ids
+            )
+    return replace(problem.take_rows(rows), matrix=matrix)
 
 
 def subject_names(study: Study) -> NDArray[Any]:

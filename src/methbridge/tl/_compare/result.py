@@ -55,8 +55,8 @@ class Comparison:
     @property
     def overlap(self) -> pd.DataFrame:
         """How many of their `top_k` sites every two methods share."""
-        chosen = self.top_sites().astype(int)
-        return chosen.T @ chosen
+        chosen = self.top_sites().to_numpy(dtype=int)
+        return pd.DataFrame(chosen.T @ chosen, list(self.markers), list(self.markers))
 
     def __repr__(self) -> str:
         shown = self.summary.columns.intersection(

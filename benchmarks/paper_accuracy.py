@@ -1,0 +1,112 @@
+"""The CDReg paper's Fig. 3 and sensitivity study with `clusters` added, and the comparison on real cohorts.
+
+Arguments choose parts (`figure`, `sensitivity`, `real`) and, after them, rows of the figure.
+"""
+
+import sys
+from functools import cache
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from harness import CONTRAST, DATA, header, row
+
+import methbridge as mb
+from methbridge.core.parallel import parallel_map
+from methbridge.tl._compare.statistics import against_truth
+
+SEEDS = range(100, 110)
+# Each method, and its published AUPRC and AUROC in settings 1 and 2. The ablations' are not given as numbers.
+FIGURE = {
+    "Lasso": ({"method": "r.lasso", "s": "smallest"}, "0.134 / 0.151", "0.597 / 0.618"),
+    "ENet": ({"method": "r.enet", "s": "smallest"}, "0.134 / 0.152", "0.600 / 0.620"),
+    "SGLasso": ({"method": "r.sgl"}, "0.135 / 0.153", "0.644 / 0.665"),
+    "Pclogit": ({"method": "r.pclogit"}, "0.170 / 0.206", "0.614 / 0.636"),
+    "CDReg w/o S": ({"method": "cdreg", "lambda_s": 0}, "", ""),
+    "CDReg w/o C": ({"method": "cdreg", "lambda_c": 0}, "", ""),
+    "CDReg": ({"method": "cdreg"}, "0.213 / 0.260", "0.653 / 0.687"),
+    "clusters": ({"method": "clusters"}, "", ""),
+}
+REAL = {
+    "tcga_coad_450k": ("tumor", "normal"),
+    "tcga_coad_chr21": ("tumor", "normal"),
+    "tcga_luad_450k": ("tumor", "normal"),
+    "tcga_kirp_27k": ("tumor", "normal"),
+    "hansen2011_pancancer": ("tumor", "normal"),
+    "liver_hcv_450k": ("tumor", "normal"),
+    "arthritis_gse42861": ("case", "control"),
+    "dmseg_chr10": ("case", "control"),
+    "rrbs_counts_lts_sts": ("LTS", "STS"),
+}
+BASELINES = ["clusters", "cdreg", "sgl", "moderated_t", "r.lasso"]
+
+
+@cache
+def cohorts(setting: int) -> list[AnnData]:
+    return [mb.datasets.cdreg_simulation(setting, seed=seed) for seed in SEEDS]
+
+
+def measured(setting: int, options: dict) -> pd.Series:
+    def one(adata: AnnData) -> dict:
+        return against_truth(mb.tl.select(adata, **CONTRAST, **options), adata.var, "truth")
+
+    return pd.DataFrame(parallel_map(one, cohorts(setting))).mean()
+
+
+def figure(names: list[str]) -> None:
+    header(
+        "Setting 1 / 2",
+        "AUPRC",
+        "Published",
+        "AUROC",
+        "Published",
+        "Accuracy",
+        "Balanced",
+        "Isolated",
+        "Subject-specific",
+    )
+    for name in names or FIGURE:
+        options, *published = FIGURE[name]
+        try:
+            both = pd.DataFrame([measured(setting, options) for setting in (1, 2)])
+        except mb.RUnavailableError as error:
+            row(name, error)
+            continue
+        auroc, auprc, *others = (" / ".join(f"{value:.3f}" for value in both[column]) for column in both)
+        row(name, auprc, published[0], auroc, published[1], *others)
+
+
+def sensitivity(_: list[str]) -> None:
+    published = {"lambda_1": 0.4, "lambda_2": 0.05, "lambda_s": 1.2, "lambda_c": 0.1}
+
+    def auprc(**changed: float) -> str:
+        return " / ".join(
+            f"{measured(setting, {'method': 'cdreg'} | published | changed)['truth_auprc']:.3f}"
+            for setting in (1, 2)
+        )
+
+    header("AUPRC, setting 1 / 2", "−10%", "Published weight", "+10%")
+    middle = auprc()
+    for name, value in published.items():
+        row(name, auprc(**{name: 0.9 * value}), middle, auprc(**{name: 1.1 * value}))
+
+
+def real(_: list[str]) -> None:
+    header("Held-out AUROC of the top 10", *(f"`{name}`" for name in BASELINES))
+    annotation, areas = mb.io.read_annotation(DATA / "annotation/hm450_sites.tsv.gz"), []
+    for name, (case, control) in REAL.items():
+        folder = DATA / "cohorts" / name
+        source = {"coverage": folder / "coverage.tsv.gz"} if "rrbs" in name else {"annotation": annotation}
+        adata = mb.read(folder / "betas.tsv.gz", samples=folder / "samples.csv", **source)
+        result = mb.tl.compare(
+            adata, methods=BASELINES, case=case, control=control, top_k=10, panel_sizes=[], seed=100
+        )
+        areas.append(result.summary["auroc"])
+        row(name, *(f"{area:.3f}" for area in areas[-1]))
+    row("Mean", *(f"{area:.3f}" for area in np.mean(areas, axis=0)))
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (figure, sensitivity, real)}
+    for chosen in [name for name in sys.argv[1:] if name in parts] or parts:
+        parts[chosen]([name for name in sys.argv[1:] if name in FIGURE])

@@ -1,0 +1,1 @@
+"""The multi-layer perceptron, and the search for its settings."""

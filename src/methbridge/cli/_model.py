@@ -1,0 +1,121 @@
+"""`methbridge train` and `methbridge predict`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import methbridge as mb
+from methbridge.cli import _options as options
+from methbridge.cli._console import command, status
+from methbridge.cli._options import grouped, option
+from methbridge.select._registry import DEFAULT_METHOD
+
+Tissue = Annotated[str | None, option("COL", "Also give the figures by this column.")]
+
+
+@grouped
+def train(
+    cohort: options.Cohort,
+    out: options.Folder,
+    case: Annotated[str | None, option("LABEL", "The label of the cases.")] = None,
+    control: Annotated[str | None, option("LABEL", "The label of the controls.")] = None,
+    classes: Annotated[
+        str | None, option("A,B,C", "In place of case and control: more labels, or 'all'.")
+    ] = None,
+    condition: options.Condition = "condition",
+    subject: options.Subject = "subject",
+    covariates: options.Covariates = "",
+    method: Annotated[str, option("NAME", "The selector that chooses the panel.")] = DEFAULT_METHOD,
+    settings: options.Settings = None,
+    top_k: Annotated[
+        int | None, option("N", "The panel's size. By default the selector's own, or 25.")
+    ] = None,
+    sites: Annotated[str | None, option("LIST", "A fixed panel: a file of ids, or pan_cancer_cpgs.")] = None,
+    promoters: Annotated[bool, typer.Option("--promoters", help="Work on promoter averages.")] = False,
+    features: Annotated[str, option("A,B", "Columns, such as age, that the classifier also reads.")] = "",
+    classifier: Annotated[str, option("NAME", "mlp, mlp_search, logistic, svm or random_forest.")] = "mlp",
+    classifier_settings: Annotated[
+        list[str] | None,
+        option("NAME=VALUE", "An option of the classifier, such as n_networks=1000.", "--classifier-set"),
+    ] = None,
+    specificity: Annotated[float | None, option("SHARE", "Set the threshold for this specificity.")] = None,
+    tissue: Tissue = None,
+    hold_out: Annotated[str, option("NAME", "folds, or tissue to leave out one at a time.")] = "folds",
+    folds: Annotated[int, option("N", "The folds of cross-validation.")] = 5,
+    seed: options.Seed = 0,
+    force: options.Force = False,
+) -> None:
+    """Choose a panel, train a classifier on it, and write model.npz with its held-out figures."""
+    from methbridge.core.output import check_writable
+
+    with command() as notes:
+        check_writable(out, mb.report.TRAINING_FILES, force=force)
+        selector = mb.select.make_selector(method, seed=seed, **options.keywords(settings))
+        estimator = mb.classify.make_classifier(
+            classifier, seed=seed, **options.keywords(classifier_settings)
+        )
+        adata = mb.pp.promoters(cohort.read()) if promoters else cohort.read()
+        with status("Training"):
+            model = mb.tl.train(
+                adata,
+                case=case,
+                control=control,
+                classes=options.names(classes) if classes and classes.lower() != "all" else classes,
+                condition=condition,
+                subject=options.column_or_none(subject),
+                covariates=options.names(covariates),
+                method=selector,
+                top_k=top_k,
+                sites=sites,
+                features=options.names(features),
+                classifier=estimator,
+                specificity=specificity,
+                tissue=tissue,
+                hold_out=hold_out,
+                folds=folds,
+                seed=seed,
+            )
+        with status("Writing the report"):
+            report = mb.report.write_training(
+                adata, model, out, inputs=cohort.inputs(), notes=notes, force=force
+            )
+    typer.echo(f"{model!r}\nModel: {out / 'model.npz'}\nReport: {report.absolute()}")
+
+
+@grouped
+def predict(
+    cohort: options.Cohort,
+    model: Annotated[Path, option("FILE", "A saved model, or the folder that train wrote.", "--model")],
+    out: options.Folder,
+    condition: Annotated[
+        str | None, option("COL", "The sheet's column of true labels, to judge the calls by.")
+    ] = None,
+    tissue: Tissue = None,
+    max_missing: Annotated[float, option("SHARE", "The largest share of markers that may be missing.")] = 0.2,
+    force: options.Force = False,
+) -> None:
+    """Apply a saved model to a cohort, and write predictions.csv. For research only."""
+    from methbridge.core.output import check_writable
+    from methbridge.core.study import require_column
+
+    with command() as notes:
+        check_writable(out, mb.report.PREDICTION_FILES, force=force)
+        loaded, adata = mb.tl.load_model(model), cohort.read()
+        truth, by = (
+            None if name is None else adata.obs[require_column(adata.obs, name, role)]
+            for role, name in (("condition", condition), ("tissue", tissue))
+        )
+        predictions, inputs = (
+            mb.tl.predict(adata, model=loaded, max_missing=max_missing),
+            {"model": model, **cohort.inputs()},
+        )
+        report = mb.report.write_predictions(
+            adata, loaded, predictions, out, truth=truth, by=by, inputs=inputs, notes=notes, force=force
+        )
+    calls = ", ".join(
+        f"{number:,} {label}" for label, number in predictions["prediction"].value_counts().items()
+    )
+    typer.echo(
+        f"Called {calls}. For research only; this is no diagnostic device.\nReport: {report.absolute()}"
+    )

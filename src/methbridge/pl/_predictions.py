@@ -1,0 +1,141 @@
+"""A model's predictions, and what they rest on. The tables are `model.held_out`, or `mb.tl.predict`'s."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+from scipy import stats
+from sklearn.metrics import roc_curve
+
+from methbridge.core.contract import KEY
+from methbridge.core.errors import InputError
+from methbridge.core.metrics import auroc
+from methbridge.pl._style import CASE, CONTROL, INK, MUTED, PALETTE, axes, legend_above, plain
+from methbridge.tl._model.evaluation import true_labels
+
+
+def _labelled(predictions: pd.DataFrame, truth: pd.Series | None) -> tuple[pd.DataFrame, list[str]]:
+    if truth is None and "truth" not in predictions:
+        raise InputError("This plot needs truth=, each sample's label.")
+    table = predictions if truth is None else predictions.assign(truth=true_labels(predictions, truth))
+    return table.dropna(subset=["truth", "prediction"]), list(table["prediction"].cat.categories)
+
+
+def roc(
+    predictions: pd.DataFrame,
+    *,
+    truth: pd.Series | None = None,
+    by: pd.Series | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """ROC curves: overall and for each group of `by`, or for each class against the rest."""
+    ax, (table, labels) = axes(ax, (4.8, 4.4)), _labelled(predictions, truth)
+    curves = [(label, table, label) for label in labels]
+    if len(labels) == 2:
+        groups = [] if by is None else table.groupby(by.reindex(table.index), observed=True)
+        curves = [("all", table, labels[1]), *((name, part, labels[1]) for name, part in groups)]
+    for number, (name, part, label) in enumerate(curves):
+        is_case, scores = (part["truth"] == label).to_numpy(), part[f"p_{label}"].to_numpy()
+        if is_case.any() and not is_case.all():
+            title = f"{plain(name)[:18]} {auroc(is_case, scores):.3f}" if number < len(PALETTE) else None
+            colour, width = PALETTE[number] if title else MUTED, 2.2 if name == "all" else 1.1
+            ax.plot(*roc_curve(is_case, scores)[:2], color=colour, lw=width, label=title)
+    ax.plot([0, 1], [0, 1], color=INK, lw=0.7, ls="--")
+    ax.set(xlabel="1 − specificity", ylabel="Sensitivity")
+    if ax.get_legend_handles_labels()[0]:
+        ax.legend(frameon=False, fontsize=8, loc="lower right", title="AUROC", title_fontsize=8)
+    return ax
+
+
+def calibration(predictions: pd.DataFrame, *, truth: pd.Series | None = None, ax: Axes | None = None) -> Axes:
+    """How often a stated probability comes true, in five bins with 95% intervals."""
+    ax, (table, labels) = axes(ax, (4.8, 4.4)), _labelled(predictions, truth)
+    shown = labels[len(labels) == 2 :]
+    stated = np.concatenate([table[f"p_{label}"] for label in shown])
+    points = pd.DataFrame(
+        {"stated": stated, "true": np.concatenate([table["truth"] == label for label in shown])}
+    )
+    bins = points.groupby(np.minimum(stated * 5, 4).astype(int)).agg(
+        x=("stated", "mean"), hits=("true", "sum"), n=("true", "size")
+    )
+    low, high = (
+        stats.beta.ppf(end, bins["hits"] + 0.5, bins["n"] - bins["hits"] + 0.5) for end in (0.025, 0.975)
+    )
+    ax.plot([0, 1], [0, 1], color=INK, lw=0.7, ls="--")
+    ax.vlines(bins["x"], low, high, CONTROL, lw=1)
+    ax.plot(bins["x"], bins["hits"] / bins["n"], "o", color=CONTROL)
+    ax.set(xlabel="Stated probability", ylabel="Share that came true")
+    return ax
+
+
+def confusion(predictions: pd.DataFrame, *, truth: pd.Series | None = None, ax: Axes | None = None) -> Axes:
+    """How many samples of each class got each call."""
+    ax, (table, labels) = axes(ax, (4.8, 4.4)), _labelled(predictions, truth)
+    counts = table.groupby(["truth", "prediction"], observed=False).size().to_numpy().reshape(len(labels), -1)
+    shares = counts / counts.sum(axis=1, keepdims=True).clip(1)
+    ax.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")
+    size = 10 if len(labels) < 8 else 6
+    for (row, column), number in np.ndenumerate(counts):
+        if number or len(labels) < 8:
+            colour = "white" if shares[row, column] > 0.6 else INK
+            ax.text(column, row, f"{number:,}", ha="center", va="center", fontsize=size, color=colour)
+    names = [plain(label)[:16] for label in labels]
+    ax.set_xticks(range(len(labels)), names, rotation=90 * (len(labels) > 5), fontsize=size - 1)
+    ax.set_yticks(range(len(labels)), names, fontsize=size - 1)
+    ax.set(xlabel="Predicted", ylabel="True")
+    return ax
+
+
+def probabilities(
+    predictions: pd.DataFrame, *, threshold: float | None = None, ax: Axes | None = None
+) -> Axes:
+    """The probabilities of the case, or with more classes those of each sample's call."""
+    ax, labels = axes(ax), list(predictions["prediction"].cat.categories)
+    values = predictions[[f"p_{label}" for label in labels[len(labels) == 2 :]]].max(axis=1).dropna()
+    ax.hist(values, 25, range=(0, 1), color=CONTROL)
+    if threshold is not None and len(labels) == 2:
+        ax.axvline(threshold, color=INK, lw=0.7, ls="--", label=f"threshold {threshold:.2f}")
+    ax.set(xlabel=f"Probability of {plain(labels[1]) if len(labels) == 2 else 'the call'}", ylabel="Samples")
+    ax.yaxis.set_major_locator(MaxNLocator(integer=True))
+    legend_above(ax)
+    return ax
+
+
+def shap(values: pd.DataFrame, *, top: int = 15, ax: Axes | None = None) -> Axes:
+    """The inputs that move predictions most, from `mb.tl.explain`: each sample's value, and the mean size."""
+    ax, sizes = axes(ax), values.abs().mean().nlargest(top)[::-1]
+    rows, jitter = np.arange(len(sizes)), np.random.default_rng(0).uniform(-0.25, 0.25, (len(values), 1))
+    ax.barh(rows, sizes, 0.8, color=CASE, alpha=0.5, label="mean size")
+    ax.plot(
+        values[sizes.index].to_numpy().ravel(),
+        (rows + jitter).ravel(),
+        "o",
+        ms=2,
+        mew=0,
+        color=INK,
+        alpha=0.4,
+        label="a sample",
+    )
+    ax.set_yticks(rows, [plain(name)[:24] for name in sizes.index], fontsize=8)
+    ax.set(xlabel="SHAP value, in probability")
+    legend_above(ax)
+    return ax
+
+
+def hit_rates(markers: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
+    """The search of `subset_svm`: the best and the mean hit rate of each subset size, on inner folds."""
+    if "search" not in (fit := markers.attrs.get(KEY, {}).get("fit", {})):
+        raise InputError(
+            "This plot is for a marker table of subset_svm in which some site passed the filter."
+        )
+    ax, search = axes(ax), pd.DataFrame(fit["search"])
+    reach = search["sem"] * stats.t.ppf(0.975, search["draws"] - 1)
+    ax.fill_between(
+        search["size"], search["mean"] - reach, search["mean"] + reach, color=CONTROL, alpha=0.2, lw=0
+    )
+    ax.plot(search["size"], search["mean"], "o-", ms=3, color=CONTROL, label="mean (95% interval)")
+    ax.plot(search["size"], search["max"], "o", ms=3, color=CASE, label="best")
+    ax.axvline(fit["size"], color=INK, lw=0.7, ls="--", label=f"chosen: {fit['size']:,}")
+    ax.set(xlabel="Sites in the subset", ylabel="Hit rate on inner folds (optimistic)")
+    legend_above(ax)
+    return ax

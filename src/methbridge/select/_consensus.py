@@ -1,0 +1,50 @@
+"""The pan-cancer paper's markers: the sites that the stability lasso and the forests agree on."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from methbridge.core.errors import warn
+from methbridge.select._base import Columns
+from methbridge.select._logistic import coefficient_table
+from methbridge.select._problem import Problem
+from methbridge.select._rf_elimination import RFElimination
+from methbridge.select._stability.estimator import StabilityLasso
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Consensus(StabilityLasso, RFElimination):
+    """The intersection of `StabilityLasso` and `RFElimination`, whose options it takes.
+
+    Sites rank by how many of the two select them, and then by both scores. The selected ones also get
+    `coefficient`, `se`, `z` and `wald_p` from one logistic regression. Those p-values ignore the selection.
+    """
+
+    uses_covariates = False
+
+    def _score_screened(self, problem: Problem) -> Columns:
+        lasso, forest = (kind._score_screened(self, problem) for kind in (StabilityLasso, RFElimination))
+        votes = lasso["selected"].astype(int) + forest["selected"]
+        counts = {
+            "selected_by_lasso": int(lasso["selected"].sum()),
+            "selected_by_forest": int(forest["selected"].sum()),
+        }
+        self.info_ |= counts
+        both, wald = np.flatnonzero(votes == 2), np.full((len(votes), 4), np.nan)
+        if len(both):
+            table = coefficient_table(problem.take_sites(both))
+            wald[both], self.info_["coefficients"] = table.iloc[1:].to_numpy(), table.attrs["estimate"]
+            self.info_["intercept"] = table["coefficient"].iloc[0]
+        else:
+            warn(
+                "The lasso selects {} sites and the forests {}, and none is in both, so none is selected. "
+                "The "
+                "ranking still holds.".format(*counts.values())
+            )
+        return {
+            "score": (votes + 0.49 * (lasso["score"] + forest["score"])) / 2.98,
+            "selected": votes == 2,
+            "frequency": lasso["frequency"],
+            "importance": forest["importance"],
+            **dict(zip(("coefficient", "se", "z", "wald_p"), wald.T, strict=True)),
+        }

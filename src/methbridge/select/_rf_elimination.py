@@ -1,0 +1,61 @@
+"""Backward elimination with random forests, natively."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from methbridge.classify import RandomForest
+from methbridge.core.errors import check_ranges
+from methbridge.core.progress import progress
+from methbridge.select._base import Columns, relative
+from methbridge.select._problem import Problem
+from methbridge.select._screened import PanelSelector
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class RFElimination(PanelSelector):
+    """varSelRF's procedure (Díaz-Uriarte and Alvarez de Andrés 2006), bagging whole subjects.
+
+    A first forest ranks the sites by permutation `importance`. The weakest are dropped step by step, and the
+    smallest set whose out-of-bag error is within one standard error of the least is selected. Those errors
+    have guided the choice, so they are no estimate of the panel's.
+
+    Parameters
+    ----------
+    n_trees, n_trees_later
+        The size of the first forest, and of the others.
+    drop
+        The share of the sites that each step drops.
+    """
+
+    n_trees: int = 5000
+    n_trees_later: int = 2000
+    drop: float = 0.3
+
+    uses_covariates = False
+
+    def _score_screened(self, problem: Problem) -> Columns:
+        check_ranges(self, n_trees=(1, 10**6), n_trees_later=(1, 10**6), drop=(0.01, 0.99))
+        design, values = problem.design, problem.imputed(np.arange(len(problem.sites)))
+        sizes, rng = [values.shape[1]], np.random.default_rng(self.random_state)
+        while (fewer := sizes[-1] - max(round(sizes[-1] * self.drop), 1)) >= 2:
+            sizes.append(fewer)
+
+        def grown(n_trees: int, columns: np.ndarray | slice, importance: bool = False) -> RandomForest:
+            forest = RandomForest(n_trees, importance, int(rng.integers(2**31)))
+            return forest.fit(values[:, columns], design.is_case, design.subjects)
+
+        with progress("Eliminating sites", len(sizes)) as advance:
+            first = grown(self.n_trees, slice(None), importance=True)
+            importance, errors = first.feature_importances_, [first.oob_error_]
+            order = np.argsort(-importance, kind="stable")
+            for size in sizes[1:]:
+                advance(1)
+                errors.append(grown(self.n_trees_later, order[:size]).oob_error_)
+        least = min(errors)
+        bar = least + np.sqrt(least * (1 - least) / len(values))
+        kept = min(size for size, error in zip(sizes, errors, strict=True) if error <= bar)
+        self.info_ |= {"sizes": sizes, "oob_errors": [round(error, 4) for error in errors]}
+        selected = np.isin(np.arange(len(order)), order[:kept])
+        score = (selected + relative(importance - importance.min())) / 2
+        return {"score": score, "selected": selected, "importance": importance}

@@ -1,0 +1,1 @@
+"""Stability selection with the cross-validated binomial lasso."""

@@ -1,0 +1,1 @@
+"""Diagnostic models: training, judging, saving and applying them."""

@@ -1,0 +1,106 @@
+"""What each marker adds to a prediction, and to one logistic regression."""
+
+from collections.abc import Callable, Collection, Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from methbridge.core.contract import check_cohort
+from methbridge.core.errors import InputError
+from methbridge.core.names import choice
+from methbridge.core.parallel import parallel_map
+from methbridge.core.sites import loci
+from methbridge.select import Problem
+from methbridge.select._logistic import coefficient_table
+from methbridge.tl._model.calibration import Array
+from methbridge.tl._model.model import Model, load_model
+from methbridge.tl._model.recipe import listed_sites
+
+MOST_EXPLAINED = 500
+
+
+def explain(
+    adata: AnnData, *, model: Model | str | Path, label: str | None = None, n_orders: int = 100, seed: int = 0
+) -> pd.DataFrame:
+    """SHAP values (Lundberg and Lee 2017): each input's share in a sample's probability, samples by inputs.
+
+    A sample's values add up to its probability less `attrs["base"]`, the mean over the background, which is
+    drawn from `adata`.
+
+    Parameters
+    ----------
+    label
+        The class whose probability is explained. By default the case, or of several the sample's likeliest.
+    n_orders
+        So many random orders of the inputs are averaged, each with its reverse.
+    """
+    check_cohort(adata)
+    model = model if isinstance(model, Model) else load_model(model)
+    names, adata = model.panel.input_names, model.panel.prepared(adata)
+    if len(names) > MOST_EXPLAINED:
+        raise InputError(
+            f"SHAP values are for up to {MOST_EXPLAINED} inputs, and the model has {len(names):,}."
+        )
+    model.panel.require(betas := model.panel.betas(adata), 0.5)
+    inputs, rng = model.panel.inputs(betas, adata.obs), np.random.default_rng(seed)
+    classes = (
+        model.probabilities(inputs).argmax(axis=1) if len(model.labels) > 2 else np.ones(len(inputs), int)
+    )
+    if label is not None:
+        lowered = [name.lower() for name in model.labels]
+        classes[:] = lowered.index(choice(str(label), lowered, "label"))
+    background = inputs[np.resize(rng.permutation(len(inputs)), n_orders)]
+    orders = rng.permuted(np.tile(np.arange(len(names)), (n_orders, 1)), axis=1)
+
+    def of_sample(row: int) -> Array:
+        return shapley_values(
+            lambda x: model.probabilities(x)[:, classes[row]], inputs[row], background, orders
+        )
+
+    table = pd.DataFrame(
+        parallel_map(of_sample, range(len(inputs)), "SHAP values"), adata.obs_names.rename("sample"), names
+    )
+    table.attrs["base"] = dict(
+        zip(model.labels, model.probabilities(background).mean(axis=0).tolist(), strict=True)
+    )
+    return table
+
+
+def shapley_values(
+    function: Callable[[Array], Array], sample: Array, background: Array, orders: np.ndarray
+) -> Array:
+    """Turn each background row into `sample` an input at a time. `orders` says when each turns."""
+    gains = np.zeros(len(sample))
+    for steps in (orders, len(sample) - 1 - orders):
+        turned = steps[:, None, :] < np.arange(len(sample) + 1)[:, None]
+        path = function(np.where(turned, sample, background[:, None, :]).reshape(-1, len(sample)))
+        gains += np.take_along_axis(np.diff(path.reshape(len(steps), -1)), steps, axis=1).mean(axis=0) / 2
+    return gains
+
+
+def coefficients(
+    adata: AnnData,
+    *,
+    sites: str | Path | Collection[str],
+    case: object,
+    control: object,
+    condition: str = "condition",
+    subject: str | None = "subject",
+    covariates: str | Sequence[str] = (),
+) -> pd.DataFrame:
+    """One logistic regression on a panel: each site's `coefficient` per unit of beta, `se`, `z` and `wald_p`.
+
+    Where the panel parts the groups perfectly, the estimates are Firth's and `attrs["estimate"]` says so. If
+    the panel was chosen on these samples, the p-values are too small.
+    """
+    _, problem = Problem.pose(
+        adata, case=case, control=control, condition=condition, subject=subject, covariates=covariates
+    )
+    wanted = listed_sites(adata, sites)
+    places = wanted.get_indexer(loci(adata.var_names))
+    columns = np.flatnonzero(places >= 0)
+    if len(columns) >= len(problem.design.is_case):
+        raise InputError(f"A regression on {len(columns):,} sites needs more than that many samples.")
+    return coefficient_table(problem.take_sites(columns[np.argsort(places[columns], kind="stable")]))

@@ -1,0 +1,161 @@
+"""A trained model, its file, and its predictions."""
+
+import json
+import zipfile
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from methbridge.classify import Classifier
+from methbridge.classify._registry import from_arrays, to_arrays
+from methbridge.core.contract import FAILED, check_cohort
+from methbridge.core.errors import InputError, listing, warn
+from methbridge.core.output import check_writable, plain_json, staged
+from methbridge.core.sites import marked
+from methbridge.io._files import reading
+from methbridge.tl._model.calibration import Array, Calibration
+from methbridge.tl._model.panel import Panel
+
+FORMAT_VERSION = 1
+MODEL_FILE = "model.npz"
+_MAX_BYTES = 2**32
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Model:
+    """What `mb.tl.train` returns. It is for research, and no diagnostic device.
+
+    Attributes
+    ----------
+    labels
+        The classes. Of two, the control comes first.
+    panel
+        `panel.markers` lists the sites or promoters that it reads.
+    evaluation
+        Its figures on held-out samples, overall and by tissue.
+    held_out
+        Each training sample's prediction by the model of a fold that had not seen it. This is not saved.
+    run
+        How it was trained.
+    """
+
+    labels: list[str]
+    panel: Panel
+    classifier: Classifier
+    calibration: Calibration
+    evaluation: pd.DataFrame
+    run: dict[str, Any]
+    held_out: pd.DataFrame | None = None
+
+    def __repr__(self) -> str:
+        shown = ["samples", "auroc", "accuracy", "sensitivity", "specificity", "mcc"]
+        title = f"{self.run['classifier']} on {len(self.panel.markers):,} markers; {self.run['design']}"
+        return f"{title}\n{self.evaluation[shown].round(3).to_string(index_names=False)}"
+
+    def probabilities(self, inputs: Array) -> Array:
+        return self.calibration.probabilities(self.classifier.logits(inputs))
+
+    def save(self, path: str | Path, *, force: bool = False) -> Path:
+        """Write a NumPy archive of plain arrays and one JSON text."""
+        path = Path(path).expanduser()
+        check_writable(path.parent, [path.name], force=force)
+        description, arrays = to_arrays(self.classifier)
+        record = {
+            "format_version": FORMAT_VERSION,
+            "labels": self.labels,
+            "panel": asdict(self.panel),
+            "classifier": description,
+            "calibration": asdict(self.calibration),
+            "evaluation": self.evaluation.to_dict("tight"),
+            "run": self.run,
+        }
+        contents: dict[str, Any] = {
+            "record": np.frombuffer(json.dumps(record, default=plain_json).encode(), np.uint8),
+            **arrays,
+        }
+        with staged(path.parent) as stage, (stage / path.name).open("wb") as file:
+            np.savez_compressed(file, **contents)
+        return path
+
+
+def load_model(path: str | Path) -> Model:
+    """Open a saved model, or the folder that `methbridge train` wrote. Nothing in the file is run."""
+    path = Path(path).expanduser()
+    path = path / MODEL_FILE if path.is_dir() else path
+    try:
+        with reading(path), zipfile.ZipFile(path) as archive:
+            if sum(member.file_size for member in archive.infolist()) > _MAX_BYTES:
+                raise InputError(f"{path} unpacks to over 4 GB, which is too large for a model.")
+            arrays = dict(np.load(path, allow_pickle=False))
+        record = json.loads(arrays.pop("record").tobytes())
+        if record["format_version"] > FORMAT_VERSION:
+            raise InputError(
+                f"The format version of {path} is {record['format_version']}; upgrade methbridge to open it."
+            )
+        return Model(
+            labels=record["labels"],
+            panel=Panel(**record["panel"]),
+            classifier=from_arrays(record["classifier"], arrays),
+            calibration=Calibration(**record["calibration"]),
+            evaluation=pd.DataFrame.from_dict(record["evaluation"], "tight"),
+            run=record["run"],
+        )
+    except InputError:
+        raise
+    except (KeyError, TypeError, ValueError, AttributeError, IndexError) as error:
+        raise InputError(
+            f"{path} is no methbridge model, or is damaged ({type(error).__name__}: {error})."
+        ) from None
+
+
+def prediction_table(
+    labels: list[str], probabilities: Array, calls: np.ndarray, samples: pd.Index
+) -> pd.DataFrame:
+    """A call of -1 is none."""
+    columns = {
+        f"p_{label}": np.where(calls < 0, np.nan, column)
+        for label, column in zip(labels, probabilities.T, strict=True)
+    }
+    return pd.DataFrame(
+        {"prediction": pd.Categorical.from_codes(calls, labels), **columns}, samples.rename("sample")
+    )
+
+
+def predict(adata: AnnData, *, model: Model | str | Path, max_missing: float = 0.2) -> pd.DataFrame:
+    """Apply a model to a cohort of any platform. A sample's result does not depend on the others.
+
+    Parameters
+    ----------
+    max_missing
+        The largest share of the markers that may be missing. A cohort that lacks more is refused, and a
+        sample that lacks more gets no prediction.
+
+    Returns
+    -------
+    One row a sample: its `prediction`, a probability `p_<label>` for each class, and `missing_markers`.
+    """
+    check_cohort(adata)
+    model = model if isinstance(model, Model) else load_model(model)
+    if not 0 <= max_missing < 1:
+        raise InputError(f"max_missing is a share from 0 to under 1, and {max_missing} is not.")
+    adata = model.panel.prepared(adata)
+    betas = model.panel.betas(adata)
+    model.panel.require(betas, max_missing)
+    missing, probabilities = (
+        np.isnan(betas).sum(axis=1),
+        model.probabilities(model.panel.inputs(betas, adata.obs)),
+    )
+    unfit = (missing > max_missing * betas.shape[1]) | marked(adata.obs, FAILED)
+    if unfit.any():
+        warn(
+            f"No prediction for {listing(adata.obs_names[unfit])}: too many markers are missing, or "
+            "normalising failed."
+        )
+    calls = np.where(unfit, -1, model.calibration.calls(probabilities))
+    return prediction_table(model.labels, probabilities, calls, adata.obs_names).assign(
+        missing_markers=missing
+    )

@@ -16,7 +16,7 @@ bench: .venv/installed-dev
 	for script in benchmarks/*_speed.py benchmarks/*_accuracy.py; do $(BIN)/python $$script || exit; done
 
 system:
-	@sh scripts/provide-r.sh
+	@sh scripts/provide-system.sh
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -47,7 +47,8 @@ def stability_lasso(rounds: int = 20) -> None:
     seen = (frequency > 0) | (counts > 0)
     inside = ((low <= counts) & (counts <= high))[seen].mean()
     peer *= 1000 / rounds
-    agreement = f"{inside:.1%} of R's counts in the 99% range; {frequency.sum():.0f} and {counts.sum() / rounds:.0f} sites a round"
+    sizes = f"{frequency.sum():.0f} against {counts.sum() / rounds:.0f} sites a round"
+    agreement = f"{inside:.1%} of R's counts in the 99% range; {sizes}"
     row("`stability_lasso`, 1,000 × 2,000", ours, peer, peer / ours, agreement)
 
 

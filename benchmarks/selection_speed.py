@@ -30,7 +30,7 @@ def cdreg() -> None:
         peer = r_time("cv.glmnet(x, y)", setup="library(glmnet)", repeats=2, x=adata.X, y=is_case(adata))
         with tempfile.TemporaryDirectory() as folder:
             adata.write_h5ad(path := Path(folder, "cohort.h5ad"))
-            contrast = ["--case", "case", "--control", "control", "--method", "cdreg"]
+            contrast = ["--case", "case", "--control", "control", "--method", "cdreg", "--folds", 0]
             command = command_time("discover", path, *contrast, "-o", folder, "--force")
         row(f"{adata.n_obs:,} × {sites:,}", ours, peer, peer / ours, command)
     seconds, peak = in_new_process(whole_array)

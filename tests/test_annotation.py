@@ -154,3 +154,8 @@ def test_fetch_from_xena(server, tmp_path):
         mb.io.fetch("TCGA-NONE", tmp_path)
     with pytest.raises(mb.InputError, match="neither a GEO series"):
         mb.io.fetch("../x", tmp_path)
+
+
+def test_a_declared_platform_that_the_ids_contradict(shared):
+    with pytest.raises(mb.InputError, match="450k by platform=, but the data have 27,578 sites, as 27k has"):
+        mb.read(shared / "data/cohorts/tcga_kirp_27k/betas.tsv.gz", platform="450k")

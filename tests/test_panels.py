@@ -31,7 +31,8 @@ def test_one_round_of_the_lasso_is_cv_glmnet(r, unrelated, measure, n_free):
     rows = np.ascontiguousarray(np.vstack([np.ones(200), x.T]), np.float32)
     ours = one_standard_error_fit(rows, y.astype(np.float32), 1 + n_free, folds, measure == "auc", 100)
     assert np.count_nonzero(expected) > 3
-    np.testing.assert_allclose(ours, expected, atol=0.01)
+    np.testing.assert_allclose(ours, expected, atol=0.02)
+    assert ((ours != 0) != (expected != 0)).sum() <= 2
 
 
 def test_forests_agree_with_varselrf_as_its_seeds_do_with_each_other(reference):

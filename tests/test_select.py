@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from anndata import AnnData
-from helpers import NATIVE, is_case, select, with_holes
+from helpers import NATIVE, QUICK, is_case, select, with_holes
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GroupKFold, cross_val_score
@@ -123,7 +123,7 @@ def test_unknown_methods_and_options_are_refused(cohort):
 
 @pytest.mark.parametrize("method", NATIVE)
 def test_selectors_work_inside_cross_validation(cohort, method):
-    selector = clone(mb.select.make_selector(method, top_k=10))
+    selector = clone(mb.select.make_selector(method, top_k=10, **QUICK.get(method, {})))
     step = type(selector).__name__.lower()
     scores = cross_val_score(
         make_pipeline(selector, LogisticRegression()),

@@ -196,3 +196,17 @@ def test_genes_and_promoters_follow_the_strand(tmp_path, name):
     assert mb.pp.promoters(adata).to_df().iloc[0].to_dict() == pytest.approx({"MINUS": 0.65, "PLUS": 0.15})
     with pytest.raises(mb.InputError, match="hg19 by the cohort; hg38 by"):
         mb.read(path, genes=tmp_path / name, genome="GRCh37")
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda text: text.replace("\t", ","),
+        lambda text: text.replace("\t", ";").replace(".", ","),
+        lambda text: text.replace("\t", " \t").replace("\n", "\t\n"),
+        lambda text: "My calls\n\n" + text.replace("chr1", '"chr1"'),
+    ],
+)
+def test_calls_that_a_spreadsheet_has_saved(tmp_path, save):
+    (tmp_path / "a.cov").write_text(save("chr1\t10\t10\t12.5\t1\t7\nchr1\t20\t20\t100\t2\t0\n"))
+    assert mb.read(tmp_path / "a.cov").to_df().loc["a"].to_dict() == {"chr1:10": 0.125, "chr1:20": 1}

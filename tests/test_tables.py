@@ -184,7 +184,7 @@ def test_what_is_written_is_read_back_exactly(cohort, tmp_path, name):
 
 
 def test_parquet_with_its_index_last_and_zip_archives(cohort, tmp_path):
-    table = frame(cohort)
+    table = frame(cohort).rename(index=lambda name: name.replace("site", "cg"))
     pl.DataFrame({**table.to_dict("list"), "__index_level_0__": list(table.index)}).write_parquet(
         tmp_path / "b.parquet"
     )
@@ -216,3 +216,10 @@ def test_wrong_kinds_of_file_are_named(formats, tmp_path):
     ):
         with pytest.raises(mb.InputError, match=cause):
             mb.read(formats / name)
+
+
+def test_signals_with_thousands_separators_are_refused_and_a_total_is_left_out(read):
+    with pytest.raises(mb.InputError, match="thousands separators"):
+        read('id,Meth_a,Unmeth_a\ncg001,"2,123",384\ncg002,500,"9,033"\n')
+    adata = read("id,Meth_a,Unmeth_a\ncg001,2000,400\nTotal,2000,400\n")
+    assert adata.to_df().to_dict() == {"cg001": {"a": pytest.approx(0.8)}}

@@ -12,6 +12,8 @@ from methbridge.io._facts import categorical, chromosome_names
 from methbridge.io._genes import GeneModels
 
 _PLACE = ["chrom", "pos"]
+# An array's exact number of probes, with and without those for SNPs. Filtering can lead to any other number.
+_WHOLE = {27_578: "27k", 485_512: "450k", 485_577: "450k", 865_859: "epic", 865_918: "epic", 866_836: "epic"}
 
 
 def describe_by_ids(adata: AnnData) -> None:
@@ -36,7 +38,7 @@ def check_platform(adata: AnnData, platform: str, claimed_by: str) -> None:
     has_suffix = not loci(adata.var_names[:1000]).equals(adata.var_names[:1000])
     if has_suffix and platform not in ("epicv2", "msa"):
         cause = f"ids such as {adata.var_names[0]!r} are those of epicv2 or msa"
-    elif adata.n_vars >= PLATFORMS[platform].probes.stop:
+    elif adata.n_vars >= PLATFORMS[platform].probes.stop or _WHOLE.get(adata.n_vars, platform) != platform:
         other = platform_of_probes(adata.n_vars)
         cause = (
             f"the data have {adata.n_vars:,} sites, "

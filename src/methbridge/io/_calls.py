@@ -15,7 +15,6 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 
 import polars as pl
@@ -24,8 +23,8 @@ from methbridge.core.errors import InputError
 from methbridge.core.names import fold
 from methbridge.io._files import PARQUET, open_text
 from methbridge.io._layout import NUMBER, is_remark
+from methbridge.io._vocabulary import SITE_ID
 
-_SEPARATOR = re.compile(r"[\t ]+")
 _CHUNK_CHARACTERS = 2**25
 
 
@@ -62,8 +61,21 @@ _TYPES = {
 }
 
 
-def _is_row(line: str) -> bool:
-    return not (is_remark(line) or line.startswith(("track", "browser")))
+def _tabbed(text: str) -> str:
+    """Rows with single tabs between their fields, however a tool or a spreadsheet has parted them."""
+    if "\t" not in text:
+        text = text.replace(",", ".").replace(";", "\t") if ";" in text else text.replace(",", "\t")
+    if " " in text or '"' in text or "\t\n" in text:
+        text = re.sub(r"(?m)^\t+|\t+$", "", re.sub(r" *\t *| +", "\t", text.replace('"', "")))
+    return text
+
+
+def _fields(line: str) -> list[str]:
+    return _tabbed(line.strip() + "\n").strip().split("\t")
+
+
+def _has_position(fields: list[str]) -> bool:
+    return len(fields) > 3 and any(map(str.isdigit, fields[1:3])) and not fields[0].startswith("#")
 
 
 def call_format(path: Path) -> CallFormat | None:
@@ -72,22 +84,26 @@ def call_format(path: Path) -> CallFormat | None:
         return None
     with open_text(path) as stream:
         lines = stream.read(2**14).split("\n")
-    rows = [_SEPARATOR.split(line.strip()) for line in islice(filter(_is_row, lines[:-1] or lines), 50)]
+    rows = [
+        _fields(line)
+        for line in (lines[:-1] or lines)[:60]
+        if not is_remark(line) and not line.startswith("track")
+    ]
+    first = next((at for at, fields in enumerate(rows) if _has_position(fields)), len(rows))
+    headings, rows = [fold(cell) for cell in rows[first - 1]] if first else [], rows[first:]
     if not rows:
         return None
-    headings = [fold(cell) for cell in rows[0]]
     if headings[:7] == ["chrbase", "chr", "base", "strand", "coverage", "freqc", "freqt"]:
         return METHYL_KIT
     if headings == ["chr", "pos", "n", "x"]:
         return DSS
     row = rows[0]
-    if headings[:4] == ["chrom", "chromstart", "chromend", "name"] and len(rows) > 1:
-        row, rows = rows[1], rows[1:]
-    if len(row) < 4 or not row[1].isdigit() or row[0].startswith("cg"):
+    # Below a header of its own, such rows are a table of several samples.
+    if not row[1].isdigit() or SITE_ID.fullmatch(row[0]) or (len(headings) >= len(row) - 1 and len(row) < 9):
         return None
-    if len(row) == 7 and row[2] in "+-":
+    if len(row) == 7 and row[2] in ("+", "-"):
         return REPORT
-    if len(row) >= 11 and row[5] in "+-.":
+    if len(row) >= 11 and row[2].isdigit() and row[5] in ("+", "-", "."):
         return MODKIT if len(row) >= 18 else BED_METHYL
     if len(row) not in (4, 6) or not all(NUMBER.fullmatch(cell) for cell in row[2:]) or not row[2].isdigit():
         return None
@@ -100,11 +116,10 @@ def call_format(path: Path) -> CallFormat | None:
 def read_calls(path: Path, kind: CallFormat) -> pl.DataFrame:
     """`chrom`, `pos` (1-based), `is_minus`, `meth` and `depth`. Without counts the depth is 1."""
     with open_text(path) as stream:
-        rows = (line for line in iter(stream.readline, "") if _is_row(line))
-        first = next((line for line in rows if any(map(str.isdigit, _SEPARATOR.split(line)[1:3]))), "")
+        first = next((line for line in iter(stream.readline, "") if _has_position(_fields(line))), "")
         if not first:
             raise InputError(f"{path} has a header and no rows.")
-        width, tables = len(_SEPARATOR.split(first.strip())), []
+        width, tables = len(_fields(first)), []
         while chunk := first + stream.read(_CHUNK_CHARACTERS):
             tables.append(_parse(chunk + stream.readline(), kind, width, path))
             first = ""
@@ -117,8 +132,7 @@ def _parse(chunk: str, kind: CallFormat, width: int, path: Path) -> pl.DataFrame
         for number, name in enumerate([*kind.fields, *[None] * (width - len(kind.fields))])
     ]
     used = dict.fromkeys([*filter(None, kind.fields), names[-1]])
-    # modkit once put spaces between its last fields.
-    text = (re.sub(r" +", "\t", chunk) if " " in chunk else chunk).encode()
+    text = _tabbed(chunk).encode()
     table = pl.read_csv(
         text,
         has_header=False,
@@ -171,7 +185,7 @@ def _calls(table: pl.DataFrame, kind: CallFormat, path: Path) -> pl.DataFrame:
         "chrom",
         pos=pl.col("pos").cast(pl.Int64) + 1 - kind.first_base,
         is_minus=pl.col("strand").is_in(["-", "R"]) if has("strand") else pl.lit(None, pl.Boolean),
-        meth=meth.cast(pl.Float32),
+        meth=meth.cast(pl.Float32).fill_null(-1),
         depth=depth.cast(pl.Float32),
     ).filter(pl.col("depth") != 0)
     wrong = calls.filter(~pl.col("meth").is_between(0, "depth") | ~pl.col("pos").is_between(1, 2**32 - 1))

@@ -22,13 +22,10 @@ _SUFFIXES = {
     BETA: r"((avg|average)[ ._])?beta([ ._]?values?)?",
     "other": r"intensity|(avg_nbeads|bead_stderr)(_[ab])?|signal[ ._]?(red|grn)",
 }
+_KIND = "(?:" + "|".join(f"(?P<{kind}>{pattern})" for kind, pattern in _SUFFIXES.items()) + ")"
 # A heading without a sample, as in "Detection Pval" or pandas' "Detection Pval.2", is of the one before it.
-_HEADING = re.compile(
-    "(?:(?P<sample>.*?)[ ._:-]+)??(?:"
-    + "|".join(f"(?P<{kind}>{pattern})" for kind, pattern in _SUFFIXES.items())
-    + r")(\.\d+)?",
-    re.IGNORECASE,
-)
+_KIND_LAST = re.compile(rf"(?:(?P<sample>.*?)[ ._:-]+)??{_KIND}(\.\d+)?", re.IGNORECASE)
+_KIND_FIRST = re.compile(rf"{_KIND}[ ._:-]+(?P<sample>.+)", re.IGNORECASE)
 _UNNAMED = re.compile(r"|unnamed\d+(\d*)|x\d?|v1|index|indexlevel\d|row(names?)?|no")
 
 
@@ -199,7 +196,8 @@ def _by_sample(layout: Layout, measured: list[int]) -> tuple[list[str], dict[str
 
 
 def _kind_and_sample(heading: str) -> tuple[str | None, str]:
-    match = _HEADING.fullmatch(heading)
+    spaced = " ".join(heading.split())
+    match = _KIND_LAST.fullmatch(spaced) or _KIND_FIRST.fullmatch(spaced)
     if match is None:
         return None, heading
     return next(kind for kind in _SUFFIXES if match[kind]), match["sample"] or ""

@@ -35,7 +35,7 @@ def read_header(path: Path) -> tuple[pd.DataFrame, str, bool]:
                 has_values = bool(next(stream, "")) and not next(stream, _END).startswith(_END)
                 break
             field, *cells = split_line(line, "\t")
-            field = field.removeprefix("!Sample_")
+            field = field.lower().removeprefix("!sample_")
             if field == "platform_id":
                 platform = platform_named(cells[0])
             for sample, cell in enumerate(cells):
@@ -52,7 +52,7 @@ def read_header(path: Path) -> tuple[pd.DataFrame, str, bool]:
         else:
             raise InputError(f"{path} is truncated: it ends before its table.")
     if "sample" not in columns:
-        raise InputError(f"{path} names no samples: it has no line !Sample_geo_accession.")
+        raise InputError(f"{path} names no samples: it has no tab-separated line !Sample_geo_accession.")
     sheet = pd.DataFrame({"sample": columns.pop("sample"), **columns}, dtype=object).sort_index()
     return sheet, platform, has_values
 

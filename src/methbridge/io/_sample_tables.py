@@ -37,7 +37,7 @@ def sample_layout(path: Path) -> Layout | None:
 def name_of(path: Path) -> str:
     """A TCGA barcode from the file's first line or its name, else the name itself."""
     with open_text(path) as stream:
-        barcode = BARCODE.search(stream.readline()) or BARCODE.search(path.name)
+        barcode = BARCODE.search(stream.read(1000).upper()) or BARCODE.search(path.name)
     return barcode[0] if barcode else sample_name(path)
 
 

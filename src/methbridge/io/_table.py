@@ -10,7 +10,7 @@ from anndata import AnnData
 from numpy.typing import NDArray
 
 from methbridge.core.contract import metadata, new_cohort
-from methbridge.core.errors import InputError
+from methbridge.core.errors import InputError, warn
 from methbridge.core.names import require_unique
 from methbridge.core.signals import beta
 from methbridge.io._cells import read_cells
@@ -23,6 +23,7 @@ from methbridge.io._vocabulary import SITE_COLUMNS
 
 # Illumina's constant, which keeps the betas of dim probes from swinging.
 _OFFSET = 100
+_SUMMARY_ROWS = ("total", "sum", "mean", "average", "median")
 
 
 def read_table(path: Path, sample_ids: Collection[str] = (), layout: Layout | None = None) -> AnnData:
@@ -38,6 +39,9 @@ def read_table(path: Path, sample_ids: Collection[str] = (), layout: Layout | No
     numbers = sorted({at for places in columns.values.values() for at in places if at >= 0})
     texts, values = read_cells(layout, [ids, *facts.values()], numbers)
     texts = texts.rename({str(at): name for name, at in {**facts, "site": ids}.items()})
+    while len(texts) > 1 and (last := texts["site"][-1]).lower() in _SUMMARY_ROWS:
+        warn(f"Left out of {path.name}: its last row, {last!r}.")
+        texts, values = texts[:-1], values[:-1]
     if columns.ids is None:
         texts = with_position_ids(texts.rename({"site": "chrom"}), str(path))
 
@@ -80,8 +84,12 @@ def _take(values: NDArray[np.float32], numbers: list[int], places: list[int]) ->
 
 
 def _betas_from_signals(arrays: dict[str, NDArray[np.float32]], sites: pd.Index, path: Path) -> None:
-    if np.fmax.reduce(arrays["meth"], axis=None) <= 1 >= np.fmax.reduce(arrays["unmeth"], axis=None):
-        raise InputError(f"The methylated and unmethylated columns of {path} hold fractions, not signals.")
+    highest = max(np.fmax.reduce(arrays[name], axis=None) for name in ("meth", "unmeth"))
+    if np.isinf(highest) or (highest < 1000 and (arrays["meth"] % 1 > 0).any()):
+        raise InputError(
+            f"The signals in {path} are not intensities or counts. If they have thousands separators, as in "
+            "2,123, save them without."
+        )
     if sites[0].lower().startswith("chr") or ":" in sites[0]:
         # At genomic positions these are read counts.
         meth, unmeth = arrays.pop("meth"), arrays.pop("unmeth")

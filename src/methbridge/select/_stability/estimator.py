@@ -36,7 +36,7 @@ class StabilityLasso(PanelSelector):
     share: float = 0.75
     n_folds: int = 10
     threshold: float = 0.75
-    patience: int = 12
+    patience: int = 25
 
     def _score_screened(self, problem: Problem) -> Columns:
         check_ranges(

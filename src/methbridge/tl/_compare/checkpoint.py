@@ -125,7 +125,7 @@ def _load(path: Path, selector: Selector) -> Fit:
         results = {name: anndata.io.read_elem(file[name]) for name in _RESULTS if name in file}
         selector.info_, *rest = json.loads(file["record"][()])
     for name, value in results.items():
-        setattr(
-            selector, name, value["columns"].set_axis(value["index"]) if isinstance(value, dict) else value
-        )
+        if isinstance(value, dict):
+            value = value["columns"].set_axis(pd.Index(value["index"], name=value["name"] or None))
+        setattr(selector, name, value)
     return Fit(selector, *rest)

@@ -98,7 +98,7 @@ class Panel:
         table = pd.DataFrame(_at_loci(adata, sites), columns=sites)
         averages = [
             table[list(members)].fillna(members).mean(axis=1).where(table[list(members)].notna().any(axis=1))
-            for members in map(self.members.__getitem__, self.markers)
+            for members in (self.members.get(marker, {}) for marker in self.markers)
         ]
         return np.column_stack(averages)
 

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Make sure that R and the R packages of the tests are there: from the PATH, else from Debian.
+# Make sure that the tests have R, its packages and a browser: from the PATH, else from Debian.
 set -eu
 
 # Each R package, and the Debian package that has it.
@@ -24,6 +24,10 @@ esac
 # rpy2 needs R's headers and the libraries that R links to.
 if [ -n "$from_debian" ] && ! dpkg -s r-base-dev >/dev/null 2>&1; then
     debian="r-base-dev$debian"
+fi
+# Without a browser the test of the report skips.
+if [ -n "$from_debian" ] && ! command -v chromium >/dev/null && ! command -v google-chrome >/dev/null; then
+    debian="$debian chromium"
 fi
 [ -n "$debian" ] || exit 0
 

@@ -1,3 +1,4 @@
+import joblib
 import numpy as np
 import pytest
 from helpers import with_holes
@@ -73,3 +74,10 @@ def test_the_order_of_sites_and_samples_has_no_say(cohort):
 def test_it_is_a_scikit_learn_transformer():
     results = check_estimator(mb.pp.EMImputer(), on_fail=None, on_skip=None)
     assert [each["check_name"] for each in results if each["status"] == "failed"] == []
+
+
+def test_a_backend_of_processes_changes_nothing(cohort, monkeypatch):
+    monkeypatch.setattr(_imputers, "_BLOCK_SITES", 100)
+    expected = mb.pp.impute(holed := with_holes(cohort), copy=True).X
+    with joblib.parallel_config("loky", n_jobs=2):
+        np.testing.assert_array_equal(mb.pp.impute(holed, copy=True).X, expected)

@@ -50,16 +50,24 @@ def _task(function: Callable[[Item], Result], item: Item) -> Result:
 
 
 def parallel_stream(
-    function: Callable[[Item], Result], items: Iterable[Item], doing: str | None = None
+    function: Callable[[Item], Result],
+    items: Iterable[Item],
+    doing: str | None = None,
+    *,
+    mutates: bool = False,
 ) -> Iterator[Result]:
-    """`map(function, items)`, on threads unless joblib is told otherwise. `doing` labels a progress bar."""
+    """`map(function, items)`, on threads unless joblib is told otherwise. `doing` labels a progress bar.
+
+    A function that `mutates` what it shares with its caller always runs on threads.
+    """
     total = len(items) if isinstance(items, Sized) else None
     workers = worker_count() if total is None else min(worker_count(), total)
     results: Iterable[Result] = map(function, items)
     # One BLAS thread a task avoids oversubscription, and keeps sums the same for any number of workers.
     with single_threaded_blas(), progress(None if _in_task.get() else doing, total) as advance:
         if workers > 1:
-            run = joblib.Parallel(n_jobs=workers, prefer="threads", return_as="generator")
+            require = "sharedmem" if mutates else None
+            run = joblib.Parallel(n_jobs=workers, prefer="threads", require=require, return_as="generator")
             results = run(joblib.delayed(_task)(function, item) for item in items)
         for result in results:
             yield result
@@ -67,6 +75,10 @@ def parallel_stream(
 
 
 def parallel_map(
-    function: Callable[[Item], Result], items: Iterable[Item], doing: str | None = None
+    function: Callable[[Item], Result],
+    items: Iterable[Item],
+    doing: str | None = None,
+    *,
+    mutates: bool = False,
 ) -> list[Result]:
-    return list(parallel_stream(function, items, doing))
+    return list(parallel_stream(function, items, doing, mutates=mutates))

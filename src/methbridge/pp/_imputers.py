@@ -70,7 +70,7 @@ class EMImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             values = np.where(missing.all(axis=1)[site], self.means_[sites[site]], values)
             self.completed_[rows[sample], sites[site]] = self._bounded(values, sites[site])
 
-        parallel_map(fill, spans(betas.shape[1], _BLOCK_SITES), "Imputing")
+        parallel_map(fill, spans(betas.shape[1], _BLOCK_SITES), "Imputing", mutates=True)
 
         sites = self._most_variable
         missing = np.isnan(betas[:, sites].T)
@@ -101,7 +101,7 @@ class EMImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
                 predicted = weights @ (self.completed_[np.ix_(rows, holes)] - self.means_[holes])
                 sample[holes] = self._bounded(predicted + self.means_[holes], holes)
 
-        parallel_map(fill, list(betas))
+        parallel_map(fill, list(betas), mutates=True)
         return betas
 
     def _bounded(self, values: Array, sites: NDArray[np.intp]) -> Array:

@@ -1,0 +1,25 @@
+"""What earlier releases have stored must open whole. These files are simulated, and are never rewritten."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import methbridge as mb
+
+STORED = Path(__file__).parent / "stored/format_1"
+
+
+def test_a_cohort():
+    adata = mb.read(STORED / "cohort.h5ad")
+    assert adata.shape == (20, 29)
+    assert [step["step"] for step in mb.pp.history(adata)] == ["filter_sites", "impute", "read"]
+    assert mb.pp.removed(adata)["reason"].tolist() == ["in the mask list"]
+    assert adata.layers["imputed"].sum() == 1
+
+
+@pytest.mark.parametrize("name", ["mlp", "logistic", "svm", "random_forest"])
+def test_a_model_predicts_what_it_did(name):
+    predictions = mb.tl.predict(mb.read(STORED / "cohort.h5ad"), model=STORED / f"{name}.npz")
+    np.testing.assert_allclose(predictions["p_case"], pd.read_csv(STORED / "p_case.csv")[name], atol=1e-9)

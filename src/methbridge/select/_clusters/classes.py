@@ -11,8 +11,8 @@ NOISE, CONFOUNDED, RUN_UP, RUN_DOWN, ISOLATED_UP, ISOLATED_DOWN, FAINT_UP, FAINT
 N_CLASSES = FAINT_DOWN + 1
 # Noise that drifts over a long stretch looks just like a run of the least size, so those count in part.
 FAINT_WORTH = 0.5
-# The model is judged on the runs that it was fitted to, so it expects too few errors among them.
-OVERFIT = 1.5
+# The model expects too few errors in runs: it was fitted to them, and real noise blurs their edges.
+RUN_ERROR_MARGIN = 3
 
 
 class Classes(NamedTuple):
@@ -64,7 +64,7 @@ def false_discovery_rates(classes: Classes, decoy_errors: Array) -> Array:
     in_runs = np.cumsum(ascending * (classes.run / classes.marker.clip(1e-300)).clip(0, 1)[order])[last]
     by_decoys = np.searchsorted(np.sort(decoy_errors), ascending, side="right") / len(decoy_errors)
     errors = np.maximum(
-        np.cumsum(ascending)[last], OVERFIT * in_runs + by_decoys * (1 - classes.marker).sum()
+        np.cumsum(ascending)[last], RUN_ERROR_MARGIN * in_runs + by_decoys * (1 - classes.marker).sum()
     )
     result = np.empty(len(order))
     result[order] = np.minimum.accumulate((errors / (last + 1))[::-1])[::-1].clip(0, 1)

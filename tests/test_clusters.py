@@ -11,10 +11,10 @@ from scipy import stats
 from sklearn.metrics import average_precision_score
 
 import methbridge as mb
+from methbridge.core.compiled import quick_exp
 from methbridge.select._clusters import blocks, classes
 from methbridge.select._clusters.additive import Regression
 from methbridge.select._clusters.chain import ENTER, FRESH, LEAVE, STAY, Chain, Track, forward_backward
-from methbridge.select._clusters.compiled import quick_exp
 from methbridge.select._clusters.evidence import t_to_z
 
 confounded = mb.datasets.confounded_cohort

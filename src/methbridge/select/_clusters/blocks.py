@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
+from methbridge.core.compiled import compiled, quick_exp
 from methbridge.select._clusters.additive import Regression
 from methbridge.select._clusters.classes import CONFOUNDED, ISOLATED_UP, N_CLASSES, NOISE, RUN_UP
-from methbridge.select._clusters.compiled import compiled, quick_exp
 from methbridge.select._linear_model import Array
 
 LONGEST = 40

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from methbridge.select._clusters.compiled import compiled
+from methbridge.core.compiled import compiled
 from methbridge.select._clusters.evidence import Single
 from methbridge.select._linear_model import Array
 

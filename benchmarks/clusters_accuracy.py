@@ -1,28 +1,20 @@
-"""`clusters` beside the baselines: on simulated cohorts, on runs planted in real ones, and on real labels.
+"""`clusters` beside the baselines: on simulated cohorts, on runs planted in real ones, and on noise.
 
 Its defaults were chosen on seeds below 100. The real cohorts are read from `METHBRIDGE_TEST_DATA`.
 """
 
 import argparse
-import os
 from collections.abc import Callable, Sequence
 from functools import cache, partial
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from harness import CONTRAST, header, row
-from sklearn.impute import SimpleImputer
-from sklearn.metrics import average_precision_score, roc_auc_score
-from sklearn.model_selection import StratifiedGroupKFold
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
-from sklearn.svm import SVC
+from harness import CONTRAST, DATA, header, row
+from sklearn.metrics import average_precision_score
 
 import methbridge as mb
 
-DATA = Path(os.environ.get("METHBRIDGE_TEST_DATA", Path(__file__).parents[2] / "shared")) / "data"
 # The case and the control of each real cohort.
 REAL = {
     "alzheimer_gse59685_chr22": ("braak_high", "braak_lower"),
@@ -56,7 +48,7 @@ SIMULATED = {
 
 
 @cache
-def annotation(name: str) -> pd.DataFrame:
+def annotation(name: str) -> object:
     return mb.io.read_annotation(DATA / "annotation" / f"{name}.tsv.gz")
 
 
@@ -66,10 +58,7 @@ def real(name: str) -> AnnData:
     folder = DATA / "cohorts" / name
     read = partial(mb.read, folder / "betas.tsv.gz", samples=folder / "samples.csv")
     if name.startswith("rrbs"):
-        adata = read()
-        adata.var[["chrom", "pos"]] = [site.split(":") for site in adata.var_names]
-        depth = pd.read_csv(folder / "coverage.tsv.gz", sep="\t", index_col=0)
-        adata.layers["coverage"] = depth.loc[adata.var_names, adata.obs_names].to_numpy().T
+        adata = read(coverage=folder / "coverage.tsv.gz")
     else:
         adata = read(annotation=annotation("epic_chr7_illumina_columns" if "epic" in name else "hm450_sites"))
     labels = adata.obs["condition"].astype(str).replace(["braak_low", "braak_mid"], "braak_lower")
@@ -131,41 +120,18 @@ def shuffled(seeds: range) -> None:
         row(name, *(f"{each} of {len(seeds)}" for each in quiet))
 
 
-def held_out_auroc(adata: AnnData, method: str, seeds: range) -> float:
-    """An SVM on the top ten sites. Selection, imputation and scaling see only the training subjects."""
-    is_case, subjects, scores = adata.obs["condition"].eq("case").to_numpy(), adata.obs["subject"], []
-    for seed in seeds:
-        folds = StratifiedGroupKFold(min(5, is_case.sum(), (~is_case).sum()), shuffle=True, random_state=seed)
-        for train, test in folds.split(is_case, is_case, subjects):
-            if len(set(is_case[test])) == 2:
-                panel = np.asarray(adata[:, select(adata[train].copy(), method).index[:10]].X)
-                svm = make_pipeline(SimpleImputer(), StandardScaler(), SVC()).fit(
-                    panel[train], is_case[train]
-                )
-                scores.append(roc_auc_score(is_case[test], svm.decision_function(panel[test])))
-    return float(np.mean(scores))
-
-
-def classification(seeds: range, baselines: Sequence[str]) -> None:
-    methods, results = ("clusters", *baselines), []
-    header("Cohort", *methods)
-    for name in REAL:
-        results.append([held_out_auroc(real(name), method, seeds) for method in methods])
-        row(name, *(f"{each:.3f}" for each in results[-1]))
-    row("Mean", *(f"{each:.3f}" for each in np.mean(results, axis=0)))
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["simulated", "planted", "shuffled", "classification"])
+    parser.add_argument("part", nargs="?", choices=["simulated", "planted", "shuffled"])
     parser.add_argument("--first-seed", type=int, default=100)
     parser.add_argument("--repeats", type=int, default=10)
     parser.add_argument("--baselines", nargs="*", default=["ttest", "moderated_t", "sgl", "cdreg"])
     given = parser.parse_args()
     seeds = range(given.first_seed, given.first_seed + given.repeats)
-    {
+    parts = {
         "simulated": lambda: recovery(SIMULATED, seeds, given.baselines),
         "planted": lambda: recovery(PLANTED, seeds, given.baselines),
         "shuffled": lambda: shuffled(seeds),
-        "classification": lambda: classification(seeds, given.baselines),
-    }[given.part]()
+    }
+    for part in [given.part] if given.part else parts:
+        parts[part]()

@@ -29,7 +29,7 @@ RUNS = [
     (
         "alzheimer_gse59685_chr22",
         "`subset_svm`, linear SVM",
-        {"case": "late", "control": "earlier", "condition": "stage", **SUBSETS},
+        {"case": "braak_high", "control": "braak_lower", **SUBSETS},
     ),
 ]
 
@@ -37,9 +37,8 @@ if __name__ == "__main__":
     header("Cohort", "Model", "Markers", "AUROC", "Accuracy", "MCC")
     for name, title, options in RUNS:
         adata = mb.read(DATA / f"cohorts/{name}/betas.tsv.gz", samples=DATA / f"cohorts/{name}/samples.csv")
-        # Braak stages 5 and 6 are the commonest label of the Alzheimer's cohort.
-        adata.obs["stage"] = (adata.obs["condition"] == adata.obs["condition"].mode()[0]).map(
-            {True: "late", False: "earlier"}
+        adata.obs["condition"] = (
+            adata.obs["condition"].astype(str).str.replace("_(low|mid)$", "_lower", regex=True)
         )
         model = mb.tl.train(adata, **options, seed=100)
         figures = model.evaluation.iloc[0][["auroc", "accuracy", "mcc"]]

@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-import joblib
 import numpy as np
 from anndata import AnnData
 from harness import CONTRAST, CORES, header, r_result, row
@@ -25,9 +24,9 @@ def timed(work: Callable[[], Any]) -> tuple[Any, float]:
     return work(), time.perf_counter() - start
 
 
-def simulated(n_samples: int, n_sites: int) -> tuple[AnnData, np.ndarray]:
+def simulated(n_samples: int, n_sites: int, seed: int = 100) -> tuple[AnnData, np.ndarray]:
     adata = mb.datasets.confounded_cohort(
-        n_pairs=0, n_unpaired=n_samples, n_sites=max(n_sites, 3000), seed=100
+        n_pairs=0, n_unpaired=n_samples, n_sites=max(n_sites, 3000), seed=seed
     )
     adata = adata[:, :n_sites].copy()
     return adata, (adata.obs["condition"] == "case").to_numpy()
@@ -53,24 +52,29 @@ def stability_lasso(rounds: int = 20) -> None:
 
 
 def rf_elimination(n_trees: int = 500, n_trees_later: int = 200) -> None:
-    """On one thread, as varSelRF has, and with a tenth of the trees on both sides."""
-    adata, y = simulated(2500, 2000)
-    train = np.arange(2500) % 5 == 0
+    """Six cohorts, each on one thread as varSelRF has, and with a tenth of the trees on both sides."""
     options = {"method": "rf_elimination", **CONTRAST, "n_trees": n_trees, "n_trees_later": n_trees_later}
-    mb.tl.select(adata[train, :20], **options)
-    with joblib.parallel_config(n_jobs=1):
-        markers, ours = timed(lambda: mb.tl.select(adata[train], **options))
     code = f"""colnames(x) <- paste0("v", 1:ncol(x)); set.seed(1)
         fit <- varSelRF(x, factor(y), ntree = {n_trees}, ntreeIterat = {n_trees_later}, vars.drop.frac = 0.3)
         colnames(x) %in% fit$selected.vars"""
-    theirs, peer = r_result(code, setup="library(varSelRF)", x=adata.X[train], y=y[train])
+    mb.tl.select(simulated(40, 20)[0], **options)
 
-    def error(chosen: np.ndarray) -> str:
-        forest = mb.classify.RandomForest(2000).fit(adata.X[train][:, chosen], y[train])
-        return f"{1 - forest.score(adata.X[~train][:, chosen], y[~train]):.2%} ({chosen.sum()} sites)"
+    def one_cohort(seed: int) -> list[float]:
+        (adata, y), train = simulated(2500, 2000, seed), np.arange(2500) % 5 == 0
+        markers, ours = timed(lambda: mb.tl.select(adata[train], **options))
+        theirs, peer = r_result(code, setup="library(varSelRF)", x=adata.X[train], y=y[train])
 
-    chosen = markers["selected"][adata.var_names].to_numpy()
-    agreement = f"held-out error {error(chosen)} against {error(theirs > 0)}" if len(theirs) else ""
+        def error(chosen: np.ndarray) -> float:
+            forest = mb.classify.RandomForest(1000).fit(adata.X[train][:, chosen], y[train])
+            return 1 - forest.score(adata.X[~train][:, chosen], y[~train])
+
+        chosen = markers["selected"][adata.var_names].to_numpy()
+        return [ours, peer, error(chosen), error(theirs > 0) if len(theirs) else np.nan]
+
+    results = np.array(parallel_map(one_cohort, range(100, 106)))
+    ours, peer, our_error, their_error = results.mean(axis=0)
+    spread = stats.sem(results[:, 2] - results[:, 3])
+    agreement = f"held-out error {our_error:.1%} against {their_error:.1%} (± {spread:.1%})"
     row("`rf_elimination`, 500 × 2,000", ours, peer, peer / ours, agreement)
 
 

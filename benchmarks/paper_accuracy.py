@@ -9,7 +9,9 @@ from functools import cache
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from harness import CONTRAST, DATA, header, row
+from clusters_accuracy import REAL
+from clusters_accuracy import real as real_cohort
+from harness import CONTRAST, header, row
 
 import methbridge as mb
 from methbridge.core.parallel import parallel_map
@@ -27,18 +29,7 @@ FIGURE = {
     "CDReg": ({"method": "cdreg"}, "0.213 / 0.260", "0.653 / 0.687"),
     "clusters": ({"method": "clusters"}, "", ""),
 }
-REAL = {
-    "tcga_coad_450k": ("tumor", "normal"),
-    "tcga_coad_chr21": ("tumor", "normal"),
-    "tcga_luad_450k": ("tumor", "normal"),
-    "tcga_kirp_27k": ("tumor", "normal"),
-    "hansen2011_pancancer": ("tumor", "normal"),
-    "liver_hcv_450k": ("tumor", "normal"),
-    "arthritis_gse42861": ("case", "control"),
-    "dmseg_chr10": ("case", "control"),
-    "rrbs_counts_lts_sts": ("LTS", "STS"),
-}
-BASELINES = ["clusters", "cdreg", "sgl", "moderated_t", "r.lasso"]
+BASELINES = ["clusters", "cdreg", "sgl", "ttest", "moderated_t", "r.lasso"]
 
 
 @cache
@@ -93,13 +84,10 @@ def sensitivity(_: list[str]) -> None:
 
 def real(_: list[str]) -> None:
     header("Held-out AUROC of the top 10", *(f"`{name}`" for name in BASELINES))
-    annotation, areas = mb.io.read_annotation(DATA / "annotation/hm450_sites.tsv.gz"), []
-    for name, (case, control) in REAL.items():
-        folder = DATA / "cohorts" / name
-        source = {"coverage": folder / "coverage.tsv.gz"} if "rrbs" in name else {"annotation": annotation}
-        adata = mb.read(folder / "betas.tsv.gz", samples=folder / "samples.csv", **source)
+    areas = []
+    for name in REAL:
         result = mb.tl.compare(
-            adata, methods=BASELINES, case=case, control=control, top_k=10, panel_sizes=[], seed=100
+            real_cohort(name), methods=BASELINES, **CONTRAST, top_k=10, panel_sizes=[], seed=100
         )
         areas.append(result.summary["auroc"])
         row(name, *(f"{area:.3f}" for area in areas[-1]))

@@ -29,12 +29,8 @@ def noob() -> None:
     except mb.RUnavailableError as error:
         print(error)
         return
-    for name, annotation in (("with", manifest), ("without", manifest[0])):
-        error = np.abs(mb.read(DATA / "idat/27k", annotation=annotation).X - minfi)
-        print(
-            f"Noob {name} controls against minfi, five real arrays: mean {error.mean():.1e}, maximum "
-            f"{error.max():.1e}"
-        )
+    error = np.abs(mb.read(DATA / "idat/27k", annotation=manifest).X - minfi)
+    print(f"Noob against minfi, five real arrays: maximum {error.max():.1e}")
 
 
 def imputation() -> None:

@@ -33,7 +33,7 @@ def write_arrays(folder: Path, n_samples: int) -> None:
         write_idats(folder / f"s{number}", beads["address"], *channels)
 
 
-def idats(folder: Path, n_samples: int = 48) -> None:
+def idats(folder: Path, n_samples: int = 40) -> None:
     write_arrays(folder, n_samples)
     ours = best_time(lambda: mb.read(folder, annotation=MANIFEST), 2)
     setup = f"""library(minfi); library(IlluminaHumanMethylation450kmanifest)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy import stats
+from sklearn import config_context
 from sklearn.svm import SVC
 
 from methbridge.classify import kernel_matrix
@@ -181,7 +182,9 @@ class SubsetJudge:
         for fold in range(self._folds.max() + 1):
             held = self._folds == fold
             columns = kernel[:, ~held]
-            svm = SVC(kernel="precomputed").fit(columns[~held], self._labels[~held])
+            # On so small a problem scikit-learn's checks take as long as the fit.
+            with config_context(assume_finite=True, skip_parameter_validation=True):
+                svm = SVC(kernel="precomputed").fit(columns[~held], self._labels[~held])
             calls[held] = columns[np.ix_(held, svm.support_)] @ svm.dual_coef_[0] + svm.intercept_ > 0
         return calls
 

@@ -10,7 +10,7 @@ test: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest
+	OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses=2 --dist=loadfile
 
 bench: .venv/installed-dev
 	for script in benchmarks/*_speed.py benchmarks/*_accuracy.py; do $(BIN)/python $$script || exit; done

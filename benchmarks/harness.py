@@ -19,6 +19,9 @@ from numpy.typing import NDArray
 import methbridge as mb
 from methbridge.core.parallel import worker_count
 
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from helpers import write_idats as write_idats
+
 warnings.simplefilter("ignore", mb.MethbridgeWarning)
 CONTRAST = {"case": "case", "control": "control"}
 CORES = worker_count()

@@ -1,9 +1,12 @@
 """BMIQ and noob against R's reference outputs, and imputation on masked values of the real cohorts."""
 
+import tempfile
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from harness import DATA, header, row
+from harness import DATA, header, row, write_idats
 
 import methbridge as mb
 
@@ -33,6 +36,29 @@ def noob() -> None:
     print(f"Noob against minfi, five real arrays: maximum {error.max():.1e}")
 
 
+def noob_without_controls() -> None:
+    green, red = (
+        pd.read_csv(DATA / f"idat/450k_minfi_subset/{name}.tsv.gz", sep="\t", index_col=0)
+        for name in ("green", "red")
+    )
+    sites = mb.io.read_annotation(DATA / "annotation/hm450_manifest_hg19.tsv.gz").sites
+    sites = sites[sites["address_a"].isin(green.index)]
+    with tempfile.TemporaryDirectory() as folder:
+        for sample in green:
+            write_idats(Path(folder, sample), green.index, green[sample], red[sample])
+
+        def betas(*arrays: str) -> np.ndarray:
+            controls = [DATA / f"annotation/{array}_controls.tsv.gz" for array in arrays]
+            return mb.read(folder, annotation=[sites, *controls]).X[:, sites["design"] == "II"]
+
+        for name, other in (("EPIC's controls", betas("epic")), ("no controls", betas())):
+            error = np.abs(other - betas("hm450"))
+            print(
+                f"Noob on 450k with {name}, type II probes: mean {error.mean():.4f}, maximum "
+                f"{error.max():.4f}"
+            )
+
+
 def imputation() -> None:
     header("Cohort, 5% masked", "`em`", "`r.knn`", "`mean`")
     for folder in sorted((DATA / "cohorts").iterdir()):
@@ -48,4 +74,5 @@ def imputation() -> None:
 if __name__ == "__main__":
     bmiq()
     noob()
+    noob_without_controls()
     imputation()

@@ -7,12 +7,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from harness import CORES, DATA, best_time, command_time, header, in_new_process, r_time, row
+from harness import CORES, DATA, best_time, command_time, header, in_new_process, r_time, row, write_idats
 
 import methbridge as mb
-
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
-from helpers import write_idats
 
 MANIFEST = [DATA / f"annotation/hm450_{name}.tsv.gz" for name in ("manifest_hg19", "controls")]
 

@@ -109,7 +109,7 @@ def test_an_earlier_result_is_replaced_only_on_request_and_only_whole(discover, 
     assert (tmp_path / "out/markers.csv").read_text() == before
     assert discover("--force").exit_code == 0
     assert (tmp_path / "out/markers.csv").read_text() != before
-    assert names(tmp_path / "out") == sorted([*FILES, "notes.txt"])
+    assert names(tmp_path / "out") == sorted([*FILES, "regions.csv", "notes.txt"])
 
 
 def test_users_text_stays_text(cohort, tmp_path):

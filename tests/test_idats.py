@@ -188,3 +188,20 @@ def test_any_idat_is_read_exactly(tmp_path, beads):
     addresses, means = np.array(beads, dtype=np.int64).reshape(-1, 2).T
     write_idat(tmp_path / "x.idat", addresses, means)
     np.testing.assert_array_equal(read_idat(tmp_path / "x.idat")[:2], [addresses, means])
+
+
+def test_a_download_without_control_types_borrows_those_of_epic_v2(tmp_path, monkeypatch):
+    manifest = simulated_array(tmp_path, "a", 622_399, [""]).rename_axis("probe_id")
+    controls = pd.DataFrame(
+        {"address": 2 * 622_399 + np.arange(5000, 5030), "type": ["NORM_A", "NORM_C", "NEGATIVE"] * 10}
+    )
+    for array, names in (
+        ("450k", "ctl_" + controls["address"].astype(str)),
+        ("epicv2", [f"ctl_{a}_{t}" for a, t in controls.to_numpy()]),
+    ):
+        manifest.reindex([*manifest.index, *names]).to_csv(tmp_path / f"{array}.txt")
+    monkeypatch.setattr(
+        "methbridge.io._annotation.cached_manifest", lambda array, _: (tmp_path / f"{array}.txt", "hg19")
+    )
+    np.testing.assert_array_equal(mb.read(tmp_path).X, mb.read(tmp_path, annotation=[manifest, controls]).X)
+    assert np.abs(mb.read(tmp_path).X - mb.read(tmp_path, annotation=manifest).X).max() > 1e-3

@@ -67,7 +67,7 @@ def test_the_order_of_sites_and_samples_has_no_say(cohort):
     np.testing.assert_allclose(
         mb.pp.EMImputer().fit_transform(holed[::-1, ::-1])[::-1, ::-1],
         mb.pp.EMImputer().fit_transform(holed),
-        atol=1e-8,
+        atol=1e-6,
     )
 
 

@@ -45,12 +45,11 @@ def test_varselrf(needs, reference):
 def test_dmpfinder(needs, reference):
     needs("minfi")
     adata = as_cohort(reference("dmpfinder/input_beta"), reference("dmpfinder/input_pheno"))
+    adata.X = reference("dmpfinder/input_beta").to_numpy().T
     markers = select(adata, "r.dmpfinder", **ONE_AGAINST_ZERO | {"condition": "case"}, scale="beta")
     expected = reference("dmpfinder/output_continuous_case")
     for ours, theirs in (("effect", "beta"), ("t", "t"), ("p_value", "pval"), ("q_value", "qval")):
-        assert_close(
-            markers[ours], expected[theirs], rtol=1e-4, atol=1e-5 * (ours == "t") + 1e-7 * (ours == "effect")
-        )
+        assert_close(markers[ours], expected[theirs])
 
 
 def test_champ_dmp_has_one_sign_whatever_the_order_of_the_samples(needs, reference):

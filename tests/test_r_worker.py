@@ -55,7 +55,7 @@ def test_nothing_is_printed_or_written_here(r, tmp_path, monkeypatch, capfd):
 
 
 def test_the_next_call_works_after_quit_kill_and_timeout(r, cohort):
-    before, expected = cohort.X.copy(), select(cohort, "r.limma")
+    before, expected = cohort.X.copy(), select(cohort, "r.lasso")
     with pytest.raises(mb.RError, match="ended"):
         r.call("quit", "no")
     threading.Timer(0.3, os.kill, (r.call("Sys.getpid"), signal.SIGKILL)).start()
@@ -63,7 +63,7 @@ def test_the_next_call_works_after_quit_kill_and_timeout(r, cohort):
         r.call("Sys.sleep", 60)
     with pytest.raises(mb.RError, match="longer than"):
         r.call("Sys.sleep", 60, timeout=0.3)
-    pd.testing.assert_frame_equal(select(cohort, "r.limma"), expected)
+    pd.testing.assert_frame_equal(select(cohort, "r.lasso"), expected)
     np.testing.assert_array_equal(cohort.X, before)
 
 

@@ -14,7 +14,7 @@ STORED = Path(__file__).parent / "stored/format_1"
 def test_a_cohort():
     adata = mb.read(STORED / "cohort.h5ad")
     assert adata.shape == (20, 29)
-    assert [step["step"] for step in mb.pp.history(adata)] == ["filter_sites", "impute", "read"]
+    assert [step["step"] for step in mb.pp.history(adata)] == ["simulate", "filter_sites", "impute", "read"]
     assert mb.pp.removed(adata)["reason"].tolist() == ["in the mask list"]
     assert adata.layers["imputed"].sum() == 1
 

@@ -24,7 +24,7 @@ def study(obs, **options):
 
 def test_any_mix_of_pairs_repeats_and_singles_is_counted(obs):
     with pytest.warns(mb.MethbridgeWarning, match="Left out 2 samples"):
-        counts = study(obs).counts()
+        counts = study(obs).describe()["samples"]
     assert counts == {
         "cases": 4,
         "controls": 3,
@@ -37,12 +37,12 @@ def test_any_mix_of_pairs_repeats_and_singles_is_counted(obs):
 def test_names_and_labels_match_as_typed(obs):
     typed = obs.rename(columns=str.upper)
     typed.loc["s", ["CONDITION", "SUBJECT"]] = " Tumor", "A "
-    assert study(typed, covariates=["Age"]).counts() == study(obs).counts()
+    assert study(typed, covariates=["Age"]).describe()["samples"] == study(obs).describe()["samples"]
 
 
 def test_numeric_labels_match_their_text(obs):
     obs["condition"] = obs["condition"].map({"tumor": 1.0, "normal": 0.0})
-    assert study(obs, case="1", control=0).counts()["cases"] == 4
+    assert study(obs, case="1", control=0).describe()["samples"]["cases"] == 4
 
 
 @pytest.mark.parametrize("name", ["Patient", "donor_id", "Subject ID", "bcr_patient_barcode"])

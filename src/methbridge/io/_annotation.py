@@ -53,12 +53,17 @@ def read_annotation(source: Source, *, genome: str | None = None) -> Annotation:
         )
     elif (platform := platform_named(source)) != UNKNOWN:
         path, build = cached_manifest(platform, build)
-        annotation = replace(_from_file(path, build), platform=platform, source=f"the {platform} manifest")
+        annotation = replace(_from_file(path, build), platform=platform, source=downloaded(platform))
     else:
         raise InputError(f"{source} does not exist, and is no array's name (27k, 450k, epic, epicv2, msa).")
     return replace(
         annotation, genome=agreed("genome build", {"genome=": build, annotation.source: annotation.genome})
     )
+
+
+def downloaded(platform: str) -> str:
+    """What messages call an array's downloaded manifest."""
+    return f"the {platform} manifest"
 
 
 def _from_file(path: Path, build: str) -> Annotation:

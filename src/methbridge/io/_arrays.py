@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 
 from methbridge import pp, r
 from methbridge.core.contract import metadata, record_step
-from methbridge.core.errors import InputError, count, listing, warn
+from methbridge.core.errors import DownloadError, InputError, count, listing, warn
 from methbridge.core.parallel import parallel_map, parallel_stream
 from methbridge.core.platforms import UNKNOWN, Annotation, agreed, platform_of_beads
 from methbridge.core.signals import DETECTED, MOST_UNDETECTED, RAW, Probes, Values, raw_arrays, stack_samples
-from methbridge.io._annotation import read_annotation
+from methbridge.io._annotation import downloaded, read_annotation
 from methbridge.io._files import plain_name, suffix
 from methbridge.io._idat import count_beads, read_idat
 from methbridge.io._sample_files import SampleFiles
@@ -121,7 +121,19 @@ def _manifest(array: str, example: Path, annotations: list[Annotation], genome: 
         )
     tables = [each.controls for each in (manifest, *annotations) if each.controls is not None]
     controls = max(tables, key=lambda table: round(found(table["address"]), 1) * len(table), default=None)
+    if controls is None and manifest.source == downloaded(array) and array in ("450k", "epic"):
+        controls = _borrowed_controls(manifest)
     return replace(manifest, controls=controls, platform=array)
+
+
+def _borrowed_controls(manifest: Annotation) -> pd.DataFrame | None:
+    """Where a download does not say what each control is, EPICv2's does, and most are the same."""
+    try:
+        controls = read_annotation("epicv2").controls
+    except DownloadError:
+        return None
+    probes = pd.concat([manifest.sites[name] for name in ("address_a", "address_b")]).dropna()
+    return None if controls is None else controls[~controls["address"].isin(probes)].reset_index(drop=True)
 
 
 def _read_natively(samples: list[SampleFiles], probes: Probes, *, noob: bool) -> AnnData:

@@ -121,7 +121,11 @@ def read(
     record_step(
         adata, "read", file=paths[0].name, **details, **({"min_depth": min_depth} if min_depth > 1 else {})
     )
-    if normalize is not None and format_name != "IDAT":
+    if format_name == "IDAT":
+        # They were normalised as they were read.
+        *later, reading = metadata(adata)["steps"]
+        metadata(adata)["steps"] = [reading, *later]
+    elif normalize is not None:
         pp.normalize(adata, normalize)
     return adata
 

@@ -42,10 +42,11 @@ class Noob:
         self._fitted = [~is_snp[places] for places in self._channels]
         self._controls = probes.controls_of(*_GREEN_CONTROLS), probes.controls_of(*_RED_CONTROLS)
         self._has_controls = all(chosen.any() for chosen in self._controls)
-        if not self._has_controls:
+        # Only type II probes are read in both colours, so only their betas feel the dyes.
+        if not self._has_controls and probes.is_two.any():
             warn(
                 "The annotation names no normalisation controls, so noob balances the dyes on the type I "
-                "probes and differs a little from minfi. Illumina's manifest has the controls."
+                "probes and can differ from minfi by 0.05. Illumina's manifest has the controls."
             )
 
     def __call__(self, signals: Signals, sample: str) -> dict[str, Values]:

@@ -26,7 +26,8 @@ _SPELLINGS = {
     "male": "male",
     "man": "male",
 }
-_FEWEST_X, _FEWEST_Y = 20, 5
+# The 27k array's seven probes on Y glow in women too, so there the betas on X are the better guide.
+_FEWEST_X, _FEWEST_Y = 20, 10
 
 
 def predict_sex(
@@ -47,7 +48,7 @@ def predict_sex(
     scores, evidence, least_gap = _scores(adata)
     if method == "native":
         refuse_options(method, options)
-    elif "intensity" not in evidence:
+    elif "meth" not in adata.layers or not on_chromosomes(adata.var, "chrY").any():
         raise InputError("minfi's getSex needs intensities of probes on both X and Y.")
     predicted = _two_groups(scores, least_gap)
     if (predicted == UNKNOWN).all():

@@ -197,3 +197,15 @@ def test_a_perfect_split_of_few_samples_keeps_a_wide_interval(real_cohort):
     summary = compare(real_cohort("prostate_epic_chr7"), case="tumor", control="normal").summary
     assert summary["auroc"].item() == 1
     assert summary["auroc_low"].item() < 0.65
+
+
+def test_functions_are_told_apart_and_keep_their_order(cohort, tmp_path):
+    methods = {"up": lambda X, y: X[y == 1].mean(), "tiny": lambda X, y: pd.Series(-(0.5 ** np.arange(400)))}
+    markers = compare(cohort, methods, checkpoint=tmp_path).markers
+    assert list(markers["tiny"].index[:3]) == list(cohort.var_names[:-4:-1])
+    assert markers["up"].index[0] == cohort[cohort.obs["condition"] == "case"].to_df().mean().idxmax()
+
+
+def test_an_interval_rests_on_the_subjects_that_were_tested(cohort):
+    whole, part = (compare(cohort, design=design).summary["auroc_low"].item() for design in ("cv", "split"))
+    assert part < whole - 0.1

@@ -144,6 +144,10 @@ def test_a_promoter_model_reads_sites_and_agrees_with_the_cpg_model(cohort, tmp_
     model = train(averages, **CONTRAST)
     from_sites = mb.tl.predict(holed, model=model)
     pd.testing.assert_frame_equal(from_sites, mb.tl.predict(averages, model=model), atol=1e-5)
+    with pytest.raises(mb.InputError, match="filled from the other samples"):
+        mb.tl.predict(mb.pp.promoters(holed[:10]), model=model)
+    with pytest.raises(mb.InputError, match="lacks 10 of"):
+        mb.tl.predict(cohort[:, ::4], model=model)
     assert mb.tl.agreement(model.held_out, second=train(cohort, **CONTRAST).held_out)["kappa"] > 0.7
 
 

@@ -85,7 +85,7 @@ def test_samples_merge_with_a_depth_threshold(folder):
     [
         ("", "c.cov is empty"),
         ("1\t10\t10\t50\t5\t5\n1\t20\t20\t10", "c.cov is truncated.*1:20"),
-        ("1\t10\t10\t50\t5\t5\n1\t20\t20\t50\t-1\t3\n", "impossible"),
+        ("1\t10\t10\t50\t5\t5\n1\t20\t20\t-50\t-1\t3\n", "impossible"),
         ("a note\n", "c.cov is not in the format"),
     ],
 )
@@ -187,7 +187,7 @@ def test_genes_and_promoters_follow_the_strand(tmp_path, name):
     positions = [499, 500, 2500, 2501, 4500, 7499, 7500, 9500, 9501]
     (tmp_path / name).write_text(GENES[name])
     (path := tmp_path / "a.cov").write_text(
-        "".join(f"chr1\t{p}\t{p}\t0\t{n}\t{10 - n}\n" for n, p in enumerate(positions))
+        "".join(f"chr1\t{p}\t{p}\t{10 * n}\t{n}\t{10 - n}\n" for n, p in enumerate(positions))
     )
     adata = mb.read(path, genes=tmp_path / name)
     names = adata.var[["gene", "promoter"]].astype(object).fillna("-")
@@ -210,3 +210,17 @@ def test_genes_and_promoters_follow_the_strand(tmp_path, name):
 def test_calls_that_a_spreadsheet_has_saved(tmp_path, save):
     (tmp_path / "a.cov").write_text(save("chr1\t10\t10\t12.5\t1\t7\nchr1\t20\t20\t100\t2\t0\n"))
     assert mb.read(tmp_path / "a.cov").to_df().loc["a"].to_dict() == {"chr1:10": 0.125, "chr1:20": 1}
+
+
+def test_six_columns_are_checked_against_each_other_and_merged_cpgs_count_from_one(tmp_path):
+    (path := tmp_path / "a.merged_CpG_evidence.cov").write_text("chr1\t100\t101\t80\t8\t2\n")
+    assert list(mb.read(path).var_names) == ["chr1:100"]
+    path.write_text("chr1\t100\t101\t100\t10\t10\n")
+    with pytest.raises(mb.InputError, match="does not follow from the last two columns"):
+        mb.read(path)
+
+
+def test_an_uncovered_row_still_tells_its_strand(tmp_path):
+    (tmp_path / "a.CpG_report.txt").write_text("chr1\t100\t+\t1\t1\tCG\tCGA\nchr1\t101\t-\t0\t0\tCG\tCGA\n")
+    (tmp_path / "b.cov").write_text("chr1\t100\t100\t100\t2\t0\nchr1\t101\t101\t0\t0\t8\n")
+    np.testing.assert_allclose(mb.read(tmp_path).X, [[0.5], [0.2]])

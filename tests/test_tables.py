@@ -223,3 +223,33 @@ def test_signals_with_thousands_separators_are_refused_and_a_total_is_left_out(r
         read('id,Meth_a,Unmeth_a\ncg001,"2,123",384\ncg002,500,"9,033"\n')
     adata = read("id,Meth_a,Unmeth_a\ncg001,2000,400\nTotal,2000,400\n")
     assert adata.to_df().to_dict() == {"cg001": {"a": pytest.approx(0.8)}}
+
+
+def test_row_numbers_never_join_a_sheet_to_numbered_samples(read, tmp_path):
+    (sheet := tmp_path / "sheet.csv").write_text('"","sample","condition"\n1,5,x\n2,3,x\n3,2,y\n4,1,y\n')
+    adata = read(",1,2,3,4\ncg001,0.1,0.2,0.3,0.4\ncg002,0.1,0.2,0.3,0.4\n", samples=sheet)
+    assert adata.obs["condition"].tolist() == ["y", "y", "x", np.nan]
+
+
+def test_labels_and_test_results_are_not_betas_and_names_do_not_hide_samples(read):
+    assert list(read("sample,cg001,cg002,cg003,label\na,0.1,0.2,0.3,1.0\nb,0.1,0.2,0.3,0.0\n").obs) == [
+        "label"
+    ]
+    adata = read("id,UCSC01,UCSC02,C,D,p.value\ncg001,0.1,0.2,0.3,0.4,0.5\n")
+    assert (list(adata.obs_names), list(adata.layers)) == (["UCSC01", "UCSC02", "C", "D"], [])
+    assert read(
+        "#chrom\tstart\tend\ta\tb\tc\nchr1\t100\t102\t.9\t.8\t.8\nchr1\t200\t202\t.1\t.2\t.3\n"
+    ).shape == (3, 2)
+
+
+def test_annotations_add_up(read):
+    first = pd.DataFrame({"chr": ["1"], "start": [7], "masked": ["N"]}, ["cg001"])
+    var = read(
+        "id,a,b\ncg001,0.1,0\ncg002,0.2,0\n", annotation=[first, pd.DataFrame({"masked": ["Y"]}, ["cg002"])]
+    ).var
+    assert (var["masked"].tolist(), var["pos"].iloc[0]) == ([False, True], 7)
+    genes = pd.DataFrame({"chr": ["1"], "pos": [5], "gene": ["A"]}, ["chr1:5"])
+    assert read("id,a,b\nchr1:5,0.1,0\nchrX:9,0.2,0\n", annotation=genes).var["chrom"].tolist() == [
+        "chr1",
+        "chrX",
+    ]

@@ -7,7 +7,7 @@ from anndata import AnnData
 from methbridge.core.contract import metadata
 from methbridge.core.errors import InputError, count, listing, warn
 from methbridge.core.platforms import PLATFORMS, UNKNOWN, Annotation, agreed, platform_of_probes
-from methbridge.core.sites import loci
+from methbridge.core.sites import loci, on_chromosomes
 from methbridge.io._facts import categorical, chromosome_names
 from methbridge.io._genes import GeneModels
 
@@ -62,11 +62,16 @@ def annotate(adata: AnnData, annotations: list[Annotation], genome: str) -> None
     info["genome"] = agreed("genome build", {"genome=": genome, **claims})
 
     joined, known = pd.DataFrame(index=var.index), pd.Series(False, var.index)
+    # Ids that are positions keep their own, whatever an annotation lacks.
+    if ":" in var.index[0]:
+        joined = var[var.columns.intersection(_PLACE)].copy()
     for annotation in annotations:
         table, found = _rows_for(var, annotation)
         known |= found
         for name, values in table.items():
-            if name in joined:
+            if name in joined and values.dtype == bool:
+                values = values | joined[name]
+            elif name in joined:
                 merged = joined[name].astype(object).where(joined[name].notna(), values.astype(object))
                 values = merged.astype("category" if values.dtype == "category" else values.dtype)
             joined[name] = values.cat.remove_unused_categories() if values.dtype == "category" else values
@@ -75,6 +80,8 @@ def annotate(adata: AnnData, annotations: list[Annotation], genome: str) -> None
         warn(f"{where} lacks {count(len(absent), 'site')}, kept without annotation: {listing(absent, 3)}.")
     if info["platform"] == UNKNOWN and known.mean() > 0.98 and annotations:
         info["platform"] = annotations[0].platform
+    if on_chromosomes(joined, "chr23").any() and not on_chromosomes(joined, "chrX", "chr25").any():
+        warn("The annotation has a chromosome 23 and no X. If that is X, name it so for the sex filters.")
     adata.var = joined.join(var.drop(columns=joined.columns, errors="ignore"))
 
 

@@ -99,7 +99,11 @@ def call_format(path: Path) -> CallFormat | None:
         return DSS
     row = rows[0]
     # Below a header of its own, such rows are a table of several samples.
-    if not row[1].isdigit() or SITE_ID.fullmatch(row[0]) or (len(headings) >= len(row) - 1 and len(row) < 9):
+    if (
+        not row[1].isdigit()
+        or SITE_ID.fullmatch(rows[-1][0])
+        or (len(headings) >= len(row) - 1 and len(row) < 9)
+    ):
         return None
     if len(row) == 7 and row[2] in ("+", "-"):
         return REPORT
@@ -109,12 +113,19 @@ def call_format(path: Path) -> CallFormat | None:
         return None
     widths = {int(each[2]) - int(each[1]) for each in rows if len(each) > 2 and (each[1] + each[2]).isdigit()}
     if len(row) == 6:
-        return COVERAGE if widths == {0} else DACKEL if widths <= {1, 2} else None
+        if not (row[4] + row[5]).isdigit():
+            return None
+        # Bismark's merged CpGs count from 1 and span both bases, which looks like one base counted from 0.
+        from_one = widths == {0} or (widths == {1} and "merged_cpg_evidence" in path.name.lower())
+        return COVERAGE if from_one else DACKEL if widths <= {1, 2} else None
     return BED_GRAPH if widths <= {1, 2} else COUNTS if row[3].isdigit() and widths != {0} else None
 
 
 def read_calls(path: Path, kind: CallFormat) -> pl.DataFrame:
-    """`chrom`, `pos` (1-based), `is_minus`, `meth` and `depth`. Without counts the depth is 1."""
+    """`chrom`, `pos` (1-based), `is_minus`, `meth` and `depth`. Without counts the depth is 1.
+
+    Uncovered rows stay, since they too tell which strand a position is on.
+    """
     with open_text(path) as stream:
         first = next((line for line in iter(stream.readline, "") if _has_position(_fields(line))), "")
         if not first:
@@ -158,7 +169,7 @@ def _calls(table: pl.DataFrame, kind: CallFormat, path: Path) -> pl.DataFrame:
     if has("context"):
         table = table.filter(pl.col("context").is_in(["CG", "CpG"]))
     if kind is MODKIT:
-        table = table.filter(pl.col("code").str.contains(r"^m(,|$)"))
+        table = table.filter(pl.col("code").str.contains(r"^m($|,CG,)"))
     if (
         kind is COUNTS
         and len(table) > 50
@@ -168,6 +179,16 @@ def _calls(table: pl.DataFrame, kind: CallFormat, path: Path) -> pl.DataFrame:
             f"In {path} one count never exceeds the other, so it may be the total and not the unmethylated "
             "reads. For totals, give the file DSS's header and order: chr, pos, N, X."
         )
+    if has("percent") and has("unmeth"):
+        share = pl.col("meth") / (pl.col("meth") + pl.col("unmeth"))
+        stated = pl.col("percent") / (100 if (table["percent"] > 1).any() else 1)
+        # MethylDackel rounds its percentages down, so that 1 may be either.
+        misfit = pl.min_horizontal((stated - share).abs(), (pl.col("percent") / 100 - share).abs())
+        if len(odd := table.filter(misfit.fill_nan(0) > 0.011)):
+            raise InputError(
+                f"In {path} the percentage at {odd['chrom'][0]}:{odd['pos'][0]:.0f} does not follow from the "
+                "last two columns, so they are not the methylated and the unmethylated reads."
+            )
     depth = (
         pl.col("depth")
         if has("depth")
@@ -187,12 +208,12 @@ def _calls(table: pl.DataFrame, kind: CallFormat, path: Path) -> pl.DataFrame:
         is_minus=pl.col("strand").is_in(["-", "R"]) if has("strand") else pl.lit(None, pl.Boolean),
         meth=meth.cast(pl.Float32).fill_null(-1),
         depth=depth.cast(pl.Float32),
-    ).filter(pl.col("depth") != 0)
+    ).with_columns(meth=pl.when(pl.col("depth") == 0).then(0).otherwise("meth").cast(pl.Float32))
     wrong = calls.filter(~pl.col("meth").is_between(0, "depth") | ~pl.col("pos").is_between(1, 2**32 - 1))
     if len(wrong):
         raise InputError(
             f"{path} is no {kind.name} file: its row at {wrong['chrom'][0]}:{wrong['pos'][0]} is impossible."
         )
-    if calls.is_empty():
+    if not (calls["depth"] > 0).any():
         raise InputError(f"{path} has no covered CpG with a call of 5-methylcytosine.")
     return calls

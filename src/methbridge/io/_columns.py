@@ -49,8 +49,9 @@ def find_columns(layout: Layout, sample_ids: Collection[str]) -> Columns:
     if _share(headings, SITE_ID) > 0.5:
         is_value = [bool(SITE_ID.fullmatch(name)) for name in headings]
         others = [at for at in range(len(headings)) if not is_value[at]]
-        # An unusual site id between usual ones, or after them, is still a site if it holds fractions.
-        others = [at for at in others if at < is_value.index(True) or not _holds_fractions(layout, at)]
+        # An unusual id between usual ones is still a site. One after them may be a label.
+        sites = np.flatnonzero(is_value)
+        others = [at for at in others if not (sites[0] < at < sites[-1] and _holds_fractions(layout, at))]
         return _samples_as_rows(layout, others, sample_ids)
     if len(headings) < 30 and {"sentrixid", "samplegroup", "condition"} & set(map(fold, headings)):
         raise InputError(f"{layout.path} looks like a sample sheet; pass it as samples= (--samples).")
@@ -169,6 +170,13 @@ def _by_sample(layout: Layout, measured: list[int]) -> tuple[list[str], dict[str
     real -= set() if counts["meth"] == counts["unmeth"] else {"meth", "unmeth"}
     real -= {BETA} if counts[BETA] < counts[None] else set()
     parsed = {at: found if found[0] in real else (None, layout.columns[at]) for at, found in parsed.items()}
+    # One p-value a site, beside several samples, is a test's result and no sample's.
+    if counts["detection_p"] == 1 < counts[None]:
+        parsed = {
+            at: found
+            for at, found in parsed.items()
+            if _kind_and_sample(layout.columns[at]) != ("detection_p", "")
+        }
     kinds = {kind for kind, _ in parsed.values()}
     leading = BETA if BETA in kinds else None if None in kinds else "meth"
     if BETA in kinds and (strays := [name for kind, name in parsed.values() if kind is None]):

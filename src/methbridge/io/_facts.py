@@ -42,6 +42,9 @@ def site_table(texts: pl.DataFrame, where: str, headings: Sequence[str] = ()) ->
     """`texts` has the column `site` and others named by their fact. `headings` may mention the build."""
     texts = texts.select(pl.all().str.strip_chars().replace(list(MISSING), None))
     texts = texts.filter(~pl.col("site").str.starts_with("#"))
+    # One base does not matter to a probe, which has an id, so there a start serves without its end.
+    alone = "start" in texts.columns and not {"pos", "end"} & set(texts.columns)
+    texts = texts.rename({"start": "pos"}) if alone else texts
     tidy = texts.select(**_expressions(texts))
     for name, (noun, expected) in _STRICT.items():
         if name in texts.columns and len(
@@ -179,7 +182,7 @@ def _near_common_snp() -> pl.Expr:
 
 
 def _is_set(name: str) -> pl.Expr:
-    return ~pl.col(name).str.to_lowercase().fill_null("false").is_in(["false", "f", "0", "0.0", "no"])
+    return ~pl.col(name).str.to_lowercase().fill_null("false").is_in(["false", "f", "0", "0.0", "no", "n"])
 
 
 def _one_build(builds: pl.Series, tidy: pl.DataFrame, where: str) -> tuple[str, pl.DataFrame]:

@@ -14,7 +14,8 @@ from methbridge.io._sample_files import SampleFiles, sample_name
 Kind = TypeVar("Kind")
 # What Bismark, the GDC and people leave beside the data.
 _BYSTANDER = re.compile(
-    r".*(m-bias|splitting_report|_[sp]e_report|summary|readme|manifest|annotations\.txt|sheet|context_|\.parcel).*"
+    r".*(m-bias|splitting_report|_[sp]e_report|summary|readme|manifest|annotations\.txt|sample_?sheet|\.parcel).*"
+    r"|(cpg|chg|chh)_(context|c?t?o[tb])_.*\.txt"
     r"|.*\.(log|html?|pdf|png|jpe?g|bam|bai|tbi|csi|fastq|fq|fa|md5|json|xml|tar|md|sh|py|r|gtf|gff3?|h5ad|rds)",
     re.IGNORECASE,
 )
@@ -27,7 +28,8 @@ def recognise(
     """The files that `kind_of` knows. Of the others, those that look like data are errors or are named."""
     known, failures = {}, {}
     for path in files:
-        if path in named or not _BYSTANDER.fullmatch(plain_name(path)):
+        is_data = path in named or suffix(path) in _CALL_SUFFIXES
+        if is_data or not _BYSTANDER.fullmatch(plain_name(path)):
             try:
                 if (kind := kind_of(path)) is None:
                     raise InputError(f"{path} is not in the format of the other samples' files.")

@@ -9,7 +9,7 @@ import pandas as pd
 from methbridge.core.errors import InputError
 from methbridge.core.platforms import UNKNOWN, platform_named
 from methbridge.io._files import open_text
-from methbridge.io._layout import Layout, find_layout, split_line
+from methbridge.io._layout import SHEET_MISSING, Layout, find_layout, split_line
 
 _BEGIN, _END = "!series_matrix_table_begin", "!series_matrix_table_end"
 _FIELDS = {
@@ -45,7 +45,7 @@ def read_header(path: Path) -> tuple[pd.DataFrame, str, bool]:
                     key, colon, rest = cell.partition(": " if ": " in cell else ":")
                     name, value = (key.strip(), rest.strip()) if colon else ("characteristics", cell)
                     name = f"{name} (characteristic)" if name in _FIELDS.values() else name
-                if name and value:
+                if name and value not in SHEET_MISSING:
                     while sample in columns[name]:
                         name += "+"
                     columns[name][sample] = value

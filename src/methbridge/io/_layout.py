@@ -29,6 +29,8 @@ MISSING = (
     ".",
     "-",
 )
+# "-" and "None" are real answers in a sheet, as in ER status or treatment.
+SHEET_MISSING = frozenset(MISSING) - {"-", "None"}
 NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 SPACES = " "
 MAX_LINE_CHARACTERS = 2**28

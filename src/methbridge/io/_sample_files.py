@@ -11,7 +11,7 @@ import pandas as pd
 from methbridge.core.errors import InputError, count, listing, warn
 from methbridge.core.names import find_column, require_unique
 from methbridge.io._files import plain_name
-from methbridge.io._sheet import ID_COLUMNS, Sheet, sentrix_ids, typed_columns
+from methbridge.io._sheet import ID_COLUMNS, Sheet, sentrix_ids, typed_columns, without_row_numbers
 
 MAX_FILES = 200_000
 # What tools append to a sample's name.
@@ -84,6 +84,7 @@ def _listed(samples: list[SampleFiles], source: Sheet) -> tuple[list[SampleFiles
 
     keys = _keys(sheet)
     found = {name: [find(cell) for cell in cells] for name, cells in keys.items()}
+    found = without_row_numbers(sheet, {name: rows for name, rows in found.items() if any(rows)}) or found
     best = max(found, key=lambda name: sum(map(bool, found[name])))
     rows = keys[best].fillna("").astype(str)
     for row, (cell, numbers) in enumerate(zip(rows, found[best], strict=True), 1):

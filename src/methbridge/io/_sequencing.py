@@ -109,7 +109,7 @@ def _summed(sample: _Sample, min_depth: int) -> _Sample:
             np.add.reduceat(meth[order], starts),
             np.add.reduceat(depth[order], starts),
         )
-    deep = depth >= min_depth
+    deep = depth >= max(min_depth, 1)
     return _Sample([], keys[deep], None, meth[deep], depth[deep])
 
 

@@ -7,17 +7,18 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from methbridge.core.errors import InputError, count, listing, warn
 from methbridge.core.names import find_column, fold, require_unique
 from methbridge.io._geo import is_series_matrix, read_header
-from methbridge.io._layout import MISSING, NUMBER, SPACES, Layout, find_layout, is_remark, split_line
+from methbridge.io._layout import NUMBER, SHEET_MISSING, SPACES, Layout, find_layout, is_remark, split_line
 
 ID_COLUMNS = ("sample", "sample_id", "sample_name", "id", "barcode", "geo_accession", "name")
 _KNOWN_COLUMNS = (
-    *ID_COLUMNS[:3],
+    *ID_COLUMNS,
     "condition",
     "subject",
     "sample_group",
@@ -91,8 +92,7 @@ def _read_file(source: Path) -> pd.DataFrame:
     names = [name or f"column_{number}" for number, name in enumerate(layout.columns, 1)]
     require_unique(pd.Index(names), "column", str(source))
     sheet = pd.DataFrame(_rows(layout, text), columns=names, dtype=object)
-    # "-" and "None" are real answers in a sheet, as in ER status or treatment.
-    return sheet.mask(sheet.isin(set(MISSING) - {"-", "None"}))
+    return sheet.mask(sheet.isin(SHEET_MISSING))
 
 
 def _rows(layout: Layout, text: str) -> list[list[str]]:
@@ -130,6 +130,10 @@ def _id_column(source: Sheet, samples: pd.Index) -> tuple[str, pd.Series, pd.Ser
     sheet, where = source.table, source.name
     keys = {**dict(sheet.items()), **sentrix_ids(sheet)}
     matches = {name: _match(values, samples) for name, values in keys.items()}
+    matches = (
+        without_row_numbers(sheet, {name: found for name, found in matches.items() if found.notna().any()})
+        or matches
+    )
     most = max(found.nunique() for found in matches.values())
     best = [name for name, found in matches.items() if found.nunique() == most]
     if most == 0:
@@ -145,6 +149,21 @@ def _id_column(source: Sheet, samples: pd.Index) -> tuple[str, pd.Series, pd.Ser
         )
     column = (usual or best)[0]
     return column, keys[column], matches[column]
+
+
+def without_row_numbers(sheet: pd.DataFrame, matching: dict[str, Any]) -> dict[str, Any]:
+    """Where samples are numbered, the row numbers that R and pandas write match too, and must not win."""
+
+    def counts_rows(name: str) -> bool:
+        if name not in sheet or not re.fullmatch(r"column1|index|x|unnamed0|no|row", fold(name)):
+            return False
+        return any(
+            sheet[name].astype(str).tolist() == [str(first + n) for n in range(len(sheet))]
+            for first in (0, 1)
+        )
+
+    is_named = any(fold(name) in map(fold, ID_COLUMNS) for name in matching)
+    return {name: found for name, found in matching.items() if not (is_named and counts_rows(name))}
 
 
 def _loose(name: str) -> str:

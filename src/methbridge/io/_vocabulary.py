@@ -59,9 +59,10 @@ FACTS = {
 _FOLDED = {fold(name) for names in (SITE_COLUMNS, *FACTS.values()) for name in names}
 # The rest of Illumina's columns. Some hold numbers, which must never pass for a sample.
 _OTHER = re.compile(
-    r"index|name|strand\w*|width|probeid[ab]|nextbase|(forward|source)seq\w*|(chromosome|coordinate)36"
-    r"|(chr|start|end)hg38|probesnps\d*|snp(id)?|distana?ce|minorallelefrequency|\w*loci|ucsc\w+|phantom\w*|dmr"
-    r"|(450k)?enhancer|hmmisland|regulatoryfeature\w+|dhs|gencode\w+|(dnase|openchromatin|tfbs)\w+|entrez\w*"
+    r"index|name|strand(fr|tb|co|hg38)?|width|probeid[ab]|nextbase|(forward|source)seq\w*|(chromosome|coordinate)36"
+    r"|(chr|start|end)hg38|probesnps\d*|snp(id)?|distana?ce|minorallelefrequency|(random|methyl\d+)loci|ucsc(ref|cpg)\w+|phantom(\denhancers)?|dmr"
+    r"|(450k)?enhancer|hmmisland|regulatoryfeature\w+|dhs|gencode(basic|comp|v\d)\w+|entrez(id)?"
+    r"|(dnasehypersensitivity|openchromatin|tfbs)(name|evidencecount)"
 )
 
 

@@ -8,7 +8,7 @@ from anndata import AnnData
 from numpy.typing import NDArray
 from scipy.optimize import nnls
 
-from methbridge.core.contract import check_betas, record_step
+from methbridge.core.contract import check_betas, record_step, steps
 from methbridge.core.errors import InputError, listing, warn
 from methbridge.core.sites import loci
 from methbridge.io import read
@@ -50,8 +50,8 @@ def cell_fractions(
     samples = by_locus(adata, sites=table.index).X
     estimates = np.array([_project(profiles, betas, needed) for betas in samples])
     columns = [f"{PREFIX}{name}".replace("/", "_") for name in table.columns]
-    earlier = [name for name in adata.obs if str(name).startswith(PREFIX)]
-    adata.obs = adata.obs.drop(columns=earlier)
+    earlier = [f"{PREFIX}{name}" for step in steps(adata) for name in step.get("cell_types", [])]
+    adata.obs = adata.obs.drop(columns=earlier, errors="ignore")
     adata.obs[[*columns, "cell_fit_error"]] = estimates
     if len(poor := adata.obs_names[~(estimates[:, -1] <= _POOR_FIT)]):
         warn(

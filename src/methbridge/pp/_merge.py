@@ -84,6 +84,8 @@ def merge(
     named = dict(cohorts) if isinstance(cohorts, Mapping) else {str(n): c for n, c in enumerate(cohorts, 1)}
     if len(named) < 2 or isinstance(cohorts, AnnData):
         raise InputError("merge takes a list, or a dict by name, of two cohorts or more.")
+    if any(key in cohort.obs for cohort in named.values()):
+        raise InputError(f"A sheet has a column {key!r} already; name the new one with key=.")
     parts = {name: by_locus(cohort) for name, cohort in named.items()}
     obs = pd.concat([part.obs.assign(**{key: name}) for name, part in parts.items()])
     require_unique(obs.index, "sample", "the cohorts to merge")

@@ -21,7 +21,7 @@ def promoters(adata: AnnData, *, genes: str | Path | None = None) -> AnnData:
     """A new cohort with one column a gene: the mean beta from 1,500 bp before its start to 500 bp after.
 
     `var["n_sites"]` counts the sites. Where a sample misses some of them, the cohort's means of those stand
-    in, since sites differ far more than samples do. Where it misses all, the average is missing.
+    in, since sites differ far more than samples do. Where it misses over half, so does the average.
 
     Parameters
     ----------
@@ -43,12 +43,13 @@ def promoters(adata: AnnData, *, genes: str | Path | None = None) -> AnnData:
     columns, column = np.unique(names.index, return_inverse=True)
     members = sparse.csr_array((np.ones(len(gene), np.float32), (gene, column)))
 
-    betas = MatrixView.of(adata).take_sites(columns)
+    betas = MatrixView.of(adata, measured=True).take_sites(columns)
     missing = np.isnan(betas)
     with np.errstate(invalid="ignore"):
         site_means = np.nansum(betas, axis=0) / np.count_nonzero(~missing, axis=0).astype(np.float32)
     averages = average_columns(np.where(missing, site_means, betas), members)
-    averages[(members @ ~missing.T).T == 0] = np.nan
+    measured, measurable = (members @ ~missing.T).T, members @ ~np.isnan(site_means)
+    averages[2 * measured < measurable] = np.nan
 
     places = locations(sites).iloc[names.index].groupby(gene)
     var = pd.DataFrame(
@@ -57,5 +58,12 @@ def promoters(adata: AnnData, *, genes: str | Path | None = None) -> AnnData:
     result = derived_cohort(adata, averages, var.set_axis(ids).assign(gene=pd.Categorical(ids)))
     behind = {"gene": ids[gene], "locus": loci(adata.var_names[names.index]), "mean": site_means[column]}
     metadata(result).update({"platform": "promoters", PROMOTER_SITES: storable(pd.DataFrame(behind))})
-    record_step(result, "promoters", genes=genes, promoters=len(ids), sites=len(columns))
+    record_step(
+        result,
+        "promoters",
+        genes=genes,
+        promoters=len(ids),
+        sites=len(columns),
+        filled=int((missing & ~np.isnan(site_means)).sum()),
+    )
     return result

@@ -10,6 +10,7 @@ from anndata import AnnData
 
 from methbridge import pl, tl
 from methbridge.core.errors import InputError, quiet
+from methbridge.core.names import find_column
 from methbridge.core.output import check_writable, staged, write_csv, write_json
 from methbridge.report._html import picture, write_page
 from methbridge.report._provenance import provenance
@@ -81,7 +82,13 @@ def write_predictions(
     if (folder / MODEL_FILE).exists():
         raise InputError(f"{folder} holds a model and its report; write the predictions elsewhere.")
     record = {"model": model.run, **provenance(adata, inputs, notes)}
-    evaluation = None if truth is None else tl.evaluate(predictions, truth=truth, by=by)
+    evaluation = (
+        None
+        if truth is None
+        else tl.evaluate(
+            predictions, truth=truth, by=by, subjects=adata.obs.get(find_column(adata.obs, "subject"))
+        )
+    )
     plots = {} if truth is None else _plots(predictions, by, truth)
     plots["probabilities"] = picture(
         pl.probabilities, predictions, threshold=model.calibration.threshold, size=_SIZE

@@ -48,16 +48,21 @@ class Foreign(Selector):
         )
 
         evidence = returned if estimator is None else _evidence(estimator)
-        evidence = evidence.reindex(sites.index) if isinstance(evidence, pd.Series) else evidence
+        if isinstance(evidence, pd.Series) and evidence.index.isin(sites.index).any():
+            evidence = evidence.reindex(sites.index)
         if np.shape(evidence) != (len(columns),):
             raise InputError(
                 f"It must give one score for each of {len(columns):,} sites, not {np.shape(evidence)}."
             )
         evidence = np.asarray(evidence, dtype=np.float64)
         finite = evidence[np.isfinite(evidence)]
+        if not len(finite):
+            raise InputError("It gave no site a score.")
         evidence = evidence.clip(finite.min(initial=0), 2 * finite.max(initial=1))
         score, selected = np.full(len(problem.testable), np.nan), np.zeros(len(problem.testable), dtype=bool)
-        score[columns] = relative(evidence - finite.min(initial=0))
+        # Shifting can round values, such as minus tiny p-values, to one. Their order keeps them apart.
+        order = relative(pd.Series(evidence).rank(method="dense").to_numpy())
+        score[columns] = (1 - 1e-6) * relative(evidence - finite.min(initial=0)) + 1e-6 * order
         has_call = hasattr(estimator, "get_support")
         selected[columns] = (
             estimator.get_support() if estimator is not None and has_call else score[columns] > 0.5

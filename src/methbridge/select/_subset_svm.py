@@ -29,9 +29,8 @@ Sites = NDArray[np.intp]
 class SubsetSVM(Selector):
     """Selects the random subset of the significant sites with which an SVM classifies best.
 
-    The hit rates come from inner folds and guide the search, so they are too good. `mb.tl.discover`,
-    `compare` and `train` give figures from samples that the search never saw. Covariates adjust the filter
-    and are inputs of the SVM.
+    The hit rates come from inner folds and guide the search, so they are too good. `mb.tl.train` gives
+    figures from samples that the search never saw. Covariates adjust the filter and are inputs of the SVM.
 
     Parameters
     ----------

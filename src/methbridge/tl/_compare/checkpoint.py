@@ -67,8 +67,8 @@ class Checkpoints:
         if self._folder is None:
             return None
         design = problem.design
-        parts = [_identity(value) for value in (selector, *selector.get_params(deep=True).values())]
         try:
+            parts = [_identity(value) for value in (selector, *selector.get_params(deep=True).values())]
             names = list(selector.get_params(deep=True))
             key = joblib.hash(
                 [
@@ -88,20 +88,19 @@ class Checkpoints:
 
 
 def _identity(value: Any) -> Any:
-    """Code counts by its text, so that a user's edit to an estimator is not answered from an earlier run."""
-    if not (inspect.isfunction(value) or hasattr(value, "fit")):
+    """A class counts by its code, so that a user's edit to it is not answered from an earlier run."""
+    if not hasattr(value, "fit"):
+        # What a user's function returns may hang on any global, so its fits are never kept.
+        if callable(value) and not getattr(value, "__module__", "").startswith("sklearn."):
+            raise TypeError
         return value
-    code = value if inspect.isfunction(value) else type(value)
+    kind = type(value)
+    code = [each.__code__ for each in vars(kind).values() if inspect.isfunction(each)]
     try:
-        source = inspect.getsource(code)
+        source = inspect.getsource(kind)
     except OSError:
-        members = [code] if inspect.isfunction(code) else filter(inspect.isfunction, vars(code).values())
-        source = repr(
-            [(each.__code__.co_code, each.__code__.co_consts, each.__code__.co_names) for each in members]
-        )
-    if inspect.isfunction(value):
-        return source, value.__defaults__, [cell.cell_contents for cell in value.__closure__ or ()]
-    return source, None if hasattr(value, "get_params") else vars(value)
+        source = repr([(each.co_code, each.co_consts, each.co_names) for each in code])
+    return kind.__qualname__, source, None if hasattr(value, "get_params") else vars(value)
 
 
 def _save(path: Path, fit: Fit) -> None:

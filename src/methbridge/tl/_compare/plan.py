@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 
 from methbridge import pp
 from methbridge.core.blocks import MatrixView
-from methbridge.core.contract import IMPUTED, steps
+from methbridge.core.contract import IMPUTED, KEY, check_betas, steps
 from methbridge.core.design import SUBJECT, Design
 from methbridge.core.errors import InputError, count, listing, quiet, warn
+from methbridge.core.platforms import UNKNOWN, agreed
 from methbridge.core.sites import loci
 from methbridge.core.splits import deal_folds, fewest_subjects
 from methbridge.core.study import Study, resolve_study
@@ -109,6 +110,12 @@ def resampled(
 
 def shared_loci(adata: AnnData, test: AnnData) -> NDArray[np.bool_]:
     """The sites that the test cohort has measured, since no other could be a marker there."""
+    if ":" in adata.var_names[0]:
+        cohorts = {"the cohort": adata, "the test cohort": test}
+        agreed(
+            "genome build",
+            {name: each.uns.get(KEY, {}).get("genome", UNKNOWN) for name, each in cohorts.items()},
+        )
     has_values = MatrixView.of(test).map_sites(lambda values, _: ~np.isnan(values).all(axis=0))
     shared = loci(adata.var_names).isin(loci(test.var_names)[has_values])
     if not shared.any():
@@ -154,6 +161,7 @@ def independent(
         panel.var_names.get_indexer(loci(problem.sites.index))
     )
 
+    check_betas(np.fmin.reduce(held_out, axis=None), np.fmax.reduce(held_out, axis=None), "the test cohort")
     rng, subjects = np.random.default_rng(seed), subject_names(unseen)
     halves = [
         np.flatnonzero(deal_folds(unseen.design.is_case, subjects, 2, rng)) for _ in range(repeats or 10)

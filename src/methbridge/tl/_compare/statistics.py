@@ -22,9 +22,9 @@ def curves(scores: pd.DataFrame, plan: Plan) -> pd.DataFrame:
     means, sizes = grouped.mean(), grouped.count()
     errors = grouped.std() * np.sqrt(1 / sizes + plan.overlap)
     reach = np.nan_to_num(errors["auroc"] * stats.t.ppf(0.975, sizes["auroc"] - 1))
-    subjects = [
-        len(np.unique(plan.design.subjects[side])) for side in (plan.design.is_case, ~plan.design.is_case)
-    ]
+    tested = np.concatenate([rows for split in plan.splits for rows in split.tests])
+    is_case = plan.design.is_case[tested]
+    subjects = [len(np.unique(plan.design.subjects[tested[side]])) for side in (is_case, ~is_case)]
     # Where every fold scores 1 their spread is zero, and the cohort's size alone sets the interval.
     floor = np.array([auroc_interval(area, *subjects) for area in means["auroc"]]).reshape(-1, 2)
     return means.assign(

@@ -39,10 +39,9 @@ class Calibration:
         ).x.tolist()
         if specificity is None:
             return cls(slope, offsets)
-        controls = np.sort(cls(slope, offsets).probabilities(logits[labels == 0])[:, 1])
-        # A new control falls at or below the k-th of n with probability k / (n + 1).
-        rank = min(int(np.ceil(specificity * (len(controls) + 1) - 1e-9)), len(controls))
-        return cls(slope, offsets, float(controls[rank - 1]))
+        controls = cls(slope, offsets).probabilities(logits[labels == 0])[:, 1]
+        # A new control falls at or below the k-th of n with probability k / (n + 1), as this method has it.
+        return cls(slope, offsets, float(np.quantile(controls, specificity, method="weibull")))
 
     def probabilities(self, logits: Array) -> Array:
         return special.softmax(self.slope * logits + self.offsets, axis=1)

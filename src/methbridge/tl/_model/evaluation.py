@@ -20,7 +20,13 @@ def true_labels(predictions: pd.DataFrame, truth: pd.Series) -> pd.Series:
     return texts.where(texts.isin(labels), spelt).astype(pd.CategoricalDtype(labels))
 
 
-def evaluate(predictions: pd.DataFrame, *, truth: pd.Series, by: pd.Series | None = None) -> pd.DataFrame:
+def evaluate(
+    predictions: pd.DataFrame,
+    *,
+    truth: pd.Series,
+    by: pd.Series | None = None,
+    subjects: pd.Series | None = None,
+) -> pd.DataFrame:
     """Sensitivity, specificity, PPV, NPV, MCC, AUROC and more, for what `mb.tl.predict` returned.
 
     Parameters
@@ -29,6 +35,8 @@ def evaluate(predictions: pd.DataFrame, *, truth: pd.Series, by: pd.Series | Non
         Each sample's label, by id. Samples with a label that the model does not know are left out.
     by
         A group for each sample, such as its tissue.
+    subjects
+        Each sample's subject, so that replicates do not narrow the AUROC's interval.
 
     Returns
     -------
@@ -39,6 +47,10 @@ def evaluate(predictions: pd.DataFrame, *, truth: pd.Series, by: pd.Series | Non
     table = predictions.assign(truth=true_labels(predictions, truth)).dropna(subset=["truth", "prediction"])
     if table.empty:
         raise InputError(f"No predicted sample has one of the model's labels, {listing(labels, 10)}.")
+    own = "\0" + table.index.to_series()
+    table = table.assign(
+        subject=own if subjects is None else as_text(subjects.reindex(table.index)).fillna(own)
+    )
     groups = {OVERALL: table}
     if by is not None:
         groups |= dict(iter(table.groupby(as_text(by.reindex(table.index)))))
@@ -54,7 +66,8 @@ def evaluate(predictions: pd.DataFrame, *, truth: pd.Series, by: pd.Series | Non
 def _of_class(table: pd.DataFrame, label: str) -> dict[str, float]:
     truth, probability = (table["truth"] == label).to_numpy(), table[f"p_{label}"].to_numpy()
     area, cases = float(auroc(truth, probability)), int(truth.sum())
-    low, high = (np.nan, np.nan) if np.isnan(area) else auroc_interval(area, cases, len(truth) - cases)
+    people = [table["subject"][side].nunique() for side in (truth, ~truth)]
+    low, high = (np.nan, np.nan) if np.isnan(area) else auroc_interval(area, *people)
     calls = call_metrics(truth, (table["prediction"] == label).to_numpy())
     if np.isnan(area):
         calls["mcc"] = np.nan

@@ -44,13 +44,9 @@ class Panel:
             genome=info.get("genome", UNKNOWN),
         )
         panel.means = pd.DataFrame(panel.betas(adata)[rows]).mean().fillna(0.5).tolist()
-        if (members := info.get(PROMOTER_SITES)) is not None:
-            grouped = members[members["gene"].isin(markers)].dropna().groupby("gene", observed=True)
-            panel.members = {
-                gene: part.groupby("locus", observed=True)["mean"].mean().to_dict() for gene, part in grouped
-            }
+        panel.members = _members(adata, panel.markers)
         for name in features:
-            values = covariate_values(adata.obs[require_column(adata.obs, name, "features")].iloc[rows])
+            values = covariate_values(adata.obs[require_column(adata.obs, name, "features")])
             panel.features[name] = (
                 None if pd.api.types.is_numeric_dtype(values) else sorted(values.dropna().unique())
             )
@@ -74,6 +70,11 @@ class Panel:
             )
         if shared := dict.fromkeys(step["method"] for step in steps(adata) if step.get("cohort_wide")):
             warn(f"After {listing(shared)}, each sample's values depend on the others in this cohort.")
+        if any(step.get("filled") for step in steps(adata)) and _members(adata, self.markers) != self.members:
+            raise InputError(
+                "These promoter averages have gaps filled from the other samples. Give the cohort of single "
+                "sites, which the model averages itself."
+            )
         done = _normalization(adata)
         if (
             "bmiq" in self.normalization
@@ -88,6 +89,8 @@ class Panel:
                 f"The training betas had been through {listing(lacking)}, and these are not known to have "
                 "been."
             )
+        if further := [method for method in done if method not in self.normalization]:
+            warn(f"These betas have been through {listing(further)}, and the training ones are not known to.")
         return adata
 
     def betas(self, adata: AnnData) -> Array:
@@ -97,7 +100,10 @@ class Panel:
         sites = pd.Index(dict.fromkeys(site for members in self.members.values() for site in members))
         table = pd.DataFrame(_at_loci(adata, sites), columns=sites)
         averages = [
-            table[list(members)].fillna(members).mean(axis=1).where(table[list(members)].notna().any(axis=1))
+            table[list(members)]
+            .fillna(members)
+            .mean(axis=1)
+            .where(table[list(members)].notna().mean(axis=1) >= 0.5)
             for members in (self.members.get(marker, {}) for marker in self.markers)
         ]
         return np.column_stack(averages)
@@ -133,6 +139,13 @@ class Panel:
 
 def as_levels(column: pd.Series) -> pd.Series:
     return as_text(column).map(str.casefold, na_action="ignore")
+
+
+def _members(adata: AnnData, markers: list[str]) -> dict[str, dict[str, float]]:
+    if (members := adata.uns.get(KEY, {}).get(PROMOTER_SITES)) is None:
+        return {}
+    grouped = members[members["gene"].isin(markers)].dropna().groupby("gene", observed=True)
+    return {gene: part.groupby("locus", observed=True)["mean"].mean().to_dict() for gene, part in grouped}
 
 
 def _normalization(adata: AnnData) -> list[str]:

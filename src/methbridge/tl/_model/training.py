@@ -86,7 +86,7 @@ def train(
         classifier=classifier,
         seed=seed,
     )
-    _check_specificity(recipe, specificity)
+    level = _specificity_level(recipe, specificity)
     obs = adata.obs.iloc[recipe.rows]
     tissues = None if tissue is None else as_text(obs[require_column(obs, tissue, "tissue")])
     by_tissue = choice(hold_out, ("folds", "tissue"), "hold_out") == "tissue"
@@ -97,8 +97,10 @@ def train(
         splits, parallel_map(recipe.held_out_logits, splits, "Cross-validating"), strict=True
     ):
         logits[held] = part
-    held_out = _cross_calibrated(recipe, logits, splits, specificity)
-    evaluation = evaluate(held_out, truth=held_out["truth"], by=tissues)
+    held_out = _cross_calibrated(recipe, logits, splits, level)
+    evaluation = evaluate(
+        held_out, truth=held_out["truth"], by=tissues, subjects=pd.Series(recipe.subjects, obs.index)
+    )
     if sites is not None:
         warn("The panel was given, so the figures are held out only if it was not chosen on these samples.")
     study = recipe.contrasts[0][0]
@@ -121,7 +123,7 @@ def train(
         labels=recipe.labels,
         panel=panel,
         classifier=fitted,
-        calibration=Calibration.learn(logits, recipe.classes, specificity),
+        calibration=Calibration.learn(logits, recipe.classes, level),
         evaluation=evaluation,
         held_out=held_out if tissues is None else held_out.assign(tissue=tissues),
         run=run,
@@ -143,6 +145,8 @@ def robustness(adata: AnnData, *, draws: int = 100, share: float = 0.44, **train
     -------
     One row a draw, with the figures of `mb.tl.evaluate` and its mean `overlap` with the other draws.
     """
+    if unused := {"specificity", "tissue", "hold_out", "folds"} & set(training):
+        raise InputError(f"robustness has no use for {listing(unused)}: it splits once, and cuts at 0.5.")
     given = inspect.signature(train).bind(adata, **training)
     given.apply_defaults()
     arguments = {
@@ -188,17 +192,19 @@ def _labels(adata: AnnData, case: object, control: object, classes: Any, conditi
     return list(classes)
 
 
-def _check_specificity(recipe: Recipe, specificity: float | None) -> None:
+def _specificity_level(recipe: Recipe, specificity: float | None) -> float | None:
+    """The least k / (n + 1) that reaches it, so that the folds and the final model aim at the same."""
     if specificity is None:
-        return
+        return None
     if len(recipe.labels) > 2 or not 0 < specificity < 1:
         raise InputError("specificity lies between 0 and 1, and is for a case and a control.")
-    needed, controls = int(np.ceil(specificity / (1 - specificity) - 1e-9)), int((recipe.classes == 0).sum())
-    if controls < needed:
+    needed = int(np.ceil(specificity / (1 - specificity) - 1e-9))
+    if (controls := len(set(recipe.subjects[recipe.classes == 0]))) < needed:
         raise InputError(
             f"A threshold for {specificity:.1%} specificity needs {needed} controls, and there are "
             f"{controls}."
         )
+    return float(np.ceil(specificity * (controls + 1) - 1e-9) / (controls + 1))
 
 
 def _fold_splits(recipe: Recipe, folds: int, seed: int) -> Splits:

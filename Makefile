@@ -25,5 +25,5 @@ system:
 
 # rpy2 is built against R, so R comes first.
 .venv/installed-dev: .venv/installed | system
-	$(BIN)/pip install --quiet -c constraints.txt -e ".[r,dev]"
+	$(BIN)/pip install --quiet -c constraints.txt -e ".[r,dask,dev]"
 	touch $@

@@ -6,8 +6,10 @@ from pathlib import Path
 import anndata
 import numpy as np
 import pandas as pd
+from typer.testing import CliRunner
 
 import methbridge as mb
+from methbridge.cli import app
 
 CONTRAST = {"case": "case", "control": "control"}
 NATIVE = [name for name in mb.select.METHODS if not name.startswith("r.")]
@@ -23,6 +25,21 @@ QUICK = {
 
 def select(adata, method, **options):
     return mb.tl.select(adata, method=method, **{**CONTRAST, **QUICK.get(method, {}), **options})
+
+
+def run(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+
+
+def assert_same_cohort(found, expected, history=True):
+    for name in ("obs", "var"):
+        pd.testing.assert_frame_equal(getattr(found, name), getattr(expected, name), check_categorical=False)
+    assert set(found.layers) == set(expected.layers)
+    for name, values in {"X": expected.X, **expected.layers}.items():
+        actual = np.asarray(found.X if name == "X" else found.layers[name])
+        assert actual.dtype == values.dtype
+        np.testing.assert_allclose(actual, values, rtol=1e-5, err_msg=name)
+    assert not history or mb.pp.history(found) == mb.pp.history(expected)
 
 
 def fit_info(markers):

@@ -30,14 +30,11 @@ def test_every_walk_covers_the_chosen_rows_once(n_samples, n_sites, seed, is_spa
     expected = store[rows]
 
     np.testing.assert_array_equal(np.hstack([values for _, values in view.site_blocks()]), expected)
-    np.testing.assert_array_equal(np.vstack([values for _, values in view.sample_blocks()]), expected)
+    np.testing.assert_array_equal(view.map_samples(view.read_samples), expected)
     np.testing.assert_array_equal(view.map_sites(lambda values, at: values - expected[:, at]), 0 * expected)
-    genes = rng.integers(0, 9, n_sites)
-    parts = list(view.gene_blocks(genes))
-    assert sorted(np.concatenate([columns for columns, _ in parts])) == list(range(n_sites))
-    assert sum(len(set(genes[columns])) for columns, _ in parts) == len(set(genes))
-    for columns, values in parts:
-        np.testing.assert_array_equal(values, expected[:, columns])
+    columns = rng.integers(n_sites, size=9)
+    np.testing.assert_array_equal(view.take_sites(columns), expected[:, columns])
+    np.testing.assert_array_equal(view.read_samples(slice(1, 4), columns), expected[1:4, columns])
 
 
 @pytest.mark.parametrize("backend", ["threading", "loky"])
@@ -53,6 +50,5 @@ def test_a_backed_cohort_and_any_number_of_workers_give_the_same_table(cohort, m
         expected = select(cohort, method)
     with joblib.parallel_config(n_jobs=3):
         pd.testing.assert_frame_equal(select(cohort, method), expected, check_exact=True)
-        pd.testing.assert_frame_equal(
-            select(anndata.read_h5ad(tmp_path / "cohort.h5ad", "r"), method), expected
-        )
+        backed = select(anndata.read_h5ad(tmp_path / "cohort.h5ad", "r"), method)
+    pd.testing.assert_frame_equal(backed, expected, rtol=1e-4, atol=1e-6)

@@ -62,7 +62,7 @@ def test_a_network_trains_as_torchs_own_modules_do_whatever_trains_beside_it(n_c
     optimiser = torch.optim.AdamW(model.parameters(), 0.01, weight_decay=0.1)
     decay = torch.optim.lr_scheduler.ExponentialLR(optimiser, 0.5)
     for _ in range(2):
-        networks.train_epoch()
+        networks.train_epoch(Data(x, y, x, y, n_classes))
         for _ in range(8):
             optimiser.zero_grad()
             nn.functional.cross_entropy(nn.functional.pad(model(x.T), (3 - n_classes, 0)), y).backward()

@@ -3,18 +3,12 @@ import json
 
 import pandas as pd
 import pytest
-from helpers import select
-from typer.testing import CliRunner
+from helpers import run, select
 
 import methbridge as mb
-from methbridge.cli import app
 from methbridge.report import _discovery
 
 FILES = ["markers.bed", "markers.csv", "report.html", "run.json"]
-
-
-def run(*arguments):
-    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
 
 
 def names(folder):

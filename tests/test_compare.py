@@ -53,7 +53,7 @@ def test_a_fit_sees_whole_subjects_and_nothing_of_the_others(cohort, design):
     compare(mb.pp.impute(holed, copy=True), spy, design=design, repeats=2)
     subjects = cohort.obs["subject"].to_numpy()
     assert len(seen) == 1 + (10 if design == "cv" else 2)
-    for part in seen[1:]:
+    for part in seen[:-1]:
         assert not set(subjects[part.index]) & set(np.delete(subjects, part.index))
         assert 0.7 < len(part) / cohort.n_obs < 0.9
         np.testing.assert_allclose(part, mb.pp.EMImputer().fit_transform(holed.X[part.index]), atol=1e-6)
@@ -163,7 +163,7 @@ def test_an_interrupted_run_resumes_and_other_data_start_afresh(cohort, tmp_path
     for part, name in (("markers", "clusters"), ("regions", "clusters"), ("embeddings", "cdreg")):
         assert getattr(resumed, part)[name].to_csv() == getattr(fresh, part)[name].to_csv()
     cohort.X[0, 0] /= 2
-    compare(cohort, [Interrupted()], checkpoint=tmp_path)
+    assert compare(cohort, [Interrupted()], checkpoint=tmp_path).summary["status"].tolist() == ["ok"]
     assert len(Interrupted.fits) == 18
 
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from sklearn.utils.estimator_checks import check_estimator
 
 import methbridge as mb
-from methbridge.pp import _imputers
+from methbridge.pp import _em
 
 
 def error(filled, holed, truth):
@@ -31,7 +31,7 @@ def test_em_is_no_worse_than_impute_knn_on_real_values(needs, real_cohort, name)
 def test_only_missing_values_change_and_stay_within_their_sites_range(
     monkeypatch, seed, n_samples, n_sites, share
 ):
-    monkeypatch.setattr(_imputers, "_LARGEST_GROUP", 5)
+    monkeypatch.setattr(_em, "LARGEST_GROUP", 5)
     rng = np.random.default_rng(seed)
     betas = np.where(rng.random((n_samples, n_sites)) < share, np.nan, rng.random((n_samples, n_sites)))
     imputer = mb.pp.EMImputer().fit(betas)
@@ -47,7 +47,7 @@ def test_the_expectation_is_that_of_the_conditional_normal(seed):
     covariance = np.cov(rng.normal(size=(6, 20)))
     missing = rng.random((10, 6)) < 0.4
     deviations = np.where(missing, 0, rng.normal(size=missing.shape))
-    _imputers._expect(deviations, missing, np.linalg.inv(covariance))
+    _em._expect(deviations, missing, np.linalg.inv(covariance))
     for row, holes in zip(deviations, missing, strict=True):
         weights = np.linalg.solve(covariance[np.ix_(~holes, ~holes)], row[~holes])
         np.testing.assert_allclose(row[holes], covariance[np.ix_(holes, ~holes)] @ weights, atol=1e-9)
@@ -59,7 +59,7 @@ def test_new_samples_are_filled_alone_and_better_than_by_the_mean(real_cohort):
     imputer, new = mb.pp.EMImputer().fit(holed[30:]), holed[:30]
     filled = imputer.transform(new)
     np.testing.assert_array_equal(imputer.transform(new[4:5]), filled[4:5])
-    assert error(filled, new, adata.X[:30]) < 0.95 * error(imputer.means_, new, adata.X[:30])
+    assert error(filled, new, adata.X[:30]) < 0.95 * error(imputer.completion_.means, new, adata.X[:30])
 
 
 def test_the_order_of_sites_and_samples_has_no_say(cohort):
@@ -77,7 +77,7 @@ def test_it_is_a_scikit_learn_transformer():
 
 
 def test_a_backend_of_processes_changes_nothing(cohort, monkeypatch):
-    monkeypatch.setattr(_imputers, "_BLOCK_SITES", 100)
+    monkeypatch.setattr(_em, "_BLOCK_SITES", 100)
     expected = mb.pp.impute(holed := with_holes(cohort), copy=True).X
     with joblib.parallel_config("loky", n_jobs=2):
         np.testing.assert_array_equal(mb.pp.impute(holed, copy=True).X, expected)

@@ -8,6 +8,7 @@ from . import report as report
 from . import select as select
 from . import tl as tl
 from ._version import __version__ as __version__
+from .core.errors import ClusterError as ClusterError
 from .core.errors import DownloadError as DownloadError
 from .core.errors import InputError as InputError
 from .core.errors import MethbridgeError as MethbridgeError

@@ -2,7 +2,8 @@
 
 import warnings
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
 from typing import Any
 
 import typer
@@ -11,8 +12,11 @@ from methbridge.core.errors import MethbridgeError, MethbridgeWarning
 
 
 @contextmanager
-def command() -> Iterator[list[str]]:
+def command(out: Path | None = None, scheduler: str | None = None) -> Iterator[list[str]]:
     """Yield the list that collects the run's warnings. They are printed if the run succeeds."""
+    from methbridge.core.cluster import connected
+    from methbridge.core.scratch import scratch_near
+
     notes: list[str] = []
 
     def collect(message: Warning | str, *_: Any, **__: Any) -> None:
@@ -21,7 +25,11 @@ def command() -> Iterator[list[str]]:
     with warnings.catch_warnings(action="always", category=MethbridgeWarning):
         warnings.showwarning = collect
         try:
-            yield notes
+            with (
+                scratch_near(out) if out else nullcontext(),
+                connected(scheduler) if scheduler else nullcontext(),
+            ):
+                yield notes
         except (MethbridgeError, OSError, MemoryError) as error:
             cause = f"Out of memory. {error}" if isinstance(error, MemoryError) else str(error)
             typer.echo(f"Error: {' '.join(cause.split())}", err=True)

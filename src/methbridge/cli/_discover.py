@@ -27,12 +27,13 @@ def discover(
     top_k: TopK = 25,
     folds: Annotated[int, option("N", "Folds for the held-out figure, or 0 to go without.")] = 5,
     gene_sets: GeneSets = None,
+    scheduler: options.Scheduler = None,
     force: options.Force = False,
 ) -> None:
     """Rank a cohort's sites, and write markers.csv, run.json and report.html."""
     from methbridge.core.output import check_writable
 
-    with command() as notes:
+    with command(out, scheduler) as notes:
         check_writable(out, mb.report.DISCOVERY_FILES, force=force)
         keywords = {"top_k": top_k, "folds": folds, **options.keywords(settings)}
         adata, sets = cohort.read(), _gene_sets(gene_sets)
@@ -77,13 +78,14 @@ def compare(
         int | None, option("N", "Give slow methods only the best N sites of each fold.")
     ] = None,
     gene_sets: GeneSets = None,
+    scheduler: options.Scheduler = None,
     force: options.Force = False,
 ) -> None:
     """Judge methods on the same held-out samples. Run again, it goes on where it was interrupted."""
     from methbridge.core.output import check_writable
 
     checkpoint = out.resolve().with_name(f".{out.resolve().name}.unfinished")
-    with command() as notes:
+    with command(out, scheduler) as notes:
         check_writable(out, mb.report.COMPARISON_FILES, force=force)
         if test_samples and not test:
             raise mb.InputError("--test-samples needs --test, the cohort that it describes.")

@@ -44,12 +44,13 @@ def train(
     hold_out: Annotated[str, option("NAME", "folds, or tissue to leave out one at a time.")] = "folds",
     folds: Annotated[int, option("N", "The folds of cross-validation.")] = 5,
     seed: options.Seed = 0,
+    scheduler: options.Scheduler = None,
     force: options.Force = False,
 ) -> None:
     """Choose a panel, train a classifier on it, and write model.npz with its held-out figures."""
     from methbridge.core.output import check_writable
 
-    with command() as notes:
+    with command(out, scheduler) as notes:
         check_writable(out, mb.report.TRAINING_FILES, force=force)
         selector = mb.select.make_selector(method, seed=seed, **options.keywords(settings))
         estimator = mb.classify.make_classifier(
@@ -93,13 +94,14 @@ def predict(
     ] = None,
     tissue: Tissue = None,
     max_missing: Annotated[float, option("SHARE", "The largest share of markers that may be missing.")] = 0.2,
+    scheduler: options.Scheduler = None,
     force: options.Force = False,
 ) -> None:
     """Apply a saved model to a cohort, and write predictions.csv. For research only."""
     from methbridge.core.output import check_writable
     from methbridge.core.study import require_column
 
-    with command() as notes:
+    with command(out, scheduler) as notes:
         check_writable(out, mb.report.PREDICTION_FILES, force=force)
         loaded, adata = mb.tl.load_model(model), cohort.read()
         truth, by = (

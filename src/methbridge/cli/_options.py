@@ -26,6 +26,7 @@ Settings = Annotated[
 ]
 Folder = Annotated[Path, option("DIR", "The folder for the results.", "--out", "-o")]
 Force = Annotated[bool, Option("--force", help="Replace an earlier result.")]
+Scheduler = Annotated[str | None, option("ADDRESS", "Run on the Dask cluster that has this scheduler.")]
 Condition = Annotated[str, option("COL", "The sheet's column of labels.")]
 Subject = Annotated[str, option("COL", "The sheet's column of subjects, or 'none'.")]
 Covariates = Annotated[str, option("A,B", "Columns to adjust for.")]
@@ -55,6 +56,10 @@ class Cohort:
     coverage: Annotated[Path | None, option("TABLE", "Read depths, for a table of bisulfite betas.")] = None
     min_depth: Annotated[int, option("N", "Values with fewer reads are missing.")] = 1
     merge_strands: Annotated[bool, Option(help="Add up a CpG's strands where the format has them.")] = True
+    on_disk: Annotated[
+        bool | None,
+        Option("--on-disk/--in-memory", help="Where the values stay. By default on disk from 512 MB."),
+    ] = None
 
     def read(self) -> Any:
         with status(f"Reading {self.data[0]}"):

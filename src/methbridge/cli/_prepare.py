@@ -33,12 +33,13 @@ def convert(
     r_class: Annotated[
         str, option("CLASS", "For .rds: also RGChannelSet, MethylSet, GenomicRatioSet or BSseq.")
     ] = "SummarizedExperiment",
+    scheduler: options.Scheduler = None,
     force: options.Force = False,
 ) -> None:
     """Read a cohort in any format, and write it in another."""
     from methbridge.core.output import check_writable
 
-    with command():
+    with command(out, scheduler):
         check_writable(out.parent, mb.io.output_names(out), force=force)
         if r_class.lower() == "rgchannelset" and cohort.data[0].suffix.lower() not in (
             ".h5ad",
@@ -73,12 +74,13 @@ def preprocess(
     mask: Annotated[Path | None, option("LIST", "Remove the sites that this file lists.")] = None,
     impute: Annotated[str | None, option("NAME", "Fill missing values: em, mean, r.knn or r.champ.")] = None,
     batch: Annotated[str | None, option("COL", "Correct for this column's batches with ComBat.")] = None,
+    scheduler: options.Scheduler = None,
     force: options.Force = False,
 ) -> None:
-    """Check and clean a cohort, and write cohort.h5ad, samples.csv, removed.csv, run.json and qc.html."""
+    """Check and clean a cohort, and write it with samples.csv, removed.csv, run.json and qc.html."""
     from methbridge.core.output import check_writable
 
-    with command() as notes:
+    with command(out, scheduler) as notes:
         check_writable(out, mb.report.QC_FILES, force=force)
         checked = cohort.read()
         with status("Checking and cleaning"):
@@ -99,8 +101,9 @@ def preprocess(
             report = mb.report.write_qc(
                 checked, clean, out, condition=condition, inputs=cohort.inputs(), notes=notes, force=force
             )
+    stored = next(filter(Path.exists, (out / name for name in mb.report.QC_FILES)))
     typer.echo(
         f"Kept {clean.n_obs:,} of {checked.n_obs:,} samples and {clean.n_vars:,} of {checked.n_vars:,} "
         "sites, "
-        f"in {out / 'cohort.h5ad'}\nReport: {report.absolute()}"
+        f"in {stored}\nReport: {report.absolute()}"
     )

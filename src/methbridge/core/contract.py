@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from numpy.typing import NDArray
 
 from methbridge.core.errors import InputError
 from methbridge.core.names import require_unique
@@ -23,14 +22,16 @@ PROMOTER_SITES = "promoter_sites"
 BETA_SLACK = 1e-3
 
 
-def new_cohort(betas: NDArray[Any], obs: pd.DataFrame, var: pd.DataFrame) -> AnnData:
+def new_cohort(betas: Any, obs: pd.DataFrame, var: pd.DataFrame) -> AnnData:
     """Wrap a samples by sites matrix."""
-    adata = AnnData(np.asarray(betas, dtype=np.float32), obs=obs.rename_axis(None), var=var.rename_axis(None))
+    adata = AnnData(
+        betas.astype(np.float32, copy=False), obs=obs.rename_axis(None), var=var.rename_axis(None)
+    )
     metadata(adata)
     return adata
 
 
-def derived_cohort(source: AnnData, betas: NDArray[Any], var: pd.DataFrame) -> AnnData:
+def derived_cohort(source: AnnData, betas: Any, var: pd.DataFrame) -> AnnData:
     """The samples and the history of `source`, with other columns."""
     adata = new_cohort(betas, source.obs.copy(), var)
     info = source.uns.get(KEY, {})

@@ -27,6 +27,10 @@ class DownloadError(MethbridgeError, RuntimeError):
     """A file could not be downloaded whole."""
 
 
+class ClusterError(MethbridgeError, RuntimeError):
+    """A Dask cluster cannot be reached, or cannot finish a task."""
+
+
 class MethbridgeWarning(UserWarning):
     """Something that a reader of the result should know."""
 
@@ -39,6 +43,10 @@ def warn(message: str) -> None:
         warnings.warn(message, MethbridgeWarning, stacklevel=3)
     else:
         collected.append(message)
+
+
+def is_quiet() -> bool:
+    return _collected.get() is not None
 
 
 @contextmanager

@@ -2,8 +2,7 @@
 
 import json
 import math
-import shutil
-import tempfile
+import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,11 +13,15 @@ import pandas as pd
 import polars as pl
 
 from methbridge.core.errors import InputError
+from methbridge.core.scratch import Scratch, nearest_existing
+
+_FORMULA = r"^[=+\-@\t\r]"
+_CSV_ROWS = 2**17
 
 
 def check_writable(folder: Path, names: Iterable[str], *, force: bool) -> None:
     """Refuse, before any work is done, a place that cannot take the results."""
-    existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    existing = nearest_existing(folder)
     if not existing.is_dir():
         raise InputError(f"Cannot write into {folder}: {existing} is a file.")
     for name in names:
@@ -30,48 +33,65 @@ def check_writable(folder: Path, names: Iterable[str], *, force: bool) -> None:
 def staged(folder: Path, outdated: Iterable[str] = ()) -> Iterator[Path]:
     """Yield an empty folder whose files move to `folder` on success. Others there stay, unless `outdated`."""
     folder = folder.resolve()
-    nearest = next(path for path in (folder, *folder.parents) if path.exists())
-    scratch = Path(tempfile.mkdtemp(prefix=".methbridge-", dir=nearest))
+    scratch = Scratch(nearest_existing(folder))
     try:
-        stage = scratch / "stage"
+        stage = scratch.path / "stage"
         stage.mkdir()
         yield stage
         if folder.exists():
-            for name in outdated:
-                if (folder / name).exists() and not (stage / name).exists():
-                    (folder / name).rename(scratch / f"earlier {name}")
-            for path in stage.iterdir():
-                # A folder, such as a Zarr store, cannot replace another in one step.
-                if path.is_dir() and (folder / path.name).exists():
-                    (folder / path.name).rename(scratch / f"earlier {path.name}")
-                path.replace(folder / path.name)
+            gone = [name for name in outdated if (folder / name).exists() and not (stage / name).exists()]
+            for path in list(stage.iterdir()):
+                _replace(folder / path.name, path, scratch.path)
+            for name in gone:
+                (folder / name).rename(scratch.path / f"earlier {name}")
         else:
             folder.parent.mkdir(parents=True, exist_ok=True)
             stage.rename(folder)
     finally:
-        shutil.rmtree(scratch, ignore_errors=True)
+        scratch.discard()
+
+
+def _replace(old: Path, new: Path, trash: Path) -> None:
+    """A folder cannot replace another in one step. A kill between the two leaves the old one beside it."""
+    if not (new.is_dir() and old.exists()):
+        new.replace(old)
+        return
+    aside = old.with_name(f"earlier-{os.getpid()}-{old.name}")
+    try:
+        old.rename(aside)
+        new.rename(old)
+    finally:
+        if aside.exists():
+            aside.rename(trash / aside.name if old.exists() else old)
 
 
 def inert(texts: pl.Series) -> pl.Series:
     """Text that a spreadsheet would run gets a leading apostrophe."""
-    return texts.str.replace(r"^([=+\-@\t\r])", "'$1")
+    return texts.str.replace(_FORMULA, "'$0") if texts.str.contains(_FORMULA).any() else texts
 
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:
-    """Write the index, then the columns."""
-    columns = []
-    for name, values in table.reset_index().items():
-        if pd.api.types.is_bool_dtype(values):
-            column = pl.Series(values.to_numpy(dtype=bool)).cast(pl.String).str.to_titlecase()
-        elif pd.api.types.is_numeric_dtype(values):
-            column = pl.Series(values.to_numpy(dtype=float, na_value=float("nan")), nan_to_null=True)
-            column = column.cast(pl.Int64) if pd.api.types.is_integer_dtype(values) else column
-        else:
-            column = inert(
-                pl.Series(values.astype("string").to_numpy(na_value=None).tolist(), dtype=pl.String)
+    """Write the index, then the columns. Rows go in batches, since the text takes more memory than they."""
+    with path.open("wb") as file:
+        for first in range(0, max(len(table), 1), _CSV_ROWS):
+            batch = table.iloc[first : first + _CSV_ROWS].reset_index()
+            pl.DataFrame([_csv_column(*each) for each in batch.items()]).write_csv(
+                file, include_header=not first
             )
-        columns.append(column.alias(inert(pl.Series([str(name)]))[0]))
-    pl.DataFrame(columns).write_csv(path)
+
+
+def _csv_column(name: object, values: pd.Series) -> pl.Series:
+    if pd.api.types.is_bool_dtype(values):
+        column = pl.Series(values.to_numpy(dtype=bool)).cast(pl.String).str.to_titlecase()
+    elif pd.api.types.is_numeric_dtype(values):
+        column = pl.Series(values.to_numpy(dtype=float, na_value=float("nan")), nan_to_null=True)
+        column = column.cast(pl.Int64) if pd.api.types.is_integer_dtype(values) else column
+    elif isinstance(values.dtype, pd.CategoricalDtype) and len(values.cat.categories) < len(values):
+        levels = inert(pl.Series([None, *map(str, values.cat.categories)], dtype=pl.String))
+        column = levels.gather(values.cat.codes.to_numpy(dtype=np.int64) + 1)
+    else:
+        column = inert(pl.Series(values.astype("string").to_numpy(na_value=None).tolist(), dtype=pl.String))
+    return column.alias(inert(pl.Series([str(name)]))[0])
 
 
 def write_json(record: Mapping[str, Any], path: Path) -> None:

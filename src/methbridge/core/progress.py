@@ -13,6 +13,11 @@ def console() -> Console:
     return Console(stderr=True)
 
 
+def announce(message: str) -> None:
+    """Say it now, where a warning might wait for the end of the command."""
+    console().print(message, markup=False, highlight=False, soft_wrap=True)
+
+
 @contextmanager
 def progress(doing: str | None, total: float | None = None) -> Iterator[Callable[[float], None]]:
     """Yield the function that advances the bar. Without a `total` the bar only shows that time passes."""

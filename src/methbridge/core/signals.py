@@ -4,6 +4,7 @@ A type I probe has an unmethylated bead A and a methylated bead B, both read in 
 channel is its out-of-band signal. A type II probe has one bead, green if methylated and red if not.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from anndata import AnnData
 from numpy.typing import NDArray
 from scipy.special import ndtr
 
+from methbridge.core.blocks import MatrixView
 from methbridge.core.contract import KEY, metadata, new_cohort
 from methbridge.core.errors import InputError
 from methbridge.core.platforms import Annotation
@@ -164,16 +166,23 @@ def raw_probes(adata: AnnData, method: str) -> Probes:
     return Probes(Annotation(adata.var, info["controls"], info["platform"], info["genome"]))
 
 
-def stored_signals(adata: AnnData) -> list[Signals]:
-    arrays = [adata.obsm[name] if name in CONTROLS else adata.layers[name] for name in Signals._fields]
-    return [Signals(*rows) for rows in zip(*arrays, strict=True)]
+def signal_reader(adata: AnnData) -> Callable[[slice], list[Signals]]:
+    """The function that reads some samples of a raw cohort."""
+    layers = [MatrixView.of(adata, name) for name in Signals._fields if name not in CONTROLS]
+    controls = [np.asarray(adata.obsm[name]) for name in CONTROLS]
+
+    def read(rows: slice) -> list[Signals]:
+        arrays = [*(layer.read_samples(rows) for layer in layers), *(each[rows] for each in controls)]
+        return [Signals(*sample) for sample in zip(*arrays, strict=True)]
+
+    return read
 
 
 def channels(adata: AnnData, probes: Probes) -> tuple[NDArray[np.int64], Values, Values]:
     """The addresses of a raw cohort, and its green and red intensities, samples by addresses."""
     addresses = probes.addresses
     both = np.full((adata.n_obs, 2 * len(addresses) + 1), np.nan, dtype=np.float32)
-    for row, signals in zip(both, stored_signals(adata), strict=True):
+    for row, signals in zip(both, signal_reader(adata)(slice(None)), strict=True):
         for place, values in zip(probes.places(addresses), signals, strict=True):
             row[place] = values
     green, red = np.hsplit(both[:, :-1], 2)
@@ -187,14 +196,3 @@ def raw_arrays(probes: Probes, signals: Signals) -> dict[str, Values]:
         **signals._asdict(),
         "detection_p": probes.detection_p(signals),
     }
-
-
-def stack_samples(samples: Any, n_samples: int) -> dict[str, Values]:
-    """Fill matrices row by row from an iterable of `{name: values}`, so that memory stays flat."""
-    arrays: dict[str, Values] = {}
-    for row, sample in enumerate(samples):
-        for name, values in sample.items():
-            if name not in arrays:
-                arrays[name] = np.empty((n_samples, len(values)), dtype=np.float32)
-            arrays[name][row] = values
-    return arrays

@@ -19,7 +19,8 @@ _WHOLE = {27_578: "27k", 485_512: "450k", 485_577: "450k", 865_859: "epic", 865_
 def describe_by_ids(adata: AnnData) -> None:
     """Add what ids say by themselves: the locus, and for `chr7:1234` the position."""
     ids = adata.var_names
-    implied = {"locus": loci(ids)}
+    # Positions have no suffix, and a store of millions would hold each id twice.
+    implied = {} if ":" in ids[0] else {"locus": loci(ids)}
     if "pos" not in adata.var and not ids[0].startswith("cg"):
         names = pl.Series(ids.tolist(), dtype=pl.String)
         parts = names.str.extract_groups(r"^(?:(?<a>\w+):|(?<b>chr\w+)[_.-])(?<pos>\d+)$").struct.unnest()
@@ -91,7 +92,7 @@ def _rows_for(var: pd.DataFrame, annotation: Annotation) -> tuple[pd.DataFrame, 
     if (at < 0).any():
         by_locus = pd.Series(range(len(sites)), loci(sites.index))
         by_locus = by_locus[~by_locus.index.duplicated()]
-        at[at < 0] = by_locus.reindex(var["locus"][at < 0].astype(object), fill_value=-1)
+        at[at < 0] = by_locus.reindex(loci(var.index[at < 0]), fill_value=-1)
     if (at < 0).all():
         raise InputError(
             f"{annotation.source} shares no ids with the data: it has {listing(sites.index[:3], 3)}, "

@@ -12,11 +12,15 @@ from anndata import AnnData
 from numpy.typing import NDArray
 
 from methbridge import pp, r
+from methbridge.core.assembly import assemble, stack_samples
+from methbridge.core.blocks import MatrixView
 from methbridge.core.contract import metadata, record_step
+from methbridge.core.disk import stays_on_disk
 from methbridge.core.errors import DownloadError, InputError, count, listing, warn
-from methbridge.core.parallel import parallel_map, parallel_stream
+from methbridge.core.memory import require_memory
+from methbridge.core.parallel import parallel_map
 from methbridge.core.platforms import UNKNOWN, Annotation, agreed, platform_of_beads
-from methbridge.core.signals import DETECTED, MOST_UNDETECTED, RAW, Probes, Values, raw_arrays, stack_samples
+from methbridge.core.signals import DETECTED, MOST_UNDETECTED, OUT_OF_BAND, RAW, Probes, raw_arrays
 from methbridge.io._annotation import downloaded, read_annotation
 from methbridge.io._files import plain_name, suffix
 from methbridge.io._idat import count_beads, read_idat
@@ -27,6 +31,8 @@ ENGINES = {"native": "noob", "r.minfi": "r.noob", "r.champ": RAW}
 _CHANNEL = re.compile(r"(.+?)[_.-]?(grn|red)\.idat", re.IGNORECASE)
 # A manifest of the right array finds nearly all of its addresses, and one of another a minority.
 _LEAST_FOUND = 0.9
+# R holds both channels, with their spreads and bead counts, and then the probes' signals.
+_R_COPIES = 12
 
 
 def pair_channels(files: list[Path]) -> list[SampleFiles]:
@@ -56,6 +62,7 @@ def read_arrays(
     engine: str,
     normalize: str,
     options: dict[str, Any],
+    on_disk: bool | None,
 ) -> AnnData:
     """Each kind of array is read and normalised alone, and several are then merged by locus."""
     by_array = defaultdict(list)
@@ -71,8 +78,11 @@ def read_arrays(
         use_packages = engine == "r.minfi" and not annotations
         manifest = None if use_packages else _manifest(array, members[0].paths[0], annotations, genome)
         if manifest is not None and engine == "native":
-            cohort = _read_natively(members, Probes(manifest), noob=normalize == "noob")
+            probes = Probes(manifest)
+            stored = stays_on_disk((len(samples), len(probes.sites)), on_disk)
+            cohort = _read_natively(members, probes, noob=normalize == "noob", on_disk=stored)
         else:
+            require_memory(engine, (len(members), count_beads(members[0].paths[0])), _R_COPIES)
             cohort = _read_in_r(members, manifest, engine, options)
         if metadata(cohort)["signals"] == "noob":
             record_step(cohort, "normalize", method="noob")
@@ -80,8 +90,8 @@ def read_arrays(
             pp.normalize(cohort, normalize)
         cohorts[array] = cohort
     adata = cohort if len(cohorts) == 1 else pp.merge(cohorts, key="platform")
-    undetected = pd.Series([(row > DETECTED).mean() for row in adata.layers["detection_p"]], adata.obs_names)
-    if len(poor := undetected.index[undetected > MOST_UNDETECTED]):
+    undetected = MatrixView.of(adata, "detection_p").count(lambda p: p > DETECTED)[0] / adata.n_vars
+    if len(poor := adata.obs_names[undetected > MOST_UNDETECTED]):
         warn(f"Over a tenth of the probes of {listing(poor)} are undetected. mb.pp.preprocess masks them.")
     return adata
 
@@ -136,21 +146,18 @@ def _borrowed_controls(manifest: Annotation) -> pd.DataFrame | None:
     return None if controls is None else controls[~controls["address"].isin(probes)].reset_index(drop=True)
 
 
-def _read_natively(samples: list[SampleFiles], probes: Probes, *, noob: bool) -> AnnData:
+def _read_natively(samples: list[SampleFiles], probes: Probes, *, noob: bool, on_disk: bool) -> AnnData:
     correct = Noob(probes) if noob else None
+    samples = [replace(each, paths=tuple(path.absolute() for path in each.paths)) for each in samples]
 
-    def read(sample: SampleFiles) -> dict[str, Values]:
+    def read(sample: SampleFiles) -> dict[str, Any]:
         green, red = map(read_idat, sample.paths)
         if np.array_equal(green.means, red.means):
             raise InputError(f"{sample.paths[0]} and {sample.paths[1].name} hold the same intensities.")
         signals = probes.signals(
             green.addresses, green.means, _in_order_of(green.addresses, red.addresses, red.means)
         )
-        arrays = {
-            "lost": np.count_nonzero(np.isnan(signals.meth + signals.unmeth), keepdims=True).astype(
-                np.float32
-            )
-        }
+        arrays = {"lost": np.count_nonzero(np.isnan(signals.meth + signals.unmeth))}
         if correct is not None:
             return arrays | correct(signals, sample.name) | {"detection_p": probes.detection_p(signals)}
         return (
@@ -159,9 +166,16 @@ def _read_natively(samples: list[SampleFiles], probes: Probes, *, noob: bool) ->
             | {"beads": probes.fewest_beads(green.addresses, green.beads)}
         )
 
-    arrays = stack_samples(parallel_stream(read, samples, "Reading IDATs"), len(samples))
+    arrays = assemble(
+        lambda rows: stack_samples(map(read, samples[rows]), len(samples[rows])),
+        (len(samples), len(probes.sites)),
+        ["X", "meth", "unmeth", "detection_p", *([] if noob else [*OUT_OF_BAND, "beads"])],
+        by="samples",
+        on_disk=on_disk,
+        doing="Reading IDATs",
+    )
     names = pd.Index([sample.name for sample in samples])
-    lost = {name: int(number) for name, number in zip(names, arrays.pop("lost")[:, 0], strict=True) if number}
+    lost = {name: int(number) for name, number in zip(names, arrays.pop("lost"), strict=True) if number}
     if lost:
         losses = listing(f"{name}: {number:,}" for name, number in lost.items())
         warn(

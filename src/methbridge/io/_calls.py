@@ -25,7 +25,7 @@ from methbridge.io._files import PARQUET, open_text
 from methbridge.io._layout import NUMBER, is_remark
 from methbridge.io._vocabulary import SITE_ID
 
-_CHUNK_CHARACTERS = 2**25
+_CHUNK_CHARACTERS = 2**22
 
 
 @dataclass(frozen=True)
@@ -53,9 +53,9 @@ FORMATS = REPORT, MODKIT, BED_METHYL, METHYL_KIT, COVERAGE, DACKEL, DSS, COUNTS,
 )
 _TYPES = {
     "chrom": pl.Categorical,
-    "strand": pl.String,
+    "strand": pl.Categorical,
     "code": pl.String,
-    "context": pl.String,
+    "context": pl.Categorical,
     "pos": pl.Float64,
     "end": pl.Float64,
 }

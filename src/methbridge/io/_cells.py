@@ -1,5 +1,6 @@
 """From the rows of a table to its text columns and a matrix of its numbers."""
 
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
@@ -12,33 +13,49 @@ from methbridge.core.parallel import parallel_map, worker_count
 from methbridge.core.progress import progress
 from methbridge.io._files import PARQUET, reading
 from methbridge.io._layout import MISSING, SPACES, Layout
+from methbridge.io._spool import Spool
 
 Block = tuple[pl.DataFrame, NDArray[np.float32]]
-_CHUNK_CHARACTERS = 2**23
+_CHUNK_CHARACTERS, _PARQUET_CELLS = 2**23, 2**26
 # Parsers that work by column crawl on tables wider than this.
 _WIDEST = 3000
 
 
-def read_cells(layout: Layout, texts: Sequence[int], numbers: Sequence[int]) -> Block:
+class Numbers:
+    """A table's numbers, row after row, in memory or in a scratch file."""
+
+    def __init__(self, on_disk: bool | None) -> None:
+        self.spool, self._starts = Spool(on_disk), [0]
+
+    def append(self, values: NDArray[np.float32]) -> None:
+        self.spool.append(values)
+        self._starts.append(self._starts[-1] + len(values))
+
+    def __getitem__(self, rows: slice) -> NDArray[np.float32]:
+        first, last = (bisect_right(self._starts, row) - 1 for row in (rows.start, rows.stop - 1))
+        joined = np.concatenate([self.spool[number] for number in range(first, last + 1)])
+        return joined[rows.start - self._starts[first] : rows.stop - self._starts[first]]
+
+
+def read_cells(
+    layout: Layout, texts: Sequence[int], numbers: Sequence[int], on_disk: bool | None
+) -> tuple[pl.DataFrame, Numbers]:
     """The columns `texts`, named by their positions, and the columns `numbers`. The first text holds ids."""
-    blocks = list(_blocks(layout, texts, numbers))
-    table = pl.concat([table for table, _ in blocks])
-    values, last = np.empty((len(table), len(numbers)), dtype=np.float32), len(table)
-    # Each block is freed once it is copied, so that the matrix is never held twice.
-    while blocks:
-        block = blocks.pop()[1]
-        values[last - len(block) : last] = block
-        last -= len(block)
-    return table, values
+    tables, values = [], Numbers(on_disk)
+    for table, block in _blocks(layout, texts, numbers):
+        tables.append(table)
+        values.append(block)
+    return pl.concat(tables), values
 
 
 def _blocks(layout: Layout, texts: Sequence[int], numbers: Sequence[int]) -> Iterator[Block]:
     if layout.path.suffix.lower() in PARQUET:
         with reading(layout.path):
-            table = pl.read_parquet(layout.path, glob=False)
-            names = table.columns
-            values = table.select(pl.nth(numbers).cast(pl.Float32)).to_numpy(order="c")
-            yield pl.DataFrame({str(at): table[names[at]].cast(pl.String) for at in texts}), values
+            file, size = pl.scan_parquet(layout.path, glob=False), max(_PARQUET_CELLS // len(numbers), 1)
+            for first in range(0, file.select(pl.len()).collect().item(), size):
+                table = file.slice(first, size).collect()
+                values = table.select(pl.nth(numbers).cast(pl.Float32)).to_numpy(order="c")
+                yield pl.DataFrame({str(at): table.to_series(at).cast(pl.String) for at in texts}), values
         return
     fast = _parse_wide if len(layout.columns) > _WIDEST else _parse_plain
     chunks = layout.chunks(_CHUNK_CHARACTERS)
@@ -96,7 +113,10 @@ def _parse_wide(layout: Layout, chunk: str, texts: Sequence[int], numbers: Seque
 
 def _if_regular(table: pl.DataFrame, values: NDArray[np.float32]) -> Block | None:
     table = table.select(pl.all().str.strip_chars().fill_null(""))
-    return None if table.to_series().str.contains(r"^([#!]|$)").any() else (table, values)
+    if table.to_series().str.contains(r"^([#!]|$)").any():
+        return None
+    # polars' strings would keep the text of the whole chunk alive.
+    return pl.DataFrame(table.to_dict(as_series=False), table.schema) if len(table) < 2000 else table, values
 
 
 def _parse_by_cell(layout: Layout, chunk: str, texts: Sequence[int], numbers: Sequence[int]) -> Block:

@@ -4,24 +4,24 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-import numpy as np
 import pandas as pd
 from anndata import AnnData
-from scipy import sparse
 
 from methbridge import pp
-from methbridge.core.contract import BETA_SLACK, check_betas, check_cohort, metadata, record_step
-from methbridge.core.errors import InputError, listing
+from methbridge.core.blocks import MatrixView
+from methbridge.core.contract import check_cohort, metadata, record_step
+from methbridge.core.errors import InputError
 from methbridge.core.names import choice, fold
 from methbridge.core.platforms import PLATFORMS, UNKNOWN, agreed, known_genome, platform_named
-from methbridge.core.scale import betas_from_m
 from methbridge.io._annotate import add_genes, annotate, check_platform, describe_by_ids
 from methbridge.io._annotation import Source, read_annotation
+from methbridge.io._calls import FORMATS
 from methbridge.io._genes import read_genes
 from methbridge.io._sheet import Sheet, read_sheet
 from methbridge.io._sources import Request, read_source
-from methbridge.io._table import read_table
 from methbridge.io._tcga import from_barcodes
+from methbridge.io._values import add_coverage, convert_to_betas
+from methbridge.pp._detection import hide_unreliable
 
 Values = Literal["beta", "m", "percent"]
 
@@ -40,6 +40,7 @@ def read(
     coverage: str | Path | None = None,
     min_depth: int = 1,
     merge_strands: bool = True,
+    on_disk: bool | None = None,
     **r_args: Any,
 ) -> AnnData:
     """Read a cohort.
@@ -70,6 +71,9 @@ def read(
         For sequencing, values with fewer reads are missing.
     merge_strands
         For sequencing, add up the two strands of a CpG where the format tells them apart.
+    on_disk
+        Keep `X` and the layers on disk, as Dask arrays. By default that happens where `X` is over 512 MB. A
+        store is read where it lies, and other formats go to scratch files.
     **r_args
         Further arguments of the R function behind `engine`.
     """
@@ -93,17 +97,20 @@ def read(
         r_args=r_args,
         min_depth=min_depth,
         merge_strands=merge_strands,
+        on_disk=on_disk,
     )
     models = None if genes is None else read_genes(genes)
     adata, sheet, format_name = read_source(paths, request)
     check_cohort(adata, where)
-    _convert_to_betas(adata, kind, where)
+    # The steps that follow check a store's range as they read it, which spares a pass.
+    if not (format_name == "AnnData" and kind == "beta" and MatrixView.of(adata).on_disk):
+        convert_to_betas(adata, kind, where)
     if coverage is not None:
-        _add_coverage(adata, Path(coverage).expanduser())
-    if min_depth > 1:
-        if "coverage" not in adata.layers:
-            raise InputError(f"min_depth needs read depths, and {where} has none; pass them as coverage=.")
-        adata.X[adata.layers["coverage"] < min_depth] = np.nan
+        add_coverage(adata, Path(coverage).expanduser())
+    if min_depth > 1 and "coverage" not in adata.layers:
+        raise InputError(f"min_depth needs read depths, and {where} has none; pass them as coverage=.")
+    if coverage is not None or (min_depth > 1 and not any(kind.name in format_name for kind in FORMATS)):
+        hide_unreliable(adata, {"coverage": max(min_depth, 1)})
     _describe_samples(adata, sheet)
 
     describe_by_ids(adata)
@@ -139,48 +146,3 @@ def _describe_samples(adata: AnnData, sheet: Sheet | None) -> None:
 
     obs = adata.obs if sheet is None else beside(sheet.rows_for(adata.obs_names), adata.obs)
     adata.obs = beside(obs, from_barcodes(obs))
-
-
-def _add_coverage(adata: AnnData, path: Path) -> None:
-    depths = read_table(path, set(adata.obs_names)).to_df()
-    for kind, wanted, found in (
-        ("sample", adata.obs_names, depths.index),
-        ("site", adata.var_names, depths.columns),
-    ):
-        if len(absent := wanted.difference(found)):
-            raise InputError(f"{path} has no coverage for the {kind}s {listing(absent, 3)}.")
-    coverage = np.nan_to_num(depths.loc[adata.obs_names, adata.var_names].to_numpy())
-    if coverage.min() < 0 or (coverage % 1).any():
-        raise InputError(f"{path} holds no read depths: its values are not whole numbers from 0 up.")
-    adata.layers["coverage"] = coverage
-    adata.X[coverage == 0] = np.nan
-
-
-def _convert_to_betas(adata: AnnData, values: str, where: str) -> None:
-    matrix = np.asarray(adata.X.toarray() if sparse.issparse(adata.X) else adata.X, dtype=np.float32)
-    lowest, highest = np.fmin.reduce(matrix, axis=None), np.fmax.reduce(matrix, axis=None)
-    if values != "beta" and lowest >= 0 and highest <= 1:
-        raise InputError(f"The values in {where} lie between 0 and 1, so they are betas and not {values!r}.")
-    if values == "m":
-        if max(-lowest, highest) > 50 and np.isfinite([lowest, highest]).all():
-            raise InputError(f"The values in {where} reach {highest:.4g}, so they are not M-values.")
-        matrix = betas_from_m(matrix)
-    else:
-        unit = 100 if values == "percent" else 1
-        if lowest < -BETA_SLACK * unit or highest > (1 + BETA_SLACK) * unit:
-            _blame_few_samples(matrix / unit, adata, where)
-        check_betas(lowest / unit, highest / unit, where)
-        matrix = matrix / np.float32(unit) if unit > 1 else matrix
-    adata.X = matrix
-
-
-def _blame_few_samples(matrix: np.ndarray, adata: AnnData, where: str) -> None:
-    """Where most samples hold betas, the others are a stray column or a slip, and no other scale."""
-    outside = np.abs(matrix - 0.5) > 0.5 + BETA_SLACK
-    if outside.any(axis=1).mean() <= 0.5 and outside.mean() < 0.5:
-        row, column = np.argwhere(outside)[0]
-        raise InputError(
-            f"In {where}, {adata.obs_names[row]!r} holds {matrix[row, column]:.6g} at "
-            f"{adata.var_names[column]!r}, "
-            "so its values are not betas (0 to 1), as the other samples' are."
-        )

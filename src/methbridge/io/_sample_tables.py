@@ -2,19 +2,21 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from methbridge.core.assembly import Arrays, assemble
 from methbridge.core.contract import metadata, new_cohort
+from methbridge.core.disk import stays_on_disk
 from methbridge.core.errors import InputError, listing
 from methbridge.core.parallel import parallel_stream
 from methbridge.core.platforms import agreed
 from methbridge.io._files import open_text
 from methbridge.io._layout import MISSING, NUMBER, Layout, find_layout
 from methbridge.io._sample_files import SampleFiles, sample_name
+from methbridge.io._spool import Spool
 from methbridge.io._table import read_table
 from methbridge.io._tcga import BARCODE
 from methbridge.io._vocabulary import SITE_COLUMNS, SITE_ID
@@ -41,7 +43,9 @@ def name_of(path: Path) -> str:
     return barcode[0] if barcode else sample_name(path)
 
 
-def read_sample_tables(samples: list[SampleFiles], layouts: dict[Path, Layout]) -> AnnData:
+def read_sample_tables(
+    samples: list[SampleFiles], layouts: dict[Path, Layout], on_disk: bool | None
+) -> AnnData:
     """Joined by site id. A site that a file lacks is missing in its sample."""
 
     def read(sample: SampleFiles) -> AnnData:
@@ -52,24 +56,31 @@ def read_sample_tables(samples: list[SampleFiles], layouts: dict[Path, Layout]) 
             )
         return adata
 
-    var, rows, builds = pd.DataFrame(), list[tuple[Any, dict[str, Any]]](), dict[str, str]()
-    for sample, adata in zip(samples, parallel_stream(read, samples, "Reading samples"), strict=True):
+    var, spool, builds = pd.DataFrame(), Spool(on_disk), dict[str, str]()
+    # For each sample, the numbers in the spool of its arrays, and of their places unless they are in order.
+    rows = list[tuple[dict[str, int], int | None]]()
+    for adata, sample in zip(parallel_stream(read, samples, "Reading samples"), samples, strict=True):
         builds.setdefault(metadata(adata)["genome"], sample.paths[0].name)
-        at: slice | np.ndarray = slice(adata.n_vars)
+        at = None
         if not rows:
             var = adata.var
         elif not adata.var_names.equals(var.index):
             var = pd.concat([var, adata.var[~adata.var_names.isin(var.index)]])
-            at = var.index.get_indexer(adata.var_names)
-        rows.append((at, {"X": adata.X[0], **{name: values[0] for name, values in adata.layers.items()}}))
-    arrays = {
-        name: np.full((len(rows), len(var)), np.nan, np.float32)
-        for name in {n for _, row in rows for n in row}
-    }
-    for row in reversed(range(len(rows))):
-        at, values = rows.pop()
-        for name in values:
-            arrays[name][row, at] = values[name]
+            at = spool.append(var.index.get_indexer(adata.var_names).astype(np.int32))
+        rows.append(
+            ({name: spool.append(each[0]) for name, each in {"X": adata.X, **adata.layers}.items()}, at)
+        )
+    names, shape = sorted({name for numbers, _ in rows for name in numbers}), (len(rows), len(var))
+
+    def placed(span: slice) -> Arrays:
+        arrays = {name: np.full((len(rows[span]), shape[1]), np.nan, np.float32) for name in names}
+        for row, (numbers, at) in enumerate(rows[span]):
+            for name, number in numbers.items():
+                values = spool[number]
+                arrays[name][row, slice(len(values)) if at is None else spool[at]] = values
+        return arrays
+
+    arrays = assemble(placed, shape, names, by="samples", on_disk=stays_on_disk(shape, on_disk))
     adata = new_cohort(arrays.pop("X"), pd.DataFrame(index=[sample.name for sample in samples]), var)
     adata.layers.update(arrays)
     metadata(adata)["genome"] = agreed("genome build", {name: build for build, name in builds.items()})

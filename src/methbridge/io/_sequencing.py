@@ -1,6 +1,8 @@
 """Per-sample files of calls, merged by position."""
 
-from typing import NamedTuple
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -8,29 +10,74 @@ import polars as pl
 from anndata import AnnData
 from numpy.typing import NDArray
 
+from methbridge.core.assembly import Arrays, assemble, stack_samples
+from methbridge.core.blocks import spans
 from methbridge.core.contract import new_cohort
+from methbridge.core.disk import stays_on_disk
 from methbridge.core.errors import InputError, listing, warn
-from methbridge.core.parallel import parallel_map, parallel_stream
+from methbridge.core.parallel import parallel_stream
 from methbridge.core.sites import chromosome_order, position_keys
 from methbridge.io._calls import BED_GRAPH, CallFormat, read_calls
 from methbridge.io._facts import chromosome_names
 from methbridge.io._sample_files import SampleFiles
+from methbridge.io._spool import Spool
 
 Keys = NDArray[np.int64]
 
 
-class _Sample(NamedTuple):
-    """`keys` are positions on `chromosomes`. `is_minus` is None where the format has no strands."""
+# A position, as `position_keys` codes it, with its strand and its reads.
+_CALL = np.dtype([("key", np.int64), ("meth", np.float32), ("depth", np.float32), ("is_minus", np.bool_)])
+_ID_BATCH = 2**18
 
+
+class _Sample(NamedTuple):
+    """`number` is that of its calls in the spool. Their keys count in its own `chromosomes`."""
+
+    number: int
     chromosomes: list[str]
-    keys: Keys
-    is_minus: NDArray[np.bool_] | None
-    meth: NDArray[np.float32]
-    depth: NDArray[np.float32]
+    has_strands: bool
+
+
+class _Calls:
+    """The samples' calls on one numbering of the chromosomes, and on the plus strand if that is wanted."""
+
+    def __init__(self, spool: Spool, samples: list[_Sample], min_depth: int, merge_strands: bool) -> None:
+        self._spool, self._min_depth, self._merge_strands = spool, max(min_depth, 1), merge_strands
+        self.chromosomes = sorted(
+            {name for each in samples for name in each.chromosomes}, key=chromosome_order
+        )
+        stranded = [sample for sample in samples if sample.has_strands]
+        # Files with strands tell those without where the minus strand is.
+        told = stranded if merge_strands and len(stranded) < len(samples) else []
+        self._minus = _union(keys[calls["is_minus"]] for keys, calls in map(self._keyed, told))
+
+    def _keyed(self, sample: _Sample) -> tuple[Keys, NDArray[Any]]:
+        calls, codes = self._spool[sample.number], pd.Index(self.chromosomes).get_indexer(sample.chromosomes)
+        return calls["key"] + ((codes - np.arange(len(codes))) << 32)[calls["key"] >> 32], calls
+
+    def of(self, sample: _Sample) -> tuple[Keys, NDArray[np.float32], NDArray[np.float32]]:
+        """Keys in order and each once, with the methylated and all reads, where those are enough."""
+        keys, calls = self._keyed(sample)
+        meth, depth = calls["meth"], calls["depth"]
+        if self._merge_strands and (sample.has_strands or len(self._minus)):
+            # The C of a CpG's minus strand lies one base on.
+            keys -= calls["is_minus"] if sample.has_strands else np.isin(keys, self._minus)
+        if not (keys[1:] > keys[:-1]).all():
+            order = np.argsort(keys, kind="stable")
+            starts = np.flatnonzero(np.diff(keys[order], prepend=-1))
+            keys = keys[order[starts]]
+            meth, depth = (np.add.reduceat(reads[order], starts) for reads in (meth, depth))
+        deep = depth >= self._min_depth
+        return (keys, meth, depth) if deep.all() else (keys[deep], meth[deep], depth[deep])
 
 
 def read_sequencing(
-    samples: list[SampleFiles], formats: list[CallFormat], *, min_depth: int, merge_strands: bool
+    samples: list[SampleFiles],
+    formats: list[CallFormat],
+    *,
+    min_depth: int,
+    merge_strands: bool,
+    on_disk: bool | None,
 ) -> AnnData:
     """Every position at which some sample reaches `min_depth`. Shallower values are missing."""
     uncounted = [sample.name for sample, kind in zip(samples, formats, strict=True) if kind is BED_GRAPH]
@@ -40,90 +87,78 @@ def read_sequencing(
         )
     if 0 < len(uncounted) < len(samples):
         warn(f"The cohort gets no coverage, since the bedGraph files of {listing(uncounted)} have none.")
-    loaded = parallel_map(
-        lambda each: _load(*each), list(zip(samples, formats, strict=True)), "Reading calls"
-    )
-    chromosomes = sorted({name for sample in loaded for name in sample.chromosomes}, key=chromosome_order)
-    for sample in loaded:
-        codes = pd.Index(chromosomes).get_indexer(sample.chromosomes)
-        sample.keys[:] = position_keys(codes[sample.keys >> 32], sample.keys & 0xFFFFFFFF)
-    if merge_strands:
-        _move_to_plus_strand(loaded)
-    for number, sample in enumerate(loaded):
-        loaded[number] = _summed(sample, min_depth)
-
-    keys = _union([sample.keys for sample in loaded])
+    files = [(sample.paths[0].absolute(), kind) for sample, kind in zip(samples, formats, strict=True)]
+    spool = Spool(on_disk)
+    loaded = [
+        _Sample(spool.append(rows), chromosomes, has_strands)
+        for rows, chromosomes, has_strands in parallel_stream(
+            lambda each: _load(*each), files, "Reading calls", remote=True
+        )
+    ]
+    calls = _Calls(spool, loaded, min_depth, merge_strands)
+    keys = _union(calls.of(sample)[0] for sample in loaded)
     if not len(keys):
         raise InputError(f"No site of any sample reaches a depth of {min_depth}.")
-    betas, coverage = (
-        np.empty((len(loaded), len(keys)), np.float32),
-        np.zeros((len(loaded), len(keys)), np.float32),
-    )
-    # Each sample is freed once it has its row.
-    emptied = (loaded.pop(0) for _ in samples)
-    for row, (at, sample) in enumerate(
-        parallel_stream(lambda each: (np.searchsorted(keys, each.keys), each), emptied)
-    ):
-        betas[row] = np.nan
-        betas[row, at], coverage[row, at] = sample.meth / sample.depth, sample.depth
-    _warn_of_strangers(coverage, samples)
+    shape, names = (len(loaded), len(keys)), ["X"] if uncounted else ["X", "coverage"]
 
-    chrom, pos = pd.Categorical.from_codes(keys >> 32, chromosomes), keys & 0xFFFFFFFF
-    ids = pl.select(pl.format("{}:{}", pl.Series(chromosomes).gather(keys >> 32), pl.Series(pos))).to_series()
-    var = pd.DataFrame({"chrom": chrom, "pos": pd.array(pos, "Int64")}, pd.Index(ids.to_list(), dtype=object))
-    adata = new_cohort(betas, pd.DataFrame(index=[sample.name for sample in samples]), var)
-    if not uncounted:
-        adata.layers["coverage"] = coverage
+    def placed(sample: _Sample) -> Arrays:
+        own, meth, depth = calls.of(sample)
+        at = slice(None) if len(own) == len(keys) else np.searchsorted(keys, own)
+        betas, coverage = np.full(len(keys), np.nan, np.float32), np.zeros(len(keys), np.float32)
+        betas[at], coverage[at] = meth / depth, depth
+        covered = coverage[:: max(len(keys) // 100_000, 1)] > 0
+        return {"X": betas, "covered": covered} | ({} if uncounted else {"coverage": coverage})
+
+    arrays = assemble(
+        lambda rows: stack_samples(map(placed, loaded[rows]), len(loaded[rows])),
+        shape,
+        names,
+        by="samples",
+        on_disk=stays_on_disk(shape, on_disk),
+        doing="Merging the samples" if spool.spilled else None,
+    )
+    _warn_of_strangers(arrays.pop("covered"), samples)
+    obs = pd.DataFrame(index=[sample.name for sample in samples])
+    adata = new_cohort(arrays.pop("X"), obs, _sites(keys, calls.chromosomes))
+    adata.layers.update(arrays)
     return adata
 
 
-def _load(sample: SampleFiles, kind: CallFormat) -> _Sample:
-    calls = read_calls(sample.paths[0], kind)
-    runs = calls["chrom"].rle().struct.unnest()
+def _load(path: Path, kind: CallFormat) -> tuple[NDArray[Any], list[str], bool]:
+    table = read_calls(path, kind)
+    runs = table["chrom"].rle().struct.unnest()
     names = runs.select(
         chromosome_names(pl.col("value").cast(pl.String)).fill_null(pl.col("value").cast(pl.String))
     )
     codes, chromosomes = pd.factorize(names.to_series().to_numpy())
-    keys = position_keys(np.repeat(codes, runs["len"].to_numpy()), calls["pos"].to_numpy())
-    is_minus = None if calls["is_minus"].has_nulls() else calls["is_minus"].to_numpy()
-    return _Sample(list(chromosomes), keys, is_minus, calls["meth"].to_numpy(), calls["depth"].to_numpy())
+    calls = np.empty(len(table), _CALL)
+    calls["key"] = position_keys(np.repeat(codes, runs["len"].to_numpy()), table["pos"].to_numpy())
+    for name in ("meth", "depth", "is_minus"):
+        calls[name] = table[name].fill_null(strategy="zero").to_numpy()
+    return calls, list(chromosomes), not table["is_minus"].has_nulls()
 
 
-def _move_to_plus_strand(samples: list[_Sample]) -> None:
-    """The C of a CpG's minus strand lies one base on. Files with strands tell this for those without."""
-    stranded = [sample.keys[sample.is_minus] for sample in samples if sample.is_minus is not None]
-    known = _union(stranded) if 0 < len(stranded) < len(samples) else np.empty(0, np.int64)
-    for sample in samples:
-        if sample.is_minus is not None or len(known):
-            sample.keys[np.isin(sample.keys, known) if sample.is_minus is None else sample.is_minus] -= 1
-
-
-def _summed(sample: _Sample, min_depth: int) -> _Sample:
-    """Sorted, with one entry a position."""
-    keys, meth, depth = sample.keys, sample.meth, sample.depth
-    if not (keys[1:] > keys[:-1]).all():
-        order = np.argsort(keys, kind="stable")
-        starts = np.flatnonzero(np.diff(keys[order], prepend=-1))
-        keys, meth, depth = (
-            keys[order][starts],
-            np.add.reduceat(meth[order], starts),
-            np.add.reduceat(depth[order], starts),
-        )
-    deep = depth >= max(min_depth, 1)
-    return _Sample([], keys[deep], None, meth[deep], depth[deep])
-
-
-def _union(parts: list[Keys]) -> Keys:
+def _union(parts: Iterable[Keys]) -> Keys:
     keys = np.empty(0, np.int64)
     for part in parts:
-        # Both are sorted or nearly so, which a stable sort merges in one pass.
-        keys = np.sort(np.concatenate([keys, part]), kind="stable")
-        keys = keys[np.diff(keys, prepend=-1) != 0]
+        if not np.array_equal(keys, part):
+            # Both are sorted or nearly so, which a stable sort merges in one pass.
+            keys = np.concatenate([keys, part])
+            keys.sort(kind="stable")
+            keys = keys[np.append(True, keys[1:] != keys[:-1])]
     return keys
 
 
-def _warn_of_strangers(coverage: NDArray[np.float32], samples: list[SampleFiles]) -> None:
-    covered = coverage[:, :: max(coverage.shape[1] // 100_000, 1)] > 0
+def _sites(keys: Keys, chromosomes: list[str]) -> pd.DataFrame:
+    codes, pos, ids = keys >> 32, keys & 0xFFFFFFFF, np.empty(len(keys), object)
+    for part in spans(len(keys), _ID_BATCH):
+        names = pl.format("{}:{}", pl.Series(chromosomes).gather(codes[part]), pl.Series(pos[part]))
+        ids[part] = pl.select(names).to_series().to_numpy()
+    columns = {"chrom": pd.Categorical.from_codes(codes, chromosomes), "pos": pd.array(pos, "Int64")}
+    return pd.DataFrame(columns, pd.Index(ids))
+
+
+def _warn_of_strangers(covered: NDArray[np.bool_], samples: list[SampleFiles]) -> None:
     shared = (covered & (covered.sum(axis=0) > 1)).sum(axis=1) / covered.sum(axis=1).clip(1)
     if len(samples) > 1 and (
         apart := [each.name for each, share in zip(samples, shared, strict=True) if share < 0.05]

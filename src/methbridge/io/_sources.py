@@ -36,6 +36,7 @@ class Request:
     r_args: dict[str, Any]
     min_depth: int
     merge_strands: bool
+    on_disk: bool | None
 
 
 def read_source(paths: list[Path], request: Request) -> tuple[AnnData, Sheet | None, str]:
@@ -58,29 +59,29 @@ def read_source(paths: list[Path], request: Request) -> tuple[AnnData, Sheet | N
 def _read_whole_cohort(path: Path, request: Request) -> tuple[AnnData, str] | None:
     """None for a file that has one sample in a format of its own."""
     if suffix(path) in (".h5ad", ".zarr"):
-        return read_anndata(path), "AnnData"
+        return read_anndata(path, request.on_disk), "AnnData"
     if suffix(path) == ".rds":
         return read_rds(path, request.annotations), "RDS"
     if suffix(path) in (".rdata", ".rda", ".pkl", ".pickle", ".tar", ".bam", ".bw", ".bigwig"):
         raise InputError(f"{path} is not in a format that methbridge reads; docs/formats.md lists those.")
     if suffix(path) not in PARQUET:
         if _geo.is_series_matrix(path):
-            return _read_series_matrix(path), "GEO series matrix"
+            return _read_series_matrix(path, request.on_disk), "GEO series matrix"
         if call_format(path) or (
             (layout := sample_layout(path)) and layout.columns[1].lower().startswith(("beta", "value"))
         ):
             return None
-    return read_table(path, request.sheet.cells if request.sheet else ()), "table"
+    return read_table(path, request.sheet.cells if request.sheet else (), on_disk=request.on_disk), "table"
 
 
-def _read_series_matrix(path: Path) -> AnnData:
+def _read_series_matrix(path: Path, on_disk: bool | None) -> AnnData:
     table, platform, has_values = _geo.read_header(path)
     if not has_values:
         raise InputError(
             f"{path} describes {len(table)} samples and has no values. Read the series' supplementary table "
             "or its IDATs (methbridge fetch --raw), with this file as samples= (--samples)."
         )
-    adata = read_table(path, set(table["sample"]), _geo.table_layout(path))
+    adata = read_table(path, set(table["sample"]), _geo.table_layout(path), on_disk=on_disk)
     adata.obs = Sheet(table, path.name).rows_for(adata.obs_names)
     metadata(adata)["platform"] = platform
     return adata
@@ -106,6 +107,7 @@ def _read_idats(paths: list[Path], files: list[Path], request: Request) -> AnnDa
         engine=request.engine,
         normalize=(request.normalize or ENGINES[request.engine]).lower(),
         options=request.r_args,
+        on_disk=request.on_disk,
     )
     adata.obs = obs.drop(columns=adata.obs.columns, errors="ignore").loc[adata.obs_names].join(adata.obs)
     return adata
@@ -118,13 +120,17 @@ def _read_per_sample(paths: list[Path], files: list[Path], request: Request) -> 
         samples, obs = match_sheet(samples, request.sheet)
         kinds = [formats[sample.paths[0]] for sample in samples]
         adata = read_sequencing(
-            samples, kinds, min_depth=request.min_depth, merge_strands=request.merge_strands
+            samples,
+            kinds,
+            min_depth=request.min_depth,
+            merge_strands=request.merge_strands,
+            on_disk=request.on_disk,
         )
         name = ", ".join(dict.fromkeys(kind.name for kind in kinds))
     elif layouts := recognise(files, sample_layout, named):
         found = [SampleFiles(name_of(path), (path,)) for path in layouts]
         samples, obs = match_sheet(found, request.sheet)
-        adata, name = read_sample_tables(samples, layouts), "per-sample tables"
+        adata, name = read_sample_tables(samples, layouts, request.on_disk), "per-sample tables"
     else:
         held = f"it has {listing(file.name for file in files)}" if files else "it is empty"
         raise InputError(f"{paths[0]} has no IDATs, bisulfite calls or per-sample tables: {held}.")

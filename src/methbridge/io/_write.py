@@ -3,18 +3,21 @@
 from pathlib import Path
 
 import anndata
+import dask
 import numpy as np
 import polars as pl
 from anndata import AnnData
 from xopen import xopen
 
 from methbridge import r
-from methbridge.core.blocks import MatrixView
+from methbridge.core.blocks import BLOCK_CELLS, MatrixView, spans
 from methbridge.core.contract import check_cohort
 from methbridge.core.errors import InputError
+from methbridge.core.memory import require_memory
 from methbridge.core.names import storable
 from methbridge.core.output import check_writable, inert, staged, write_csv
 from methbridge.io._files import plain_name, suffix
+from methbridge.io._store import write_store
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": "\t"}
 _WHOLE = (".h5ad", ".zarr", ".rds")
@@ -66,11 +69,24 @@ def output_names(path: Path) -> list[str]:
 
 def _write_anndata(adata: AnnData, path: Path) -> None:
     # AnnData's writers change the types of the caller's columns, so they get a shell with the same arrays.
-    slots = {name: dict(getattr(adata, name)) for name in ("uns", "layers", "obsm", "varm", "obsp", "varp")}
-    betas = MatrixView.of(adata).read_sites(slice(None))
-    shell = AnnData(betas, obs=storable(adata.obs), var=storable(adata.var), **slots)
-    with anndata.settings.override(allow_write_nullable_strings=True):
-        shell.write_h5ad(path) if path.suffix.lower() == ".h5ad" else shell.write_zarr(path)
+    slots = {name: dict(getattr(adata, name)) for name in ("uns", "obsm", "varm", "obsp", "varp")}
+    shell = AnnData(obs=storable(adata.obs), var=storable(adata.var), **slots)
+    # One thread of this process writes an HDF5 file, even where a cluster is at hand.
+    with (
+        anndata.settings.override(allow_write_nullable_strings=True),
+        dask.config.set(scheduler="synchronous"),
+    ):
+        if path.suffix.lower() == ".zarr":
+            shell.strings_to_categoricals()
+            layers = {f"layers/{name}": values for name, values in adata.layers.items()}
+            write_store(shell, {"X": adata.X, **layers}, path)
+        else:
+            betas = MatrixView.of(adata)
+            shell.X, shell.layers = (
+                betas.store.lazy() if betas.on_disk else np.asarray(betas),
+                dict(adata.layers),
+            )
+            shell.write_h5ad(path)
 
 
 def _write_table(adata: AnnData, path: Path) -> None:
@@ -80,12 +96,14 @@ def _write_table(adata: AnnData, path: Path) -> None:
         sites, samples = inert(sites), inert(samples)
     heading = "site" if "site" not in adata.obs_names else "site_id"
     blocks = (
-        pl.from_numpy(np.ascontiguousarray(values, np.float32), samples.to_list(), orient="col")
+        pl.from_numpy(np.ascontiguousarray(values[:, part], np.float32), samples.to_list(), orient="col")
         .fill_nan(None)
-        .insert_column(0, sites[block].alias(heading))
+        .insert_column(0, sites[block][part].alias(heading))
         for block, values in MatrixView.of(adata).site_blocks()
+        for part in spans(values.shape[1], BLOCK_CELLS // len(values))
     )
     if not is_text:
+        require_memory("Writing Parquet", adata.shape, 1)
         pl.concat(blocks).write_parquet(path)
         return
     with xopen(path, "wb") as stream:

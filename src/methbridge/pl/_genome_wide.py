@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from scipy import stats
 
 from methbridge.core.errors import InputError
-from methbridge.core.sites import chromosome_order, positions
+from methbridge.core.sites import chromosome_order, locations, positions
 from methbridge.pl._style import (
     CASE,
     CONTROL,
@@ -18,32 +18,35 @@ from methbridge.pl._style import (
     minus_log10,
     number_best,
     plain,
+    visible,
 )
 
 
 def manhattan(markers: pd.DataFrame, *, n_labels: int = 5, ax: Axes | None = None) -> Axes:
     """Plot a marker table's p-values along the genome, with the best sites numbered by rank."""
-    placed = markers.dropna(subset=["chrom", "pos"])
-    if placed.empty:
+    sites = locations(markers)
+    pos, placed = positions(sites), (sites["pos"].notna() & sites["chrom"].notna()).to_numpy()
+    if not placed.any():
         raise InputError("No site has a position; read the cohort with an annotation.")
-    ax, pos, height = axes(ax, (9, 3.6)), positions(placed), minus_log10(placed["p_value"])
-    names = sorted(map(str, placed["chrom"].unique()), key=chromosome_order)
-    code = pd.Categorical(placed["chrom"]).rename_categories(str).set_categories(names).codes
-    first, last = (pd.Series(pos).groupby(code).agg(end).to_numpy() for end in ("min", "max"))
+    ax, height = axes(ax, (9, 3.6)), minus_log10(markers["p_value"])
+    chrom = sites["chrom"].array.rename_categories(str)
+    names = sorted(chrom[placed].unique(), key=chromosome_order)
+    code = chrom.set_categories(names).codes
+    first, last = np.full(len(names), np.inf), np.zeros(len(names))
+    np.minimum.at(first, code[placed], pos[placed])
+    np.maximum.at(last, code[placed], pos[placed])
     widths = last - first + 0.01 * (last - first).sum() + 1
     starts = widths.cumsum() - widths
-    x, selected = (
-        (pos - first[code] + starts[code] if len(names) > 1 else pos / 1e6),
-        placed["selected"].to_numpy(dtype=bool),
-    )
+    x = np.where(placed, pos + (starts - first)[code] if len(names) > 1 else pos / 1e6, np.nan)
+    selected = markers["selected"].to_numpy(dtype=bool) & placed
     for shown, colour, label in (
         (~selected & (code % 2 == 0), MUTED, None),
         (~selected & (code % 2 == 1), "#7D8793", None),
         (selected, CASE, f"selected ({selected.sum():,})"),
     ):
-        ax.plot(x[shown], height[shown], "o", ms=3, mew=0, color=colour, label=label, rasterized=True)
-    mark_significance(ax, placed)
-    number_best(ax, placed, x, height, n_labels)
+        ax.plot(*visible(x, height, shown), "o", ms=3, mew=0, color=colour, label=label, rasterized=True)
+    mark_significance(ax, markers)
+    number_best(ax, markers, x, height, n_labels)
     if len(names) > 1:
         wide = widths > 0.014 * widths.sum()
         labels = [plain(name.removeprefix("chr")) for name in np.array(names)[wide]]
@@ -63,7 +66,10 @@ def inflation(markers: pd.DataFrame) -> float:
 
 def qq(markers: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     """Plot a marker table's p-values against uniform ones, with the inflation λ."""
-    ax, observed = axes(ax, (4.6, 4.2)), -np.sort(-minus_log10(markers["p_value"].dropna()))
+    ax, observed = (
+        axes(ax, (4.6, 4.2)),
+        -np.sort(-minus_log10(markers["p_value"]))[: markers["p_value"].count()],
+    )
     # Evenly spread on the plot's scale, the points look the same and draw at once.
     ranks = np.unique(np.geomspace(1, len(observed), 3000).round().astype(int))
     expected = -np.log10(ranks / (len(observed) + 1))

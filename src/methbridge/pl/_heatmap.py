@@ -18,7 +18,10 @@ _MOST_SAMPLES = 2000
 
 def heatmap(adata: AnnData, markers: pd.DataFrame, *, top: int = 25, ax: Axes | None = None) -> Axes:
     """Plot the betas of the `top` best sites. Ward's method orders sites and samples, without the labels."""
-    study, best = study_of(adata, markers), markers.nsmallest(top, "rank").dropna(subset="delta_beta")
+    study, best = (
+        study_of(adata, markers),
+        markers.iloc[np.argsort(markers["rank"].to_numpy())[:top]].dropna(subset="delta_beta"),
+    )
     rows = np.arange(0, len(study.rows), -(-len(study.rows) // _MOST_SAMPLES))
     betas = (
         MatrixView.of(adata).take_rows(study.rows[rows]).take_sites(adata.var_names.get_indexer(best.index)).T

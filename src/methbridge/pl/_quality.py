@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 from scipy.ndimage import gaussian_filter1d
 
-from methbridge.core.blocks import MatrixView
+from methbridge.core.blocks import MatrixView, evenly
 from methbridge.core.errors import InputError
 from methbridge.core.signals import DETECTED, MOST_UNDETECTED
 from methbridge.pl._style import CASE, CONTROL, INK, axes, coloured_groups, legend_above, plain
@@ -52,7 +52,7 @@ def _ranked_shares(shares: pd.Series, limit: float, label: str, ax: Axes | None)
 def densities(adata: AnnData, *, color: str | None = "condition", ax: Axes | None = None) -> Axes:
     """Each sample's distribution of betas, coloured by a column of `obs`."""
     ax = axes(ax)
-    betas = MatrixView.of(adata).take_sites(np.arange(0, adata.n_vars, -(-adata.n_vars // _DENSITY_SITES)))
+    betas = MatrixView.of(adata).take_sites(evenly(np.arange(adata.n_vars), _DENSITY_SITES, adata.n_obs))
     edges = np.linspace(0, 1, 201)
     counts = np.array([np.histogram(row[~np.isnan(row)], edges)[0] for row in betas], dtype=np.float64)
     smoothing = np.clip(60 * betas.shape[1] ** -0.35, 1.5, 10)

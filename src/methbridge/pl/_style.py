@@ -16,6 +16,7 @@ from methbridge.core.study import Study, as_text, require_column, resolve_study
 
 # Told apart with any kind of colour vision (Okabe and Ito).
 CASE, CONTROL, MUTED, INK = "#D55E00", "#0072B2", "#B8BEC6", "#22272E"
+_PIXELS = 1000
 PALETTE = (
     CONTROL,
     CASE,
@@ -48,6 +49,20 @@ def minus_log10(p_values: pd.Series) -> NDArray[np.float64]:
     return -np.log10(np.maximum(p_values.to_numpy(dtype=np.float64), 1e-300))
 
 
+def visible(x: NDArray[Any], y: NDArray[Any], shown: NDArray[np.bool_]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The points `shown`. Of many, those are left out that would land on another's pixel."""
+    shown = shown & np.isfinite(x) & np.isfinite(y)
+    x, y = x[shown], y[shown]
+    if len(x) < _PIXELS * 10:
+        return x, y
+    column, row = (
+        ((each - each.min()) * (_PIXELS / (np.ptp(each) or 1))).astype(np.int32) for each in (x, y)
+    )
+    last = np.full((_PIXELS + 1, _PIXELS + 1), -1, dtype=np.int32)
+    last[column, row] = np.arange(len(x), dtype=np.int32)
+    return x[last[last >= 0]], y[last[last >= 0]]
+
+
 def coloured_groups(obs: pd.DataFrame, column: str | None) -> Iterator[tuple[str, NDArray[np.bool_], str]]:
     """A label, the members and a colour for each level of a column. Numbers are cut into quarters."""
     if column is None or (column == "condition" and not find_column(obs, column)):
@@ -70,8 +85,8 @@ def legend_above(ax: Axes, columns: int = 3) -> None:
 
 
 def mark_significance(ax: Axes, markers: pd.DataFrame) -> None:
-    if len(significant := markers["p_value"][markers["q_value"] <= 0.05]):
-        ax.axhline(minus_log10(significant).min(), color=INK, lw=0.7, ls="--", label="q = 0.05")
+    if len(significant := markers["p_value"].to_numpy()[markers["q_value"].to_numpy() <= 0.05]):
+        ax.axhline(-np.log10(max(significant.max(), 1e-300)), color=INK, lw=0.7, ls="--", label="q = 0.05")
 
 
 def number_best(ax: Axes, markers: pd.DataFrame, x: NDArray[Any], y: NDArray[Any], n_labels: int) -> None:

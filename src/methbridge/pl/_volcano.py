@@ -15,6 +15,7 @@ from methbridge.pl._style import (
     minus_log10,
     number_best,
     plain,
+    visible,
 )
 
 
@@ -32,7 +33,9 @@ def volcano(markers: pd.DataFrame, *, n_labels: int = 5, ax: Axes | None = None)
     ):
         size = 3 if colour == MUTED or selected.sum() > 2000 else 4.5
         label = f"{label} ({shown.sum():,})"
-        ax.plot(delta[shown], height[shown], "o", ms=size, mew=0, color=colour, label=label, rasterized=True)
+        ax.plot(
+            *visible(delta, height, shown), "o", ms=size, mew=0, color=colour, label=label, rasterized=True
+        )
 
     mark_significance(ax, markers)
     number_best(ax, markers, delta, height, n_labels)

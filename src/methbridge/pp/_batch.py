@@ -15,7 +15,7 @@ from methbridge.core.errors import InputError, count, listing, warn
 from methbridge.core.names import choice
 from methbridge.core.scale import BETA_CLIP
 from methbridge.core.study import as_text, covariate_values, require_column
-from methbridge.pp._step import betas_of, editable
+from methbridge.pp._step import editable, whole_betas
 
 _FUNCTIONS = {"r.combat": "sva/combat", "r.champ_combat": "champ/combat"}
 # Past this share of the condition explained by batch, ComBat makes differences out of noise.
@@ -61,7 +61,7 @@ def correct_batch(
         kept.insert(0, _labels(adata.obs, condition, "condition"))
     protected = _protected(kept, batches)
 
-    betas = betas_of(adata)
+    betas = whole_betas(adata, method, copies=14)
     missing, values = np.isnan(betas), betas.astype(np.float64).clip(BETA_CLIP, 1 - BETA_CLIP)
     usable = ~missing.all(axis=0)
     for name in sizes.index:

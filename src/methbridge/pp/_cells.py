@@ -8,6 +8,7 @@ from anndata import AnnData
 from numpy.typing import NDArray
 from scipy.optimize import nnls
 
+from methbridge.core.blocks import MatrixView
 from methbridge.core.contract import check_betas, record_step, steps
 from methbridge.core.errors import InputError, listing, warn
 from methbridge.core.sites import loci
@@ -47,7 +48,7 @@ def cell_fractions(
     profiles = table.to_numpy()
     if np.linalg.matrix_rank(profiles) < table.shape[1]:
         raise InputError("Some cell types of the reference are the same, or mixtures of the others.")
-    samples = by_locus(adata, sites=table.index).X
+    samples = np.asarray(MatrixView.of(by_locus(adata, sites=table.index)))
     estimates = np.array([_project(profiles, betas, needed) for betas in samples])
     columns = [f"{PREFIX}{name}".replace("/", "_") for name in table.columns]
     earlier = [f"{PREFIX}{name}" for step in steps(adata) for name in step.get("cell_types", [])]

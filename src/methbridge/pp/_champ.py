@@ -2,12 +2,13 @@
 
 from typing import Any
 
+import numpy as np
 from anndata import AnnData
 
 from methbridge import r
 from methbridge.core.contract import metadata
 from methbridge.pp._impute import replace_betas
-from methbridge.pp._step import betas_of, editable, remove
+from methbridge.pp._step import editable, remove, whole_betas
 
 
 def champ_filter(adata: AnnData, *, copy: bool = False, **options: Any) -> AnnData | None:
@@ -21,9 +22,10 @@ def champ_filter(adata: AnnData, *, copy: bool = False, **options: Any) -> AnnDa
         Further arguments of `champ.filter`, such as `filterXY=False`.
     """
     adata = editable(adata, copy)
-    arrays = [betas_of(adata), adata.layers.get("detection_p"), adata.layers.get("beads")]
+    arrays = [whole_betas(adata, "champ.filter", copies=12), *map(adata.layers.get, ("detection_p", "beads"))]
     matrices = [
-        None if each is None else r.Matrix(each.T, adata.var_names, adata.obs_names) for each in arrays
+        None if each is None else r.Matrix(np.asarray(each).T, adata.var_names, adata.obs_names)
+        for each in arrays
     ]
     sites = adata.var[adata.var.columns.intersection(["chrom", "masked"])]
     kept = r.run("champ/filter", *matrices, sites, metadata(adata)["platform"], options)

@@ -1,16 +1,18 @@
 """Which values were really measured, and setting the others to missing."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from anndata import AnnData
 
 from methbridge import r
+from methbridge.core.assembly import Arrays, assemble
+from methbridge.core.blocks import MatrixView
 from methbridge.core.contract import record_step
 from methbridge.core.errors import InputError
 from methbridge.core.names import choice
-from methbridge.core.parallel import parallel_map
-from methbridge.core.signals import raw_probes, stored_signals
+from methbridge.core.signals import raw_probes, signal_reader
 from methbridge.pp._step import betas_of, check_share, editable, refuse_options
 
 
@@ -29,7 +31,15 @@ def detection_p(
     probes = raw_probes(adata, "detection_p")
     if method == "native":
         refuse_options(method, options)
-        p_values = np.array(parallel_map(probes.detection_p, stored_signals(adata)))
+        signals = signal_reader(adata)
+        p_values = assemble(
+            lambda rows: {"detection_p": np.array([probes.detection_p(each) for each in signals(rows)])},
+            adata.shape,
+            ["detection_p"],
+            by="samples",
+            on_disk=MatrixView.of(adata).on_disk,
+            doing="Detection p-values",
+        )["detection_p"]
     else:
         table = r.run("minfi/detection_p", r.as_class(adata, "RGChannelSet"), options)
         p_values = table.reindex(adata.var_names).to_numpy(dtype=np.float32).T
@@ -61,13 +71,25 @@ def mask(
     if not limits:
         raise InputError("mask needs detection_p, min_coverage or min_beads.")
     adata = editable(adata, copy)
-    betas, masked = betas_of(adata).copy(order="K"), {}
-    for layer, limit in limits.items():
-        if layer not in adata.layers:
-            raise InputError(f"The cohort has no layer {layer!r}, since its source has no such values.")
-        values = adata.layers[layer]
-        unreliable = (values > limit if layer == "detection_p" else values < limit) & ~np.isnan(betas)
-        betas[unreliable], masked[layer] = np.nan, int(unreliable.sum())
-    adata.X = betas
-    record_step(adata, "mask", limits=limits, masked_values=masked)
+    if absent := [layer for layer in limits if layer not in adata.layers]:
+        raise InputError(f"The cohort has no layer {absent[0]!r}, since its source has no such values.")
+    record_step(adata, "mask", limits=limits, masked_values=hide_unreliable(adata, limits))
     return adata if copy else None
+
+
+def hide_unreliable(adata: AnnData, limits: Mapping[str, Any]) -> dict[str, int]:
+    """Set values to missing where a layer is past its limit. Returns how many, by layer."""
+    betas, layers = betas_of(adata), {name: MatrixView.of(adata, name) for name in limits}
+
+    def masked(sites: slice) -> Arrays:
+        values, counts = betas.read_sites(sites), []
+        for name, limit in limits.items():
+            layer = layers[name].read_sites(sites)
+            unreliable = (layer > limit if name == "detection_p" else layer < limit) & ~np.isnan(values)
+            values = np.where(unreliable, np.float32(np.nan), values)
+            counts.append(np.count_nonzero(unreliable))
+        return {"X": values, "counts": np.array([counts])}
+
+    arrays = assemble(masked, adata.shape, ["X"], by="sites", on_disk=betas.on_disk, doing="Masking")
+    adata.X = arrays["X"]
+    return dict(zip(limits, arrays["counts"].sum(axis=0).tolist(), strict=True))

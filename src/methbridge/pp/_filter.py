@@ -12,7 +12,7 @@ from methbridge.core.contract import FAILED
 from methbridge.core.errors import InputError, listing, warn
 from methbridge.core.sites import SEX_CHROMOSOMES, gene_groups, locations, loci, marked, on_chromosomes
 from methbridge.io import read_site_list
-from methbridge.pp._step import betas_of, check_share, editable, remove
+from methbridge.pp._step import betas_of, check_share, editable, missing_shares, remove
 from methbridge.select import Problem, TTest
 
 
@@ -68,7 +68,7 @@ def filter_sites(
     if mask is not None:
         reasons["in the mask list"] = _listed(sites, mask)
     if max_missing is not None:
-        reasons["too often missing"] = np.isnan(betas_of(adata)).mean(axis=0) > max_missing
+        reasons["too often missing"] = betas_of(adata).count(np.isnan)[1] / adata.n_obs > max_missing
     if min_gene_size is not None:
         reasons |= _outside_large_genes(sites, ~np.any([*reasons.values()], axis=0), min_gene_size)
     if not reasons:
@@ -104,11 +104,8 @@ def filter_samples(adata: AnnData, *, max_missing: float = 0.3, copy: bool = Fal
     """
     check_share("max_missing", max_missing)
     adata = editable(adata, copy)
-    missing = np.isnan(betas_of(adata))
-    never_measured = np.count_nonzero(missing.all(axis=0))
-    share = (np.count_nonzero(missing, axis=1) - never_measured) / (adata.n_vars - never_measured)
     reasons = {
-        "too many missing values": share > max_missing,
+        "too many missing values": missing_shares(adata)[0] > max_missing,
         "normalisation failed": marked(adata.obs, FAILED),
     }
     gone = adata.obs_names[np.any([*reasons.values()], axis=0)]

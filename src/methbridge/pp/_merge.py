@@ -1,6 +1,7 @@
 """Bringing cohorts and platforms together by locus."""
 
 from collections.abc import Collection, Mapping, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,10 @@ from anndata import AnnData
 from numpy.typing import NDArray
 from scipy import sparse
 
+from methbridge.core.assembly import Arrays, assemble
 from methbridge.core.blocks import MatrixView
 from methbridge.core.contract import IMPUTED, KEY, check_cohort, derived_cohort, metadata, record_step, steps
+from methbridge.core.disk import is_large
 from methbridge.core.errors import InputError, count, listing, warn
 from methbridge.core.names import choice, require_unique, storable
 from methbridge.core.platforms import UNKNOWN, agreed
@@ -50,14 +53,35 @@ def by_locus(adata: AnnData, *, sites: Collection[str] | None = None) -> AnnData
     if len(absent := wanted[var["replicates"] == 0]):
         warn(f"The cohort lacks {len(absent):,} of the {len(wanted):,} loci: {listing(absent)}.")
 
-    def averaged(layer: str | None) -> NDArray[Any]:
-        return average_columns(MatrixView.of(adata, layer).take_sites(columns), members)
-
-    result = derived_cohort(adata, averaged(None), storable(var))
-    for name in set(_MERGED_LAYERS) & set(adata.layers):
-        result.layers[name] = averaged(name) > 0 if name == IMPUTED else averaged(name)
+    views = {
+        name: MatrixView.of(adata, name) for name in ("X", *_MERGED_LAYERS) if name in ("X", *adata.layers)
+    }
+    if np.array_equal(target[columns], np.arange(len(wanted))):
+        arrays = {name: _columns_of(view, columns) for name, view in views.items()}
+    else:
+        arrays = assemble(
+            lambda rows: {
+                name: _as_layer(name, average_columns(view.read_samples(rows, columns), members))
+                for name, view in views.items()
+            },
+            shape := (adata.n_obs, len(wanted)),
+            views,
+            by="samples",
+            on_disk=views["X"].on_disk and is_large(shape),
+        )
+    result = derived_cohort(adata, arrays.pop("X"), storable(var))
+    result.layers.update(arrays)
     record_step(result, "by_locus", loci=len(wanted), averaged=int((var["replicates"] > 1).sum()))
     return result
+
+
+def _columns_of(view: MatrixView, columns: NDArray[np.intp]) -> Any:
+    part = view.at_sites(columns)
+    return part.store.lazy() if part.on_disk else part.store
+
+
+def _as_layer(name: str, values: NDArray[np.float32]) -> NDArray[Any]:
+    return values > 0 if name == IMPUTED else values
 
 
 def average_columns(values: NDArray[Any], members: sparse.csr_array) -> NDArray[np.float32]:
@@ -92,22 +116,10 @@ def merge(
     _warn_of_shared_subjects(obs, key)
     var, genome = _merged_sites(parts, choice(join, ("inner", "outer"), "join"))
 
-    def stacked(layer: str | None) -> NDArray[np.float32]:
-        values, first = np.full((len(obs), len(var)), np.nan, dtype=np.float32), 0
-        for part in parts.values():
-            if layer is None or layer in part.layers:
-                at = part.var_names.get_indexer(var.index)
-                values[first : first + part.n_obs, at >= 0] = MatrixView.of(part, layer).take_sites(
-                    at[at >= 0]
-                )
-            first += part.n_obs
-        return values
-
-    merged = AnnData(stacked(None), obs=storable(obs), var=storable(var))
-    held = [set(part.layers) for part in parts.values()]
-    for name in _MERGED_LAYERS:
-        if (all if name == "coverage" else any)(name in layers for layers in held):
-            merged.layers[name] = stacked(name) > 0 if name == IMPUTED else stacked(name)
+    arrays = _stacked(
+        list(parts.values()), var.index, any(MatrixView.of(each).on_disk for each in named.values())
+    )
+    merged = AnnData(arrays.pop("X"), obs=storable(obs), var=storable(var), layers=arrays)
     platforms = {metadata(part)["platform"] for part in parts.values()}
     metadata(merged).update(platform="+".join(sorted(platforms)), genome=genome)
     for name, part in parts.items():
@@ -116,6 +128,32 @@ def merge(
     sizes = {name: {"samples": part.n_obs, "loci": part.n_vars} for name, part in parts.items()}
     record_step(merged, "merge", join=join, cohorts=sizes, loci=len(var))
     return merged
+
+
+def _stacked(parts: list[AnnData], sites: pd.Index, from_disk: bool) -> dict[str, Any]:
+    names = ["X"] + [
+        name
+        for name in _MERGED_LAYERS
+        if (all if name == "coverage" else any)(name in part.layers for part in parts)
+    ]
+    views = [
+        {name: MatrixView.of(part, name) for name in names if name in ("X", *part.layers)} for part in parts
+    ]
+    places = [part.var_names.get_indexer(sites) for part in parts]
+    starts = np.cumsum([0, *(part.n_obs for part in parts)]).tolist()
+
+    def strip(rows: slice) -> Arrays:
+        arrays = {name: np.full((rows.stop - rows.start, len(sites)), np.nan, np.float32) for name in names}
+        for own, at, (start, stop) in zip(views, places, pairwise(starts), strict=True):
+            first, last = max(rows.start, start), min(rows.stop, stop)
+            for name, view in own.items() if first < last else ():
+                values = view.read_samples(slice(first - start, last - start), at[at >= 0])
+                arrays[name][first - rows.start : last - rows.start, at >= 0] = values
+        return {name: _as_layer(name, values) for name, values in arrays.items()}
+
+    shape = starts[-1], len(sites)
+    on_disk = from_disk and is_large(shape)
+    return assemble(strip, shape, names, by="samples", on_disk=on_disk, doing="Merging" if on_disk else None)
 
 
 def _warn_of_shared_subjects(obs: pd.DataFrame, key: str) -> None:

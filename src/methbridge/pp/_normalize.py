@@ -8,11 +8,13 @@ import pandas as pd
 from anndata import AnnData
 
 from methbridge import r
+from methbridge.core.assembly import assemble, stack_samples
+from methbridge.core.blocks import MatrixView
 from methbridge.core.contract import FAILED, KEY, metadata, record_step
 from methbridge.core.errors import InputError, RError, RUnavailableError, count, listing, warn
+from methbridge.core.memory import require_memory
 from methbridge.core.names import choice
-from methbridge.core.parallel import parallel_stream
-from methbridge.core.signals import OUT_OF_BAND, Values, beta, raw_probes, stack_samples, stored_signals
+from methbridge.core.signals import OUT_OF_BAND, Signals, Values, beta, raw_probes, signal_reader
 from methbridge.pp._bmiq import bmiq
 from methbridge.pp._noob import Noob
 from methbridge.pp._step import betas_of, editable, refuse_options
@@ -28,6 +30,7 @@ _MINFI = {
 _PROBE_TYPE = ("bmiq", "r.bmiq", "r.champ_bmiq", "r.pbc")
 METHODS = ("raw", "noob", *_MINFI, *_PROBE_TYPE)
 _COHORT_WIDE = ("r.illumina", "r.swan", "r.quantile", "r.funnorm")
+_MINFI_COPIES = 24
 _FEWEST_PROBES, _FEW_PROBES = 50, 2000
 
 
@@ -69,19 +72,32 @@ def normalize(
     return adata if copy else None
 
 
-def _native(adata: AnnData, method: str, options: dict[str, Any]) -> dict[str, Values]:
+def _native(adata: AnnData, method: str, options: dict[str, Any]) -> dict[str, Any]:
     probes = raw_probes(adata, method)
     settings = {"offset": options.pop("offset")} if method == "noob" and "offset" in options else {}
     refuse_options(method, options)
-    if method == "raw":
-        return {"X": _still_masked(adata, beta(adata.layers["meth"], adata.layers["unmeth"]))}
-    noob, samples = Noob(probes, **settings), list(zip(stored_signals(adata), adata.obs_names, strict=True))
-    arrays = stack_samples(parallel_stream(lambda each: noob(*each), samples, "Noob"), adata.n_obs)
-    return arrays | {"X": _still_masked(adata, arrays["X"])}
+    noob = Noob(probes, **settings) if method == "noob" else None
+    betas, signals, samples = MatrixView.of(adata), signal_reader(adata), adata.obs_names
+
+    def sample(raw: Signals, name: str, before: Values) -> dict[str, Values]:
+        arrays = noob(raw, name) if noob else {"X": beta(raw.meth, raw.unmeth)}
+        return arrays | {"X": _still_masked(arrays["X"], before, raw.meth + raw.unmeth)}
+
+    return assemble(
+        lambda rows: stack_samples(
+            map(sample, signals(rows), samples[rows], betas.read_samples(rows)), len(samples[rows])
+        ),
+        adata.shape,
+        ["X", "meth", "unmeth"] if noob else ["X"],
+        by="samples",
+        on_disk=betas.on_disk,
+        doing=f"Normalising with {method}",
+    )
 
 
 def _in_minfi(adata: AnnData, method: str, seed: int, options: dict[str, Any]) -> dict[str, Values]:
     is_snp = raw_probes(adata, method).is_snp
+    require_memory(method, adata.shape, _MINFI_COPIES)
     result = r.run("minfi/normalize", r.as_class(adata, "RGChannelSet"), _MINFI[method], options, seed=seed)
     if len(lost := adata.var_names[~is_snp].difference(result["X"].index)):
         warn(
@@ -89,16 +105,17 @@ def _in_minfi(adata: AnnData, method: str, seed: int, options: dict[str, Any]) -
             f"{listing(lost)}."
         )
     arrays = {}
+    before = {name: np.asarray(MatrixView.of(adata, name)) for name in ("X", "meth", "unmeth")}
     for name, table in result.items():
         arrays[name] = table.reindex(adata.var_names).to_numpy(dtype=np.float32).T
         # minfi leaves out the SNP probes, which the genotype check reads.
-        arrays[name][:, is_snp] = (adata.X if name == "X" else adata.layers[name])[:, is_snp]
-    return arrays | {"X": _still_masked(adata, arrays["X"])}
+        arrays[name][:, is_snp] = before[name][:, is_snp]
+    return arrays | {"X": _still_masked(arrays["X"], before["X"], before["meth"] + before["unmeth"])}
 
 
-def _still_masked(adata: AnnData, betas: Values) -> Values:
+def _still_masked(betas: Values, before: Values, signal: Values) -> Values:
     """Values that were set to missing although they have a signal must not come back with the new betas."""
-    betas[np.isnan(adata.X) & (adata.layers["meth"] + adata.layers["unmeth"] > 0)] = np.nan
+    betas[np.isnan(before) & (signal > 0)] = np.nan
     return betas
 
 
@@ -106,25 +123,29 @@ def _correct_type_two(adata: AnnData, method: str, seed: int, options: dict[str,
     betas, design = betas_of(adata), _designs(adata.var, method)
     correct = _corrector(method, seed, options)
 
-    def sample(row: int) -> tuple[Values, str]:
-        values = betas[row].copy()
+    def sample(before: Values) -> dict[str, Any]:
+        values = before.astype(np.float32)
         usable = np.flatnonzero((design > 0) & ~np.isnan(values))
         try:
             corrected = correct(values[usable], design[usable])
         except (InputError, RError) as error:
             if isinstance(error, RUnavailableError):
                 raise
-            return values, str(error)
+            return {"X": values, "cause": str(error).rstrip(".")}
         if not np.isfinite(corrected).all():
-            return values, "the fit gave no finite values"
+            return {"X": values, "cause": "the fit gave no finite values"}
         values[usable] = corrected
-        return values, ""
+        return {"X": values, "cause": ""}
 
-    result, failed = np.empty(betas.shape, dtype=np.float32), {}
-    for row, (values, cause) in enumerate(parallel_stream(sample, range(adata.n_obs), method)):
-        result[row] = values
-        if cause:
-            failed[adata.obs_names[row]] = cause.rstrip(".")
+    arrays = assemble(
+        lambda rows: stack_samples(map(sample, betas.read_samples(rows)), rows.stop - rows.start),
+        adata.shape,
+        ["X"],
+        by="samples",
+        on_disk=betas.on_disk,
+        doing=f"Normalising with {method}",
+    )
+    failed = {name: cause for name, cause in zip(adata.obs_names, arrays["cause"], strict=True) if cause}
     if failed:
         name, cause = next(iter(failed.items()))
         if len(failed) == adata.n_obs:
@@ -133,7 +154,7 @@ def _correct_type_two(adata: AnnData, method: str, seed: int, options: dict[str,
             f"{method} could not fit {listing(failed, 10)} (for {name!r}: {cause}). Such samples keep their "
             f"values, are marked in obs[{FAILED!r}] and take part in no contrast."
         )
-    adata.X = result
+    adata.X = arrays["X"]
     if failed or FAILED in adata.obs:
         adata.obs[FAILED] = adata.obs_names.isin(failed)
     return failed

@@ -6,6 +6,7 @@ from typing import Any
 
 from anndata import AnnData
 
+from methbridge.core.blocks import MatrixView
 from methbridge.core.contract import record_step, steps
 from methbridge.core.errors import InputError, warn
 from methbridge.core.names import choice
@@ -45,7 +46,8 @@ def _like_champ_filter(adata: AnnData) -> None:
     filter_samples(adata, max_missing=MOST_UNDETECTED)
     filter_sites(adata, max_missing=0)
     if "beads" in adata.layers:
-        filter_sites(adata, mask=adata.var_names[(adata.layers["beads"] < 3).mean(axis=0) >= 0.05])
+        with_few = MatrixView.of(adata, "beads").count(lambda beads: beads < 3)[1] / adata.n_obs
+        filter_sites(adata, mask=adata.var_names[with_few >= 0.05])
     flagged = bool({"snp", "cross_reactive", "masked"} & set(adata.var))
     if not flagged:
         warn("The annotation marks no SNP-affected or cross-reactive probes, so none are removed as such.")

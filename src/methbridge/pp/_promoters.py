@@ -7,8 +7,10 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
+from methbridge.core.assembly import Arrays, assemble
 from methbridge.core.blocks import MatrixView
 from methbridge.core.contract import PROMOTER_SITES, check_cohort, derived_cohort, metadata, record_step
+from methbridge.core.disk import is_large
 from methbridge.core.errors import InputError
 from methbridge.core.names import storable
 from methbridge.core.platforms import agreed
@@ -43,19 +45,25 @@ def promoters(adata: AnnData, *, genes: str | Path | None = None) -> AnnData:
     columns, column = np.unique(names.index, return_inverse=True)
     members = sparse.csr_array((np.ones(len(gene), np.float32), (gene, column)))
 
-    betas = MatrixView.of(adata, measured=True).take_sites(columns)
-    missing = np.isnan(betas)
-    with np.errstate(invalid="ignore"):
-        site_means = np.nansum(betas, axis=0) / np.count_nonzero(~missing, axis=0).astype(np.float32)
-    averages = average_columns(np.where(missing, site_means, betas), members)
-    measured, measurable = (members @ ~missing.T).T, members @ ~np.isnan(site_means)
-    averages[2 * measured < measurable] = np.nan
+    betas = MatrixView.of(adata, measured=True).at_sites(columns)
+    site_means = betas.site_means().astype(np.float32)
+    measurable = ~np.isnan(site_means)
+
+    def averaged(rows: slice) -> Arrays:
+        values = betas.read_samples(rows)
+        missing = np.isnan(values)
+        averages = average_columns(np.where(missing, site_means, values), members)
+        averages[members @ measurable > 2 * (members @ ~missing.T).T] = np.nan
+        return {"X": averages, "filled": (missing & measurable).sum(axis=1)}
+
+    shape = adata.n_obs, len(ids)
+    arrays = assemble(averaged, shape, ["X"], by="samples", on_disk=betas.on_disk and is_large(shape))
 
     places = locations(sites).iloc[names.index].groupby(gene)
     var = pd.DataFrame(
         {"chrom": places["chrom"].first(), "pos": places["pos"].min(), "n_sites": places.size()}
     )
-    result = derived_cohort(adata, averages, var.set_axis(ids).assign(gene=pd.Categorical(ids)))
+    result = derived_cohort(adata, arrays["X"], var.set_axis(ids).assign(gene=pd.Categorical(ids)))
     behind = {"gene": ids[gene], "locus": loci(adata.var_names[names.index]), "mean": site_means[column]}
     metadata(result).update({"platform": "promoters", PROMOTER_SITES: storable(pd.DataFrame(behind))})
     record_step(
@@ -64,6 +72,6 @@ def promoters(adata: AnnData, *, genes: str | Path | None = None) -> AnnData:
         genes=genes,
         promoters=len(ids),
         sites=len(columns),
-        filled=int((missing & ~np.isnan(site_means)).sum()),
+        filled=int(arrays["filled"].sum()),
     )
     return result

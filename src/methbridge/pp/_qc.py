@@ -6,14 +6,14 @@ from anndata import AnnData
 from numpy.typing import NDArray
 from sklearn.utils.extmath import randomized_svd
 
-from methbridge.core.blocks import MatrixView
+from methbridge.core.blocks import MatrixView, evenly
 from methbridge.core.contract import KEY, metadata, record_step
 from methbridge.core.errors import listing, warn
 from methbridge.core.signals import DETECTED, MOST_UNDETECTED
 from methbridge.core.sites import SEX_CHROMOSOMES, on_chromosomes
 from methbridge.pp._genotype import FEWEST_PROBES, check_genotypes, snp_probes
 from methbridge.pp._sex import predict_sex, sex_mismatches
-from methbridge.pp._step import betas_of, editable
+from methbridge.pp._step import editable, missing_shares
 
 _PCA_SITES, _COMPONENTS = 20_000, 6
 _MOST_MISSING = 0.3
@@ -26,15 +26,19 @@ def qc(adata: AnnData, *, subject: str | None = "subject", copy: bool = False) -
     the principal components of autosomal betas to `obsm["X_pca"]`.
     """
     adata = editable(adata, copy)
-    missing = np.isnan(betas_of(adata))
-    measured = np.asarray(~missing.all(axis=0))
-    columns = {"qc_missing": (missing.sum(axis=1) - (~measured).sum()) / measured.sum()}
+    missing, measured = missing_shares(adata)
+    columns = {"qc_missing": missing}
     problems = {"many missing values": columns["qc_missing"] > _MOST_MISSING}
     if "detection_p" in adata.layers:
-        columns["qc_undetected"] = (adata.layers["detection_p"] > DETECTED).mean(axis=1)
+        columns["qc_undetected"] = (
+            MatrixView.of(adata, "detection_p").count(lambda p: p > DETECTED)[0] / adata.n_vars
+        )
         problems["many undetected probes"] = columns["qc_undetected"] > MOST_UNDETECTED
     if "coverage" in adata.layers:
-        columns["qc_coverage"] = np.nansum(adata.layers["coverage"], axis=1) / adata.n_vars
+        depths = MatrixView.of(adata, "coverage")
+        columns["qc_coverage"] = depths.map_samples(
+            lambda rows: np.nan_to_num(depths.read_samples(rows)).mean(axis=1, dtype=np.float64)
+        )
     if genotyped := len(snp_probes(adata)) >= FEWEST_PROBES:
         for problem, pairs in check_genotypes(adata, subject=subject).groupby("problem", observed=True):
             problems[str(problem)] = adata.obs_names.isin([*pairs["first"], *pairs["second"]])
@@ -58,7 +62,7 @@ def _components(
 ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
     autosomal = measured & ~on_chromosomes(adata.var, *SEX_CHROMOSOMES)
     sites = np.flatnonzero(autosomal if autosomal.any() else measured)
-    betas = MatrixView.of(adata).take_sites(sites[:: -(-len(sites) // _PCA_SITES)])
+    betas = MatrixView.of(adata).take_sites(evenly(sites, _PCA_SITES, adata.n_obs))
     centred = np.nan_to_num(betas - np.nanmean(betas, axis=0))
     number = max(min(_COMPONENTS, len(centred) - 1, centred.shape[1]), 1)
     scores, strengths, _ = randomized_svd(centred, number, random_state=0)

@@ -1,5 +1,6 @@
 """Each sample's sex from its X and Y chromosomes, against what the sheet says."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -86,17 +87,28 @@ def _scores(adata: AnnData) -> tuple[Array, str, float]:
     if len(x) < _FEWEST_X:
         return np.full(adata.n_obs, np.nan), "", 0
 
-    def table(layer: str | None, sites: NDArray[np.intp]) -> pd.DataFrame:
-        return pd.DataFrame(MatrixView.of(adata, layer).take_sites(sites).T, dtype=np.float64)
+    def by_sample(
+        summary: Callable[[pd.DataFrame], pd.Series], sites: NDArray[np.intp], *layers: str
+    ) -> Array:
+        """Of the sum of some layers, with a column a sample."""
+        views = [MatrixView.of(adata, layer) for layer in layers]
+
+        def of_strip(rows: slice) -> Array:
+            total = np.sum([view.read_samples(rows, sites).T for view in views], axis=0, dtype=np.float64)
+            return summary(pd.DataFrame(total)).to_numpy()
+
+        return views[0].map_samples(of_strip)
 
     if len(y) >= _FEWEST_Y and {"meth", "unmeth"} <= set(adata.layers):
-        on_x, on_y = ((table("meth", each) + table("unmeth", each)).median().clip(1) for each in (x, y))
-        return np.log2(on_y / on_x).to_numpy(), "log2 intensity of Y over X", 1.0
+        on_x, on_y = (by_sample(pd.DataFrame.median, each, "meth", "unmeth").clip(1) for each in (x, y))
+        return np.log2(on_y / on_x), "log2 intensity of Y over X", 1.0
     if len(y) >= _FEWEST_Y and "coverage" in adata.layers:
-        on_x, on_y = (table("coverage", each).fillna(0).mean() + 0.1 for each in (x, y))
-        return np.log2(on_y / on_x).to_numpy(), "log2 coverage of Y over X", 1.5
-    betas = table(None, x)
-    return ((betas < 0.2).sum() / betas.count()).to_numpy(), "share of unmethylated sites on X", 0.15
+        on_x, on_y = (
+            by_sample(lambda depth: depth.fillna(0).mean() + 0.1, each, "coverage") for each in (x, y)
+        )
+        return np.log2(on_y / on_x), "log2 coverage of Y over X", 1.5
+    shares = by_sample(lambda betas: (betas < 0.2).sum() / betas.count(), x, "X")
+    return shares, "share of unmethylated sites on X", 0.15
 
 
 def _two_groups(scores: Array, least_gap: float) -> NDArray[np.object_]:
@@ -104,9 +116,9 @@ def _two_groups(scores: Array, least_gap: float) -> NDArray[np.object_]:
     ordered = np.sort(scores[~np.isnan(scores)])
     if len(ordered) < 3:
         return predicted
-    cut = min(
-        range(1, len(ordered)), key=lambda n: sum(len(part) * part.var() for part in np.split(ordered, [n]))
-    )
+    # The cut that leaves the least variance within the two groups.
+    below = np.arange(1, len(ordered))
+    cut = below[np.argmax(np.cumsum(ordered - ordered.mean())[:-1] ** 2 / (below * below[::-1]))]
     low, high = np.median(ordered[:cut]), np.median(ordered[cut:])
     if high - low >= least_gap:
         # A score near the middle may be a mixed sample, or a tumour that has lost a chromosome.

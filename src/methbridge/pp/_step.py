@@ -8,9 +8,11 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 
-from methbridge.core.blocks import MatrixView
+from methbridge.core.blocks import MatrixView, narrowed
 from methbridge.core.contract import KEY, check_betas, check_cohort, metadata, record_step, steps
+from methbridge.core.disk import Index
 from methbridge.core.errors import InputError
+from methbridge.core.memory import require_memory
 
 Reasons = Mapping[str, NDArray[np.bool_]]
 _REMOVED = "removed_sites"
@@ -29,10 +31,23 @@ def editable(adata: AnnData, copy: bool) -> AnnData:
     return adata
 
 
-def betas_of(adata: AnnData) -> NDArray[np.float32]:
-    betas = MatrixView.of(adata).read_sites(slice(None)).astype(np.float32, copy=False)
-    check_betas(np.fmin.reduce(betas, axis=None), np.fmax.reduce(betas, axis=None), "the cohort")
+def betas_of(adata: AnnData) -> MatrixView:
+    betas = MatrixView.of(adata)
+    check_betas(*betas.extremes(), "the cohort")
     return betas
+
+
+def whole_betas(adata: AnnData, task: str, copies: float) -> NDArray[np.float32]:
+    """For R, if there is room for so many copies."""
+    require_memory(task, adata.shape, copies)
+    return betas_of(adata).read_sites(slice(None)).astype(np.float32, copy=False)
+
+
+def missing_shares(adata: AnnData) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+    """Each sample's share of missing values at the sites that any sample has, and which sites those are."""
+    by_sample, by_site = betas_of(adata).count(np.isnan)
+    measured = by_site < adata.n_obs
+    return (by_sample - (~measured).sum()) / measured.sum(), measured
 
 
 def refuse_options(method: str, options: Mapping[str, Any]) -> None:
@@ -53,10 +68,15 @@ def remove(adata: AnnData, step: str, sites: Reasons, samples: Reasons, **detail
             causes = ", ".join(f"{cause}: {n:,}" for cause, n in reason.value_counts().items() if n)
             raise InputError(f"{step} would remove every {noun} ({causes}).")
     gone = site_reason.dropna()
-    if sample_reason.notna().any():
-        adata._inplace_subset_obs(sample_reason.isna().to_numpy())
+    if len(gone) or sample_reason.notna().any():
+        _keep(
+            adata,
+            *(
+                np.flatnonzero(r.isna()) if r.notna().any() else slice(None)
+                for r in (sample_reason, site_reason)
+            ),
+        )
     if len(gone):
-        adata._inplace_subset_var(site_reason.isna().to_numpy())
         earlier = [info[_REMOVED]] if _REMOVED in (info := metadata(adata)) else []
         table = pd.concat([*earlier, pd.DataFrame({"step": step, "reason": gone.astype(object)})])
         adata.uns[KEY] = {**info, _REMOVED: table.astype("category")}
@@ -67,6 +87,15 @@ def remove(adata: AnnData, step: str, sites: Reasons, samples: Reasons, **detail
         removed_sites=gone.value_counts(sort=False).to_dict(),
         removed_samples=sample_reason.dropna().to_dict(),
     )
+
+
+def _keep(adata: AnnData, rows: slice | Index, columns: slice | Index) -> None:
+    """AnnData's own slicing would wrap matrices on disk in a Dask graph, which is slow to read."""
+    matrices = {name: narrowed(values, rows, columns) for name, values in adata.layers.items()}
+    betas = narrowed(adata.X, rows, columns)
+    adata.X, adata.layers = None, {}
+    adata._init_as_actual(adata[rows, columns].copy())
+    adata.X, adata.layers = betas, matrices
 
 
 def _first(reasons: Reasons, ids: pd.Index) -> pd.Series:

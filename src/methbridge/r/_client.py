@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from methbridge.core.errors import InputError, RError, RUnavailableError, warn
+from methbridge.core.parallel import used_software
 from methbridge.r._process import Worker
 from methbridge.r._values import Arguments
 
 _idle: deque[Worker] = deque()
 _busy: set[Worker] = set()
-_versions: dict[str, str] = {}
 
 
 def _take_worker() -> Worker:
@@ -43,7 +43,7 @@ def run(
 
 def unwrap(reply: dict[str, Any]) -> Any:
     """The value in a reply of `run` in `bridge.R`, or its error. R's warnings become Python's."""
-    _versions.update(reply.get("versions") or {})
+    used_software.update(reply.get("versions") or {})
     for message in dict.fromkeys(np.atleast_1d(reply.get("warnings", []))):
         warn(f"R: {_one_line(message)}")
     match reply.get("kind"):
@@ -68,7 +68,7 @@ def _one_line(message: str) -> str:
 
 def versions() -> dict[str, str]:
     """The versions of R and of the R packages that calls have used so far."""
-    return dict(_versions)
+    return dict(used_software)
 
 
 @atexit.register

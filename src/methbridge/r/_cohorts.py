@@ -8,18 +8,22 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from methbridge.core.assembly import stack_samples
 from methbridge.core.blocks import MatrixView
 from methbridge.core.contract import KEY, check_cohort, metadata, new_cohort
 from methbridge.core.errors import InputError, listing, warn
+from methbridge.core.memory import require_memory
 from methbridge.core.names import storable
 from methbridge.core.platforms import UNKNOWN, Annotation, genome_named, platform_named
 from methbridge.core.scale import betas_from_m
-from methbridge.core.signals import RAW, Probes, beta, channels, raw_arrays, raw_probes, stack_samples
+from methbridge.core.signals import RAW, Probes, beta, channels, raw_arrays, raw_probes
 from methbridge.core.sites import locations
 from methbridge.r._values import Matrix
 
 CLASSES = ("SummarizedExperiment", "RGChannelSet", "MethylSet", "GenomicRatioSet", "BSseq")
 CLASS_FIELD = "methbridge_class"
+# Of each matrix: Python's, the message, R's doubles and the container's.
+_COPIES = 3
 _TRAVELLING = ("format_version", "platform", "genome", "steps")
 _MINFI_RAW = "Raw (no normalization or bg correction)"
 
@@ -37,6 +41,7 @@ def as_class(adata: AnnData, r_class: str = "SummarizedExperiment") -> dict[str,
     if r_class.lower() not in known:
         raise InputError(f"Unknown R class {r_class!r}; choose from {', '.join(CLASSES)}.")
     r_class, info = known[r_class.lower()], adata.uns.get(KEY, {})
+    require_memory(f"A {r_class} in R", adata.shape, _COPIES * (1 + len(adata.layers)))
     parts = {
         CLASS_FIELD: r_class,
         "obs": adata.obs,
@@ -66,7 +71,8 @@ def as_class(adata: AnnData, r_class: str = "SummarizedExperiment") -> dict[str,
 
 
 def _assays(adata: AnnData, r_class: str) -> dict[str, Any]:
-    betas, layers = np.asarray(MatrixView.of(adata)), dict(adata.layers)
+    betas = np.asarray(MatrixView.of(adata))
+    layers = {name: np.asarray(MatrixView.of(adata, name)) for name in adata.layers}
     needed = {"MethylSet": {"meth", "unmeth"}, "BSseq": {"coverage"}}.get(r_class, set())
     if lacking := needed - set(layers):
         raise InputError(f"A {r_class} needs the layers {listing(sorted(lacking))}, which the cohort lacks.")

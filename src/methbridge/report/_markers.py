@@ -18,7 +18,7 @@ def marker_section(
     adata: AnnData, markers: pd.DataFrame, regions: pd.DataFrame | None, enrichment: pd.DataFrame | None
 ) -> dict[str, Any]:
     """The content of `markers.html`."""
-    top, has_positions = markers.head(TOP_MARKERS), markers[["chrom", "pos"]].notna().all(axis=1).any()
+    top, has_positions = markers.head(TOP_MARKERS), (markers["chrom"].notna() & markers["pos"].notna()).any()
     return {
         "run": markers.attrs[KEY],
         "top": top.reset_index().to_dict("records"),

@@ -6,6 +6,7 @@ from pathlib import Path
 from anndata import AnnData
 
 from methbridge import io, pl, pp
+from methbridge.core.blocks import MatrixView
 from methbridge.core.contract import metadata, steps
 from methbridge.core.errors import InputError
 from methbridge.core.names import find_column
@@ -13,7 +14,7 @@ from methbridge.core.output import check_writable, staged, write_csv, write_json
 from methbridge.report._html import picture, write_page
 from methbridge.report._provenance import provenance
 
-QC_FILES = ("cohort.h5ad", "samples.csv", "removed.csv", "run.json", "qc.html")
+QC_FILES = ("cohort.h5ad", "cohort.zarr", "samples.csv", "removed.csv", "run.json", "qc.html")
 
 
 def write_qc(
@@ -27,6 +28,8 @@ def write_qc(
     force: bool = False,
 ) -> Path:
     """Write the clean cohort, each sample's quality, what was removed and the report, all or none.
+
+    The cohort goes to `cohort.h5ad`, or if it lies on disk to `cohort.zarr`.
 
     Parameters
     ----------
@@ -48,8 +51,8 @@ def write_qc(
         **provenance(clean, inputs, notes),
     }
     samples = checked.obs.assign(kept=checked.obs_names.isin(clean.obs_names))
-    with staged(folder) as stage:
-        io.write(clean, stage / "cohort.h5ad")
+    with staged(folder, outdated=QC_FILES) as stage:
+        io.write(clean, stage / ("cohort.zarr" if MatrixView.of(clean).on_disk else "cohort.h5ad"))
         write_csv(
             samples.drop(columns="sample", errors="ignore").rename_axis("sample"), stage / "samples.csv"
         )

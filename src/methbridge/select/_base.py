@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from methbridge.core.blocks import MatrixView
 from methbridge.core.errors import InputError, listing
+from methbridge.core.memory import require_memory
 from methbridge.core.scale import Scale
 from methbridge.select._problem import Problem
 
@@ -48,6 +49,8 @@ class Selector(SelectorMixin, BaseEstimator):
     uses_covariates: ClassVar[bool] = True
     # Whether the selected sites are meant to serve together, as a classifier's panel.
     chooses_panel: ClassVar[bool] = False
+    # For a method that cannot work in blocks, its peak memory in matrices of doubles.
+    whole_copies: ClassVar[float] = 0
 
     @abstractmethod
     def _score(self, problem: Problem) -> Columns:
@@ -73,7 +76,8 @@ class Selector(SelectorMixin, BaseEstimator):
             validate_data(self, X, y, skip_check_array=True)
         return self.fit_problem(Problem.build(X, y, sites, design))
 
-    def fit_problem(self, problem: Problem) -> Self:
+    def check_problem(self, problem: Problem) -> None:
+        """Refuse at once what the fit would refuse."""
         if problem.design.covariate_names and not self.uses_covariates:
             raise InputError(
                 f"{type(self).__name__} cannot adjust for covariates "
@@ -81,6 +85,13 @@ class Selector(SelectorMixin, BaseEstimator):
             )
         if not problem.testable.any():
             raise InputError("No site varies and has values in both groups, so there is nothing to rank.")
+        if self.whole_copies:
+            require_memory(
+                type(self).__name__, (problem.matrix.shape[0], problem.testable.sum()), self.whole_copies
+            )
+
+    def fit_problem(self, problem: Problem) -> Self:
+        self.check_problem(problem)
         self.info_: dict[str, Any] = {}
         columns = self._score(problem)
         ranked = problem.testable & ~np.isnan(columns["score"])

@@ -28,6 +28,8 @@ class Foreign(Selector):
 
     estimator: Any = None
 
+    whole_copies = 3
+
     def _score(self, problem: Problem) -> Columns:
         estimator = clone(self.estimator, safe=False) if hasattr(self.estimator, "fit") else None
         fit = self.estimator if estimator is None else estimator.fit

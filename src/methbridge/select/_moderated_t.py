@@ -65,11 +65,12 @@ class ModeratedT(LinearModelTest):
         correlation = self._subject_correlation(problem)
         complete = problem.summary.n_observed == problem.matrix.shape[0]
 
-        def fit_tile(betas: NDArray[Any], sites: slice) -> Array:
-            values = on_scale(betas, self.scale)
-            return fit_sites(values, complete[sites], problem.design, correlation, problem.weights(sites))
+        design, scale = problem.design, self.scale
 
-        fit = Fit(*problem.matrix.map_sites(fit_tile))
+        def fit_tile(betas: NDArray[Any], sites: slice, weights: Array | None) -> Array:
+            return fit_sites(on_scale(betas, scale), complete[sites], design, correlation, weights)
+
+        fit = Fit(*problem.matrix.map_sites(*problem.weighted(fit_tile)))
         df = np.where(problem.testable, fit.df, 0)
         self._require_residuals(df)
         prior_df, prior_variance = self._prior(fit.residual_squares[df > 0], df[df > 0])
@@ -80,7 +81,7 @@ class ModeratedT(LinearModelTest):
                 variance = (fit.residual_squares + prior_df * prior_variance) / (df + prior_df)
             t = fit.effect / np.sqrt(fit.unscaled_variance * variance)
         t[~problem.testable | np.isinf(t)] = np.nan
-        return self._columns(fit.effect, t, np.minimum(df + prior_df, df.sum()))
+        return self._columns(fit.effect.copy(), t, np.minimum(df + prior_df, df.sum()))
 
     def _prior(self, residual_squares: Array, df: Array) -> tuple[float, float]:
         return _variance_prior(residual_squares, df)

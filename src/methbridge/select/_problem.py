@@ -1,5 +1,6 @@
 """What a selector is fitted on: a matrix, its sites and the study design, checked and aligned."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -24,13 +25,13 @@ _SPREAD_SITES = 5000
 
 
 class SiteSummary(NamedTuple):
-    """One value a site, over the samples where it is not missing."""
+    """One value a site, over the samples where it is not missing, and the extremes of all."""
 
-    lowest: NDArray[np.float64]
-    highest: NDArray[np.float64]
+    varies: NDArray[np.bool_]
     case_mean: NDArray[np.float64]
     control_mean: NDArray[np.float64]
-    n_observed: NDArray[np.float64]
+    n_observed: NDArray[np.int32]
+    extremes: tuple[float, float]
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,12 +84,18 @@ class Problem:
 
     def take_sites(self, columns: NDArray[np.intp]) -> "Problem":
         sites = self.sites.iloc[columns]
-        coverage = self.coverage and MatrixView(self.coverage.take_sites(columns), sites.index)
-        return Problem(MatrixView(self.matrix.take_sites(columns), sites.index), sites, self.design, coverage)
+        return Problem(
+            self.matrix.at_sites(columns),
+            sites,
+            self.design,
+            self.coverage and self.coverage.at_sites(columns),
+        )
 
     @cached_property
     def summary(self) -> SiteSummary:
         groups = np.array([self.design.is_case, ~self.design.is_case], dtype=np.float64)
+
+        members = groups.astype(np.float32)
 
         def summarise(values: NDArray[Any], _: slice) -> NDArray[np.float64]:
             lowest, highest = np.fmin.reduce(values), np.fmax.reduce(values)
@@ -98,32 +105,40 @@ class Problem:
             counts = np.broadcast_to(groups.sum(axis=1, keepdims=True), sums.shape)
             if np.isnan(sums).any():
                 observed = ~np.isnan(values)
-                sums, counts = groups @ np.where(observed, values, 0), groups @ observed
+                sums, counts = groups @ np.where(observed, values, 0), members @ observed
             with np.errstate(invalid="ignore"):
                 return np.vstack([lowest, highest, sums / counts, counts.sum(axis=0)])
 
-        return SiteSummary(*self.matrix.map_sites(summarise))
+        lowest, highest, case_mean, control_mean, counts = self.matrix.map_sites(summarise)
+        extremes = np.fmin.reduce(lowest), np.fmax.reduce(highest)
+        return SiteSummary(
+            lowest < highest, case_mean.copy(), control_mean.copy(), counts.astype(np.int32), extremes
+        )
 
-    @cached_property
+    @property
     def delta_beta(self) -> NDArray[np.float64]:
         return self.summary.case_mean - self.summary.control_mean
 
     @cached_property
     def testable(self) -> NDArray[np.bool_]:
         """Whether the site varies, and was measured in both groups."""
-        return (self.summary.lowest < self.summary.highest) & ~np.isnan(self.delta_beta)
+        return self.summary.varies & ~np.isnan(self.delta_beta)
 
     def require_betas(self) -> None:
-        check_betas(np.fmin.reduce(self.summary.lowest), np.fmax.reduce(self.summary.highest), "the matrix")
+        check_betas(*self.summary.extremes, "the matrix")
 
-    def weights(self, sites: slice | NDArray[np.intp]) -> NDArray[np.float64] | None:
+    def weights(self, sites: slice) -> NDArray[np.float64] | None:
         """The precision of each value from its read depth, or None for arrays."""
         if self.coverage is None:
             return None
-        depth = (
-            self.coverage.read_sites(sites) if isinstance(sites, slice) else self.coverage.take_sites(sites)
-        )
-        return depth_weights(depth, self.half_weight_depth)
+        return depth_weights(self.coverage.read_sites(sites), self.half_weight_depth)
+
+    def weighted(self, function: Callable[[NDArray[Any], slice, Any], Any]) -> tuple[Any, ...]:
+        """The arguments with which `map_sites` or `stream_sites` gives `function` each tile's weights too."""
+        if self.coverage is None:
+            return (lambda betas, sites: function(betas, sites, None),)
+        half = self.half_weight_depth
+        return lambda betas, sites, depth: function(betas, sites, depth_weights(depth, half)), self.coverage
 
     @cached_property
     def half_weight_depth(self) -> float:

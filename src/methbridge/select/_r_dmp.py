@@ -22,6 +22,8 @@ class _TwoGroupTest(SitewiseTest):
 
     r_args: dict[str, Any] | None = None
 
+    whole_copies = 10
+
     uses_covariates = uses_coverage = False
 
     def _run(self, function: str, problem: Problem) -> tuple[pd.DataFrame, Array]:
@@ -43,7 +45,7 @@ class _TwoGroupTest(SitewiseTest):
         if design.n_pairs:
             warn(f"{type(self).__name__} ignores that samples are paired; r.limma uses it.")
         table = r.run(function, values.T, is_case, self.r_args or {})
-        return table.set_axis(columns).reindex(range(len(problem.testable))), problem.summary.n_observed - 2
+        return table.set_axis(columns).reindex(range(len(problem.testable))), problem.summary.n_observed - 2.0
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -10,6 +10,7 @@ from scipy import sparse, special
 
 from methbridge import r
 from methbridge.core.errors import InputError
+from methbridge.core.memory import require_memory
 from methbridge.core.sites import positions
 from methbridge.select._base import Columns, relative
 from methbridge.select._linear_model import FIXED_SUBJECTS, Array
@@ -82,6 +83,7 @@ class RDmrcate(RLimma):
     def _test_counts(self, problem: Problem, usable: Any) -> tuple[Columns, pd.DataFrame]:
         assert problem.coverage is not None
         design, columns = problem.design, np.flatnonzero(usable)
+        require_memory("DMRcate on read counts", (problem.matrix.shape[0], len(columns)), 24)
         betas = problem.matrix.take_sites(columns)
         depth = np.where(np.isnan(betas), 0, np.nan_to_num(problem.coverage.take_sites(columns)))
         methylated = np.nan_to_num(np.round(betas * depth))

@@ -36,6 +36,8 @@ class RLasso(Selector):
     random_state: int = 0
     r_args: dict[str, Any] | None = None
 
+    whole_copies = 8
+
     def _score(self, problem: Problem) -> Columns:
         if isinstance(self.s, str) and self.s not in ("lambda.min", "lambda.1se", "smallest"):
             raise InputError(f"s must be 'lambda.min', 'lambda.1se', 'smallest' or a number, not {self.s!r}.")

@@ -24,6 +24,8 @@ class RPclogit(Selector):
     alpha: float = 0.8
     r_args: dict[str, Any] | None = None
 
+    whole_copies = 10
+
     uses_covariates = False
 
     def _score(self, problem: Problem) -> Columns:

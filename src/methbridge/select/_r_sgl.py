@@ -26,6 +26,8 @@ class RSparseGroupLasso(Selector):
     lambdas: float = 1e-4
     r_args: dict[str, Any] | None = None
 
+    whole_copies = 10
+
     uses_covariates = False
 
     def _score(self, problem: Problem) -> Columns:

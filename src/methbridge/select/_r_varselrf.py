@@ -23,6 +23,8 @@ class RVarSelRF(Selector):
     random_state: int = 0
     r_args: dict[str, Any] | None = None
 
+    whole_copies = 10
+
     uses_covariates = False
 
     def _score(self, problem: Problem) -> Columns:

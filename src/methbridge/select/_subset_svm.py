@@ -14,6 +14,7 @@ from sklearn.svm import SVC
 from methbridge.classify import kernel_matrix
 from methbridge.core.design import Design
 from methbridge.core.errors import InputError, check_ranges, warn
+from methbridge.core.memory import require_memory
 from methbridge.core.names import choice
 from methbridge.core.parallel import parallel_map
 from methbridge.core.splits import deal_folds, fewest_subjects
@@ -85,6 +86,7 @@ class SubsetSVM(Selector):
         self.search_ = pd.DataFrame(columns=["round", "size", "hit_rate"])
         if len(passed):
             rng = np.random.default_rng(self.random_state)
+            require_memory("subset_svm", (problem.matrix.shape[0], len(passed)), 3)
             n_folds = min(self.n_folds, fewest_subjects(design.is_case, design.subjects))
             judge = SubsetJudge(
                 problem.imputed(passed),
@@ -120,7 +122,7 @@ class SubsetSVM(Selector):
         subsets, rows, best, stop = list[Sites](), list[tuple[int, int, float]](), -1.0, "max_iter"
         for number in range(1, self.max_iter + 1):
             drawn = [draw_subset(n_sites, size, rng) for size in sizes for _ in range(self.n_draws)]
-            rates = parallel_map(judge.hit_rate, drawn, f"Searching subsets, round {number}")
+            rates = parallel_map(judge.hit_rate, drawn, f"Searching subsets, round {number}", remote=True)
             subsets += drawn
             rows += [(number, len(subset), rate) for subset, rate in zip(drawn, rates, strict=True)]
             self.search_ = pd.DataFrame(rows, columns=self.search_.columns)

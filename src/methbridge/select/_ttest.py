@@ -33,8 +33,8 @@ class TTest(SitewiseTest):
         self.info_["test"] = "paired" if paired else "welch"
         groups = design.subject_means(design.is_case), design.subject_means(~design.is_case)
 
-        def test(betas: NDArray[Any], sites: slice) -> NDArray[np.float64]:
-            values, weights = on_scale(betas, self.scale), problem.weights(sites)
+        def test(betas: NDArray[Any], _: slice, weights: Array | None) -> Array:
+            values = on_scale(betas, self.scale)
             with np.errstate(divide="ignore", invalid="ignore"):
                 cases, controls = (average(group, values, weights) for group in groups)
                 if paired:
@@ -45,7 +45,7 @@ class TTest(SitewiseTest):
                 error = np.hypot(error_1, error_0)
                 return np.array([mean_1 - mean_0, error, error**4 / (error_1**4 / df_1 + error_0**4 / df_0)])
 
-        effect, error, df = problem.matrix.map_sites(test)
+        effect, error, df = problem.matrix.map_sites(*problem.weighted(test))
         error[~problem.testable | (error < _SMALLEST_ERROR)] = np.nan
         return self._columns(effect, effect / error, df)
 

@@ -66,18 +66,19 @@ def marker_table(
     adata: AnnData, study: Study, problem: Problem, selector: Selector, seed: int
 ) -> pd.DataFrame:
     """A fitted selector's sites in rank order, with the moderated t's p-values if it has none of its own."""
-    test = selector if "p_value" in selector.table_ else ModeratedT(scale=selector.scale).fit_problem(problem)
+    has_test = "p_value" in selector.table_
+    tested, test = _site_test(selector if has_test else ModeratedT(scale=selector.scale).fit_problem(problem))
     sites = adata.var if len(adata.var) == len(problem.sites) else adata.var.loc[problem.sites.index]
     columns = {
         "delta_beta": problem.delta_beta,
-        **{name: test.table_[name].array for name in ("p_value", "q_value")},
+        **tested,
         **{
             name: values.array for table in (problem.sites, selector.table_) for name, values in table.items()
         },
         "flag": flags(sites),
     }
     order = np.asarray(selector.order_)
-    ordered = {name: columns[name].take(order) for name in dict.fromkeys([*_LEADING_COLUMNS, *columns])}
+    ordered = {name: columns.pop(name).take(order) for name in dict.fromkeys([*_LEADING_COLUMNS, *columns])}
     markers = pd.DataFrame(ordered, index=problem.sites.index.take(order).rename("site"), copy=False)
 
     if peeked := [step["step"] for step in steps(adata) if step.get("uses_labels")]:
@@ -91,10 +92,10 @@ def marker_table(
         "method": None,
         **study.describe(),
         "seed": seed,
-        "scale": test.info_.get("scale"),
+        "scale": test.get("scale"),
         "options": {name: _plain(value) for name, value in selector.get_params(deep=False).items()},
         "fit": selector.info_,
-        "test": None if test is selector else test.info_,
+        "test": None if has_test else test,
         "sites": {
             "total": len(markers),
             "untestable": untestable,
@@ -102,6 +103,10 @@ def marker_table(
         },
     }
     return markers
+
+
+def _site_test(test: Selector) -> tuple[dict[str, Any], dict[str, Any]]:
+    return {name: test.table_[name].to_numpy() for name in ("p_value", "q_value")}, test.info_
 
 
 def _plain(option: Any) -> Any:

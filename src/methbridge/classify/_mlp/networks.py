@@ -42,7 +42,7 @@ class Schedule(NamedTuple):
 class Networks:
     """Each tensor of `state` has a row a network. A layer is linear, then ReLU, then batch normalisation."""
 
-    data: Data
+    widths: list[int]
     shape: Shape
     generator: torch.Generator
     state: dict[str, Tensor]
@@ -51,9 +51,11 @@ class Networks:
 
     @classmethod
     def start(cls, data: Data, shape: Shape, schedules: list[Schedule], seed: int) -> "Networks":
-        networks = cls(data, shape, torch.Generator().manual_seed(seed), {})
+        n_outputs = 1 if data.n_classes == 2 else data.n_classes
+        widths = [len(data.train), *[shape.hidden_units] * shape.hidden_layers, n_outputs]
+        networks = cls(widths, shape, torch.Generator().manual_seed(seed), {})
         n_networks, parts = len(schedules), []
-        for inputs, outputs in pairwise(networks._widths):
+        for inputs, outputs in pairwise(networks.widths):
             weights = (
                 2 * torch.rand(n_networks, outputs * inputs, generator=networks.generator) - 1
             ) / inputs**0.5
@@ -74,11 +76,6 @@ class Networks:
         networks.state = {name: values.to(data.train.device) for name, values in state.items()}
         return networks
 
-    @property
-    def _widths(self) -> list[int]:
-        outputs = 1 if self.data.n_classes == 2 else self.data.n_classes
-        return [len(self.data.train), *[self.shape.hidden_units] * self.shape.hidden_layers, outputs]
-
     def __len__(self) -> int:
         return len(self.state["schedule"])
 
@@ -88,12 +85,12 @@ class Networks:
     def _layers(self, parameters: Tensor) -> list[tuple[Tensor, ...]]:
         """Weights, biases, and but for the last layer the scale and shift of its normalisation."""
         sizes = [
-            size for inputs, outputs in pairwise(self._widths) for size in (outputs * inputs, *[outputs] * 3)
+            size for inputs, outputs in pairwise(self.widths) for size in (outputs * inputs, *[outputs] * 3)
         ]
         parts = parameters.split(sizes[:-2], dim=1)
         return [
             (parts[4 * at].unflatten(1, (outputs, -1)), *parts[4 * at + 1 : 4 * at + 4])
-            for at, outputs in enumerate(self._widths[1:])
+            for at, outputs in enumerate(self.widths[1:])
         ]
 
     def _losses(
@@ -116,13 +113,13 @@ class Networks:
                 _EPSILON,
             ).view_as(flow)
         logits = torch.baddbmm(last_biases[..., None], last_weights, flow)
-        if self.data.n_classes == 2:
+        if self.widths[-1] == 1:
             return functional.softplus(logits[:, 0] * (1 - 2 * labels)).mean(dim=1)
         return functional.cross_entropy(logits, labels.expand(len(logits), -1), reduction="none").mean(dim=1)
 
-    def train_epoch(self) -> None:
+    def train_epoch(self, data: Data) -> None:
         """Adam with decoupled weight decay. The rate falls by each network's `decay` an epoch."""
-        data, state, n_samples = self.data, self.state, len(self.data.train_labels)
+        state, n_samples = self.state, len(data.train_labels)
         rate, decay, weight_decay = state["schedule"].T[..., None]
         rate, n_batches = rate * decay**self.epoch, max(round(n_samples / self.shape.batch_size), 1)
         shrink, parameters = 1 - rate * weight_decay, state["parameters"]
@@ -148,14 +145,10 @@ class Networks:
             )
         self.epoch += 1
         state["moments"] = moments.unflatten(2, (len(self), -1)).permute(2, 0, 1, 3)
-        self._note_best(moments)
+        self._note_best(data, moments)
 
-    def _note_best(self, moments: Tensor) -> None:
-        data, state, size = (
-            self.data,
-            self.state,
-            max(_ACTIVATIONS // (len(self) * self.shape.hidden_units), 1),
-        )
+    def _note_best(self, data: Data, moments: Tensor) -> None:
+        state, size = self.state, max(_ACTIVATIONS // (len(self) * self.shape.hidden_units), 1)
         parts = zip(data.validation.split(size, dim=1), data.validation_labels.split(size), strict=True)
         sums = [self._losses(state["parameters"], x, y, moments, None) * len(y) for x, y in parts]
         loss = torch.stack(sums).sum(dim=0) / len(data.validation_labels)
@@ -170,8 +163,8 @@ class Networks:
         means, variances = self.state["best_moments"][row].double().cpu()
         matrices, factor, offset = (
             [],
-            torch.ones(self._widths[0]).double(),
-            torch.zeros(self._widths[0]).double(),
+            torch.ones(self.widths[0]).double(),
+            torch.zeros(self.widths[0]).double(),
         )
         for at, (weights, biases, *normalisation) in enumerate(layers):
             matrices.append(

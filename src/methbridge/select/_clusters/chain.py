@@ -27,7 +27,7 @@ class Track(NamedTuple):
     """The observations, one row a site. `z` and `noise` (an index of densities) have a column a channel."""
 
     z: Array
-    noise: NDArray[np.intp]
+    noise: NDArray[np.int8]
     bins: NDArray[np.intp]
     temper: Array
 
@@ -69,7 +69,7 @@ def forward_backward(
 
 @compiled
 def _densities(
-    z: Array, noise: NDArray[np.intp], site: int, temper: float, table: Array, out: Array
+    z: Array, noise: NDArray[np.int8], site: int, temper: float, table: Array, out: Array
 ) -> float:
     """Fill `out` with the site's densities as shares of the largest, and return the log of that."""
     for k in range(len(out)):
@@ -93,7 +93,7 @@ def _densities(
 @compiled
 def _sweep(
     z: Array,
-    noise: NDArray[np.intp],
+    noise: NDArray[np.int8],
     bins: NDArray[np.intp],
     temper: Array,
     densities: Array,

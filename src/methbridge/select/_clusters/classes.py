@@ -4,6 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from methbridge.core.blocks import spans
 from methbridge.select._linear_model import Array
 
 # The columns of a posterior. Each falling class follows its rising one.
@@ -27,15 +28,27 @@ class Classes(NamedTuple):
     @classmethod
     def of(cls, posterior: Array, link: Array) -> Self:
         """A site is isolated only so far as it has neighbours, and they do not share its difference."""
-        runs, singles, faint = (posterior.T[up : up + 2] for up in (RUN_UP, ISOLATED_UP, FAINT_UP))
-        differs, next_link = runs + singles + FAINT_WORTH * faint, np.append(link[1:], 0)
-        support = np.maximum(link * np.roll(differs, 1, axis=1), next_link * np.roll(differs, -1, axis=1))
-        alone = (1 - link) * (1 - next_link)
-        lone = alone * differs.sum(axis=0)
-        isolated = (singles * np.maximum(1 - alone - support, 0)).sum(axis=0)
-        run = np.maximum(differs.sum(axis=0) - lone - isolated, 0)
-        noise = posterior[:, NOISE] + (1 - FAINT_WORTH) * faint.sum(axis=0)
-        return cls(run, lone, isolated, posterior[:, CONFOUNDED], noise)
+        next_link, fields = np.append(link[1:], 0), [np.empty(len(link)) for _ in cls._fields]
+        for part in spans(len(link), 2**16):
+            # With a site to either side, whose difference may support one in the part.
+            around = posterior.take(np.arange(part.start - 1, part.stop + 1), axis=0, mode="wrap").T
+            runs, singles, faint = (around[up : up + 2] for up in (RUN_UP, ISOLATED_UP, FAINT_UP))
+            differs = runs + singles + FAINT_WORTH * faint
+            support = np.maximum(link[part] * differs[:, :-2], next_link[part] * differs[:, 2:])
+            alone, differs = (1 - link[part]) * (1 - next_link[part]), differs[:, 1:-1].sum(axis=0)
+            lone = alone * differs
+            isolated = (singles[:, 1:-1] * np.maximum(1 - alone - support, 0)).sum(axis=0)
+            noise = posterior[part, NOISE] + (1 - FAINT_WORTH) * faint[:, 1:-1].sum(axis=0)
+            found = (
+                np.maximum(differs - lone - isolated, 0),
+                lone,
+                isolated,
+                posterior[part, CONFOUNDED],
+                noise,
+            )
+            for field, values in zip(fields, found, strict=True):
+                field[part] = values
+        return cls(*fields)
 
     @property
     def marker(self) -> Array:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from pandas.api.extensions import take
 
 from methbridge.core.errors import InputError, count, warn
 from methbridge.core.parallel import single_threaded_blas
@@ -80,21 +80,27 @@ class Clusters(Selector):
                 raise InputError("No site has enough values to estimate its noise.")
             found = infer(channels, line, strata, problem.matrix, rng)
         self._describe(channels, found, line)
-        return self._columns(problem, line, channels, found)
+        along = self._along_line(problem, line, channels, found)
+        # On a long line these take as much memory as the table that is still to be made.
+        del channels, found
+        places = np.full(len(problem.sites), -1)
+        places[line.columns] = np.arange(len(line))
+        blanks = {"selected": False, "verdict": "untested"}
+        return {
+            name: take(along.pop(name), places, allow_fill=True, fill_value=blanks.get(name))
+            for name in list(along)
+        }
 
-    def _columns(self, problem: Problem, line: Line, channels: list[Channel], found: Inference) -> Columns:
-        def by_column(values: NDArray[Any], blank: Any = np.nan) -> NDArray[Any]:
-            result = np.full(len(problem.sites), blank, dtype=values.dtype)
-            result[line.columns] = values
-            return result
-
+    def _along_line(
+        self, problem: Problem, line: Line, channels: list[Channel], found: Inference
+    ) -> dict[str, Any]:
+        """The table's columns, in the order of the line."""
         classes, link = found.classes, found.model.link[line.bins]
-        separation = found.shares @ [channel.separation for channel in channels]
         tested = np.any([~np.isnan(channel.separation) for channel in channels], axis=0)
         p_marker = classes.marker
-        strength = relative(np.abs(separation))
-        worth = np.minimum(p_marker + self.isolated_weight * classes.isolated, 1)
-        score = worth * (1 - STRENGTH_SHARE + STRENGTH_SHARE * strength)
+        score = relative(np.abs(found.shares @ [channel.separation for channel in channels]))
+        score = 1 - STRENGTH_SHARE + STRENGTH_SHARE * score
+        score *= np.minimum(p_marker + self.isolated_weight * classes.isolated, 1)
         # A list that is nearly all certain has room for poor sites, which nobody should pay to follow up.
         selected = tested & (found.fdr <= self.fdr) & (p_marker > 0.5)
         self.info_["strong_isolated_sites"] = passed_over = int((classes.isolated > STRONG_ISOLATED).sum())
@@ -115,24 +121,27 @@ class Clusters(Selector):
         self.regions_ = regions.sort_values("score", ascending=False, kind="stable")
         self.info_["regions"] = len(regions)
 
-        others = np.argmax([p_marker, classes.isolated, classes.confounded, classes.noise], axis=0)
-        verdict = np.where(others == 0, classes.lone > classes.run, others + 1)
-        untested = VERDICTS.index("untested")
+        verdict, likeliest = (classes.lone > classes.run).astype(np.int8), p_marker
+        for name in ("isolated", "confounded", "noise"):
+            verdict[getattr(classes, name) > likeliest] = VERDICTS.index(name)
+            np.maximum(likeliest, getattr(classes, name), out=likeliest)
+        verdict[~tested] = VERDICTS.index("untested")
         numeric = {
             "score": score,
             "fdr": found.fdr,
-            **{f"p_{name}": values.clip(0, 1) for name, values in classes._asdict().items()},
-            **{f"z_{channel.stratum.name}": channel.z[:, 0].astype(np.float64) for channel in channels},
+            **{f"p_{name}": values.clip(0, 1, out=values) for name, values in classes._asdict().items()},
+            **{
+                f"z_{channel.stratum.name}": np.nan_to_num(channel.z).astype(np.float64)
+                for channel in channels
+            },
         }
-        columns: dict[str, Any] = {
-            "selected": by_column(selected, False),
-            "verdict": pd.Categorical.from_codes(
-                by_column(np.where(tested, verdict, untested), untested), VERDICTS
-            ),
-            "region": pd.Categorical.from_codes(by_column(numbers, -1), regions.index.rename(None)),
-        }
-        return columns | {
-            name: by_column(np.where(tested, values, np.nan)) for name, values in numeric.items()
+        for values in numeric.values():
+            values[~tested] = np.nan
+        return {
+            "selected": selected,
+            "verdict": pd.Categorical.from_codes(verdict, VERDICTS),
+            "region": pd.Categorical.from_codes(numbers, regions.index.rename(None)),
+            **numeric,
         }
 
     def _describe(self, channels: list[Channel], found: Inference, line: Line) -> None:

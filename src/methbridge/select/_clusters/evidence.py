@@ -6,13 +6,13 @@ follows without reading them together: neighbours seldom lie in neighbouring col
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from methbridge.core.blocks import spans
-from methbridge.core.parallel import parallel_map
+from methbridge.core.parallel import parallel_stream
 from methbridge.core.scale import BETA_CLIP, m_values
 from methbridge.select._clusters.line import Line
 from methbridge.select._clusters.strata import Strata, Stratum
@@ -25,6 +25,8 @@ DECOYS = 19
 REFERENCE_SITES = 2000
 # The sketch is exact where it fits in this many numbers, and never has fewer or more columns than these.
 SKETCH_CELLS, SKETCH_WIDTHS = 12_000_000, (24, 512)
+# For more sites, decoys are kept in half precision, and the sketch, whose direction alone counts, in bytes.
+COARSE_SITES = 2**20
 INFLATION_SITES = 20_000
 _FIELDS = 5
 _NORMAL_MEDIAN = 0.6744897501960817
@@ -32,16 +34,17 @@ _NORMAL_MEDIAN = 0.6744897501960817
 
 @dataclass(frozen=True, eq=False)
 class Channel:
-    """What one stratum says. Rows follow the line, except in `sketch`, where they follow the matrix.
+    """What one stratum says. Rows follow the line.
 
-    Column 0 of `z` is the condition and the others are decoys. It is NaN where the site has no test.
+    `z` is the condition's score, and `decoys` has a column a decoy. Both are NaN where the site has no test.
     `separation` is the t-statistic with the hidden factors counted as noise, as a classifier meets them.
     `caution` scales the condition's z-scores for a fair contest with the decoys, if there were no signal.
     """
 
     stratum: Stratum
     z: Single
-    sketch: Single
+    decoys: NDArray[Any]
+    sketch: NDArray[Any]
     separation: Array
     df: float
     precision: float
@@ -52,24 +55,55 @@ class Channel:
 def gather(
     problem: Problem, line: Line, rng: np.random.Generator, *, hidden_factors: bool
 ) -> tuple[Strata, list[Channel]]:
-    centres = m_values((problem.summary.case_mean + problem.summary.control_mean) / 2)
+    centres = m_values((problem.summary.case_mean + problem.summary.control_mean) / 2).astype(np.float32)
     reference = m_values(problem.matrix.take_sites(line.spread(REFERENCE_SITES)))
     reference -= np.nanmean(reference, axis=0)
     strata = Strata.of(problem.design, reference, hidden_factors=hidden_factors)
     width = int(np.clip(SKETCH_CELLS // len(line), *SKETCH_WIDTHS))
+    coarse = len(line) > COARSE_SITES
     readers = [_Reader(part, width, rng) for part in strata.parts]
 
-    def read(betas: NDArray[Any], sites: slice) -> Single:
+    def read(betas: NDArray[Any], sites: slice, weights: Array | None) -> list[_Table]:
         # Single precision halves the time of the pass. Centring keeps its sums of squares accurate.
         values = strata.cell_means(_single_m_values(betas))
-        values -= centres[sites].astype(np.float32)
-        variances = None if (weights := problem.weights(sites)) is None else strata.cells @ (1 / weights)
-        return np.hstack([reader.read(values, variances) for reader in readers]).T
+        values -= centres[sites]
+        variances = None if weights is None else strata.cells @ (1 / weights)
+        return [_Table.split(reader.read(values, variances), coarse) for reader in readers]
 
-    table = np.ascontiguousarray(problem.matrix.map_sites(read).T)
-    parts = np.split(table, np.cumsum([reader.width for reader in readers])[:-1], axis=1)
-    channels = [_channel(*each, line) for each in zip(strata.parts, parts, strict=True)]
+    # The tables follow the line, and an untestable site's row goes to one past its end.
+    places = np.full(len(centres), len(line), dtype=np.int32)
+    places[line.columns] = np.arange(len(line))
+    tables = [_Table.blank(len(line) + 1, reader.width, coarse) for reader in readers]
+    for sites, parts in problem.matrix.stream_sites(*problem.weighted(read)):
+        for table, part in zip(tables, parts, strict=True):
+            for whole, rows in zip(table, part, strict=True):
+                whole[places[sites]] = rows
+    channels = [_channel(part, _Table(*(each[:-1] for each in tables.pop(0)))) for part in strata.parts]
     return strata, [channel for channel in channels if channel]
+
+
+class _Table(NamedTuple):
+    """One row a site. The decoys are not yet standardised."""
+
+    fit: Single
+    decoys: NDArray[Any]
+    sketch: NDArray[Any]
+
+    @classmethod
+    def blank(cls, n_sites: int, width: int, coarse: bool) -> "_Table":
+        kinds = (np.float32, np.float16, np.int8) if coarse else (np.float32,) * 3
+        widths = _FIELDS, DECOYS, width - _FIELDS - DECOYS
+        return cls(*(np.empty((n_sites, each), kind) for each, kind in zip(widths, kinds, strict=True)))
+
+    @classmethod
+    def split(cls, rows: Single, coarse: bool) -> "_Table":
+        sketch = rows[:, _FIELDS + DECOYS :]
+        if coarse:
+            sketch = np.nan_to_num(sketch)
+            sketch = np.rint(sketch * (127 / np.abs(sketch).max(axis=1, keepdims=True).clip(1e-30))).astype(
+                np.int8
+            )
+        return cls(rows[:, :_FIELDS], rows[:, _FIELDS : _FIELDS + DECOYS], sketch)
 
 
 def _single_m_values(betas: NDArray[Any]) -> Single:
@@ -139,48 +173,60 @@ class _Reader:
         return np.column_stack([*fit[:4], (model[self.hidden] ** 2).sum(axis=0), projected])
 
 
-def _channel(stratum: Stratum, table: Single, line: Line) -> Channel | None:
-    effect, unscaled, squares, df, hidden = table[line.columns, :_FIELDS].T.astype(np.float64, order="C")
-    usable = (df > 0) & (squares > 0)
+def _channel(stratum: Stratum, table: _Table) -> Channel | None:
+    effect, _, squares, df, _ = table.fit.T
+    usable, decoys = (df > 0) & (squares > 0), table.decoys
     if not usable.any() or np.isnan(effect).all():
         return None
-    prior_df, prior_variance = _variance_prior(squares[usable], df[usable])
-    prior_df = min(prior_df, df.sum())
-    squares, df = squares + prior_df * prior_variance, df + prior_df
-    squares[(squares <= 0) | np.isnan(effect)] = np.nan
-    z = np.empty((len(line), 1 + DECOYS), dtype=np.float32)
-    with np.errstate(invalid="ignore", divide="ignore"):
-        precision = df / (unscaled * squares)
-        z[:, 0] = t_to_z(effect * np.sqrt(precision), df)
-        separation = effect * np.sqrt(df / (unscaled * (squares + hidden)))
-    # A decoy takes its sum of squares and one degree of freedom from the residuals.
-    total, floor = squares.astype(np.float32), np.float32(max(prior_df * prior_variance, 1e-6))
-    decoy_df = np.maximum(df - 1, 1).astype(np.float32)
+    prior_df, prior_variance = _variance_prior(
+        squares[usable].astype(np.float64), df[usable].astype(np.float64)
+    )
+    prior_df = min(prior_df, df.sum(dtype=np.float64))
+    floor = np.float32(max(prior_df * prior_variance, 1e-6))
 
-    def decoy_z(part: slice) -> Single:
-        decoys = table[line.columns[part], _FIELDS : _FIELDS + DECOYS]
-        left = np.maximum(total[part, None] - decoys**2, floor)
-        return t_to_z(decoys * np.sqrt(decoy_df[part, None] / left), decoy_df[part, None])
+    def moderated(rows: Any) -> tuple[Array, ...]:
+        """The effect, its precision, the degrees of freedom, the squares, and the hidden factors' squares."""
+        effect, unscaled, squares, df, hidden = table.fit[rows].T.astype(np.float64, order="C")
+        squares, df = squares + prior_df * prior_variance, df + prior_df
+        squares[(squares <= 0) | np.isnan(effect)] = np.nan
+        with np.errstate(invalid="ignore", divide="ignore"):
+            return effect, df / (unscaled * squares), df, squares, hidden
 
-    np.concatenate(parallel_map(decoy_z, spans(len(line), 2**14)), out=z[:, 1:])
-    found = _inflation(z)
+    def standardised(rows: slice) -> tuple[Array, Single, Array]:
+        effect, precision, df, squares, hidden = moderated(rows)
+        # A decoy takes its sum of squares and one degree of freedom from the residuals.
+        seen, decoy_df = decoys[rows].astype(np.float32), np.maximum(df - 1, 1).astype(np.float32)[:, None]
+        left = np.maximum(squares.astype(np.float32)[:, None] - seen**2, floor)
+        with np.errstate(invalid="ignore", divide="ignore"):
+            t = effect * np.sqrt(precision)
+            separation = np.nan_to_num(t * np.sqrt(squares / (squares + hidden)))
+            return t_to_z(t, df), t_to_z(seen * np.sqrt(decoy_df / left), decoy_df), separation
+
+    z, separation, parts = np.empty(len(df), np.float32), np.empty(len(df)), spans(len(df), 2**14)
+    for results, rows in zip(parallel_stream(standardised, parts), parts, strict=True):
+        z[rows], decoys[rows], separation[rows] = results
+    tested = np.flatnonzero(~np.isnan(z))
+    tested = tested[:: 1 + len(tested) // INFLATION_SITES].copy()
+    found = _inflation(np.column_stack([z[tested], decoys[tested]]))
     # Inflation is chance up to the most that a decoy has. The further it goes past that, the more is signal.
     by_chance = max(found[1:].max(), 1)
     inflation = np.minimum(found, by_chance**2 / found).clip(1)
-    z /= np.sqrt(inflation)
-    precision /= inflation[0]
+    z /= np.sqrt(inflation[0])
+    if inflation[1:].max() > 1:
+        decoys /= np.sqrt(inflation[1:])
     caution = float(np.sqrt(inflation[0] / min(found[0], by_chance)))
-    typical_df, typical_precision = (float(np.median(each[_thinned(z)])) for each in (df, precision))
-    sketch, separation = table[:, _FIELDS + DECOYS :], np.nan_to_num(separation)
+    precision, typical_df = (float(np.median(each)) for each in moderated(tested)[1:3])
     return Channel(
-        stratum, z, sketch, separation, typical_df, typical_precision, float(inflation[0]), caution
+        stratum,
+        z,
+        decoys,
+        table.sketch,
+        separation,
+        typical_df,
+        precision / float(inflation[0]),
+        float(inflation[0]),
+        caution,
     )
-
-
-def _thinned(z: Single) -> NDArray[np.intp]:
-    """Enough of the tested sites for a median."""
-    tested = np.flatnonzero(~np.isnan(z[:, 0]))
-    return tested[:: 1 + len(tested) // INFLATION_SITES]
 
 
 def t_to_z(t: NDArray[Any], df: NDArray[Any] | float) -> NDArray[Any]:
@@ -188,9 +234,8 @@ def t_to_z(t: NDArray[Any], df: NDArray[Any] | float) -> NDArray[Any]:
     return np.copysign(np.sqrt(np.log1p(t * t / df) * (df * ((8 * df + 1) / (8 * df + 3)) ** 2)), t)
 
 
-def _inflation(z: Single) -> Single:
+def _inflation(tested: Single) -> Single:
     """Each column's variance at its centre, and at least 1."""
-    tested = z[_thinned(z)]
     found = (np.median(np.abs(tested), axis=0) / _NORMAL_MEDIAN) ** 2
     # Neither a noisy median of few sites nor the tenth that true markers add must pass for inflation.
     found = (1 + (found - 1) * len(tested) / (len(tested) + 100)) / 1.1

@@ -1,16 +1,17 @@
 """From z-scores along the line to class probabilities and false discovery rates."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from methbridge.core.blocks import MatrixView, spans
-from methbridge.core.parallel import parallel_map
+from methbridge.core.parallel import parallel_stream
 from methbridge.select._clusters.additive import Regression, chance_of_additive_risk
 from methbridge.select._clusters.blocks import block_posterior
 from methbridge.select._clusters.chain import Track, forward_backward
-from methbridge.select._clusters.classes import Classes, directions, false_discovery_rates
+from methbridge.select._clusters.classes import N_CLASSES, Classes, directions, false_discovery_rates
 from methbridge.select._clusters.evidence import DECOYS, Channel
 from methbridge.select._clusters.line import LEAST_LINK, Line
 from methbridge.select._clusters.model import UNTESTED, Groups, Model, noise_index
@@ -44,33 +45,30 @@ class Inference:
 def infer(
     channels: list[Channel], line: Line, strata: Strata, matrix: MatrixView, rng: np.random.Generator
 ) -> Inference:
+    """It takes the decoys and the sketches out of `channels`, since they are most of a long line's memory."""
     precisions = np.array([channel.precision for channel in channels])
     shares = np.sqrt(precisions / precisions.sum())
-    by_channel = np.array([neighbour_correlations(channel, line) for channel in channels])
-    excess = shares**2 @ [
-        excess_variance(each, line, r) for each, r in zip(channels, by_channel, strict=True)
-    ]
-    correlations = shares**2 @ by_channel
-    untested = np.isnan([channel.z[:, 0] for channel in channels])
-    noise = np.ascontiguousarray(np.where(untested, UNTESTED, noise_index(by_channel)).T)
+    noise, correlations, excess = _noise(channels, line, shares)
+    # A long line gives four decoys from a sample of its pieces.
+    sampled, sampled_pieces = _packed(line.pieces(LONG_PIECE)[:: -(-len(line) * 4 // DECOY_SITES)])
+    decoys = np.nan_to_num(np.stack([channel.decoys[sampled] for channel in channels], axis=-1))
+    peaks, salience = scan(partial(_combined, channels, shares), line.gaps, correlations, excess)
+    channels[:] = [replace(channel, decoys=np.empty((0, 0))) for channel in channels]
+    condition = np.nan_to_num(np.column_stack([channel.z for channel in channels]))
 
-    combined = np.zeros_like(channels[0].z)
-    for share, channel, blank in zip(shares, channels, untested, strict=True):
-        channel.z[blank] = 0
-        combined += channel.z * (share * np.append(channel.caution, np.ones(DECOYS))).astype(np.float32)
-    peaks, salience = scan(combined, line.gaps, correlations, excess)
+    def track(z: NDArray[np.float32], sites: NDArray[np.intp] | slice) -> Track:
+        return Track(z.astype(np.float64), noise[sites], line.bins[sites], 1 / excess[sites])
 
-    def track(column: int, sites: NDArray[np.intp] | slice = slice(None)) -> Track:
-        z = np.column_stack([channel.z[sites, column] for channel in channels]).astype(np.float64)
-        return Track(z, noise[sites], line.bins[sites], 1 / excess[sites])
-
-    observed, pieces = track(0), line.pieces(LONG_PIECE)
+    observed, pieces = track(condition, slice(None)), line.pieces(LONG_PIECE)
     largest = np.sqrt(np.einsum("sc,sc->s", observed.z, observed.z).max())
     groups = Groups.covering(largest, shares, np.array([channel.df for channel in channels]))
     training, weights = _training_pieces(line, salience)
     sites, training = _packed(training)
-    model = Model.initial(groups, line.bin_gaps).fit(_cut(track(0, sites), training), training, weights)
+    model = Model.initial(groups, line.bin_gaps).fit(
+        _cut(track(condition[sites], sites), training), training, weights
+    )
     posterior, link = _posterior(observed, model, pieces), model.link[line.bins]
+    del observed
 
     sites, short = _packed(_strongest_pieces(line, salience))
     data = Regression.of(strata, matrix.take_sites(line.columns[sites]))
@@ -79,19 +77,41 @@ def infer(
         joined = (link[sites] > LEAST_LINK) & (np.diff(sites, prepend=-2) == 1)
         weight = min(additive, ADDITIVE_RANGE[1])
         posterior[sites] += weight * (block_posterior(data, joined, len(line), rng) - posterior[sites])
-    classes = Classes.of(posterior, link)
+    classes, rising = Classes.of(posterior, link), directions(posterior) > 0
+    del posterior
 
-    # A long line gives four decoys from a sample of its pieces.
-    sites, pieces = _packed(pieces[:: -(-len(line) * 4 // DECOY_SITES)])
-    columns = range(1, 1 + int(np.clip(DECOY_SITES // len(sites), 1, DECOYS)))
-    posteriors = (_posterior(track(column, sites), model, pieces) for column in columns)
+    columns = range(int(np.clip(DECOY_SITES // len(sampled), 1, DECOYS)))
+    posteriors = (_posterior(track(decoys[:, column], sampled), model, sampled_pieces) for column in columns)
     fdr = false_discovery_rates(
-        classes, np.concatenate([Classes.of(p, link[sites]).error for p in posteriors])
+        classes, np.concatenate([Classes.of(p, link[sampled]).error for p in posteriors])
     )
     # Unless the condition beats every decoy, no list is surer than that there is anything to find.
     if (global_p := chance_of_nothing(peaks)) > 1 / len(peaks):
         fdr = np.maximum(fdr, global_p)
-    return Inference(model, classes, fdr, shares, directions(posterior) > 0, global_p, correlations, additive)
+    return Inference(model, classes, fdr, shares, rising, global_p, correlations, additive)
+
+
+def _noise(channels: list[Channel], line: Line, shares: Array) -> tuple[NDArray[np.int8], Array, Array]:
+    """Each site's index of densities by channel, its correlation with the one before, and its excess."""
+    indices = np.empty((len(line), len(channels)), dtype=np.int8)
+    correlations, excess = np.zeros(len(line)), np.zeros(len(line))
+    for number, share in enumerate(shares):
+        own = neighbour_correlations(channels[number], line)
+        correlations += share**2 * own
+        excess += share**2 * excess_variance(channels[number], line, own)
+        indices[:, number] = np.where(np.isnan(channels[number].z), UNTESTED, noise_index(own))
+        channels[number] = replace(channels[number], sketch=np.empty((0, 0)))
+    return indices, correlations, excess
+
+
+def _combined(channels: list[Channel], shares: Array, sites: slice) -> NDArray[np.float32]:
+    """The channels' weighted sum: the condition's column, then the decoys'."""
+    total = np.zeros((sites.stop - sites.start, 1 + DECOYS), dtype=np.float32)
+    for share, channel in zip(shares, channels, strict=True):
+        scores = np.column_stack([channel.z[sites] * channel.caution, channel.decoys[sites]])
+        scores[np.isnan(scores[:, 0])] = 0
+        total += scores * np.float32(share)
+    return total
 
 
 def _posterior(track: Track, model: Model, pieces: NDArray[np.intp]) -> Array:
@@ -102,7 +122,11 @@ def _posterior(track: Track, model: Model, pieces: NDArray[np.intp]) -> Array:
         part = Track._make(each[first:stop] for each in track)
         return forward_backward(part, chain, pieces[task] - first)[0]
 
-    return np.concatenate(parallel_map(posterior, spans(len(pieces), TASK_PIECES)))
+    joined, first = np.empty((len(track.z), N_CLASSES)), 0
+    for part in parallel_stream(posterior, spans(len(pieces), TASK_PIECES)):
+        joined[first : first + len(part)] = part
+        first += len(part)
+    return joined
 
 
 def _cut(track: Track, pieces: NDArray[np.intp]) -> Track:

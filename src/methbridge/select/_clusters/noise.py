@@ -1,10 +1,12 @@
 """How the noise of neighbouring sites goes together, measured on the residuals."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
 from methbridge.core.compiled import compiled
-from methbridge.select._clusters.evidence import Channel, Single
+from methbridge.select._clusters.evidence import Channel
 from methbridge.select._clusters.line import Line
 from methbridge.select._linear_model import Array
 
@@ -15,8 +17,8 @@ WINDOW = 4
 
 def neighbour_correlations(channel: Channel, line: Line) -> Array:
     """Each site's correlation with the one before, shrunk towards what is usual at that distance."""
-    raw = _cosines(channel.sketch, line.columns, line.gaps)
-    untested = np.isnan(channel.z[:, 0])
+    raw = _cosines(channel.sketch, line.gaps)
+    untested = np.isnan(channel.z)
     known = ~(np.isnan(raw) | untested | np.roll(untested, 1))
     width, correlations = channel.sketch.shape[1], np.zeros(len(line))
     if known.any():
@@ -33,7 +35,7 @@ def excess_variance(channel: Channel, line: Line, correlations: Array) -> Array:
 
     The sites of a CpG island all move together, which a first-order chain takes for fresh evidence.
     """
-    ratios = _window_ratios(channel.sketch, line.columns, line.gaps, correlations)
+    ratios = _window_ratios(channel.sketch, line.gaps, correlations)
     known, width = ratios > 0, channel.sketch.shape[1]
     excess = np.ones(len(line))
     if known.any():
@@ -52,25 +54,25 @@ def _shrink(values: Array, groups: NDArray[np.intp], error_variance: float) -> A
 
 
 @compiled
-def _cosines(sketch: Single, columns: NDArray[np.intp], gaps: Array) -> Array:
-    result = np.empty(len(columns))
-    for site in range(len(columns)):
+def _cosines(sketch: NDArray[Any], gaps: Array) -> Array:
+    result = np.empty(len(sketch))
+    for site in range(len(sketch)):
         result[site] = np.nan
         if gaps[site] < np.inf:
-            here, before = columns[site], columns[site - 1]
             both = first = second = 0.0
             for k in range(sketch.shape[1]):
-                both += sketch[here, k] * sketch[before, k]
-                first += sketch[here, k] * sketch[here, k]
-                second += sketch[before, k] * sketch[before, k]
+                here, before = float(sketch[site, k]), float(sketch[site - 1, k])
+                both += here * before
+                first += here * here
+                second += before * before
             result[site] = both / np.sqrt(first * second)
     return result
 
 
 @compiled
-def _window_ratios(sketch: Single, columns: NDArray[np.intp], gaps: Array, correlations: Array) -> Array:
+def _window_ratios(sketch: NDArray[Any], gaps: Array, correlations: Array) -> Array:
     """The variance of the summed innovations around each site, over what it is if they are independent."""
-    n_sites, width, span = len(columns), sketch.shape[1], 2 * WINDOW + 1
+    n_sites, width, span = len(sketch), sketch.shape[1], 2 * WINDOW + 1
     result = np.zeros(n_sites)
     recent, sizes = np.zeros((span, width)), np.zeros(span)
     total, before = np.zeros(width), np.zeros(width)
@@ -89,12 +91,12 @@ def _window_ratios(sketch: Single, columns: NDArray[np.intp], gaps: Array, corre
                 for k in range(width):
                     total[k] -= recent[slot, k]
             if site < stop:
-                row, r, length, size = columns[site], correlations[site], 0.0, 0.0
+                r, length, size = correlations[site], 0.0, 0.0
                 for k in range(width):
-                    length += sketch[row, k] * sketch[row, k]
+                    length += float(sketch[site, k]) ** 2
                 scale, damping = (1 / np.sqrt(length) if length > 0 else 0.0), 1 / (1 + r)
                 for k in range(width):
-                    value = sketch[row, k] * scale if length > 0 else 0.0
+                    value = sketch[site, k] * scale if length > 0 else 0.0
                     step = (value - r * before[k]) * damping
                     before[k], recent[slot, k] = value, step
                     total[k] += step

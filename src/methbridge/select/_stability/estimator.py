@@ -62,7 +62,7 @@ class StabilityLasso(PanelSelector):
             )
 
         rounds = np.random.default_rng(self.random_state).spawn(self.n_rounds)
-        frequency = np.mean(parallel_map(chosen, rounds, "Stability lasso"), axis=0)
+        frequency = np.mean(parallel_map(chosen, rounds, "Stability lasso", remote=True), axis=0)
         # The screened sites come best first, which orders those that are picked equally often.
         score = (frequency + np.linspace(0.5, 0, len(frequency)) / self.n_rounds) / (1 + 0.5 / self.n_rounds)
         return {"score": score, "selected": frequency >= self.threshold, "frequency": frequency}

@@ -4,6 +4,7 @@ import hashlib
 import inspect
 import json
 import pickle
+import threading
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -23,6 +24,8 @@ from methbridge.core.output import plain_json, staged
 from methbridge.select import Problem, Selector
 
 _RESULTS = ("table_", "order_", "regions_", "embedding_", "start_embedding_")
+# Python 3.11 can fail when two threads parse source at once.
+_parsing = threading.Lock()
 
 
 class Fit(NamedTuple):
@@ -38,7 +41,7 @@ class Checkpoints:
     """A fit is found again only for the same values, sites, design, method, options and release."""
 
     def __init__(self, folder: str | Path | None, problem: Problem) -> None:
-        self._folder = None if folder is None else Path(folder).expanduser()
+        self._folder = None if folder is None else Path(folder).expanduser().absolute()
         if self._folder is not None:
             digest = hashlib.blake2b(pd.util.hash_pandas_object(problem.sites).to_numpy().tobytes())
             for matrix in filter(None, (problem.matrix, problem.coverage)):
@@ -97,7 +100,8 @@ def _identity(value: Any) -> Any:
     kind = type(value)
     code = [each.__code__ for each in vars(kind).values() if inspect.isfunction(each)]
     try:
-        source = inspect.getsource(kind)
+        with _parsing:
+            source = inspect.getsource(kind)
     except OSError:
         source = repr([(each.co_code, each.co_consts, each.co_names) for each in code])
     return kind.__qualname__, source, None if hasattr(value, "get_params") else vars(value)

@@ -1,6 +1,9 @@
 """Running selectors on a whole cohort and on each split, and gathering what they give."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,6 +27,8 @@ from methbridge.tl._select import marker_table
 OK = "ok"
 _SIZES = (1, 2, 3, 5, 10, 15, 25, 50)
 _KEYS = ["method", "split", "draw", "classifier", "k"]
+# By method: its best sites in a split, its scores there and its warnings, or else why it failed.
+Outcomes = dict[str, tuple[Rows | None, list[dict[str, Any]], list[str]] | Exception]
 
 
 @dataclass(kw_only=True, eq=False)
@@ -38,19 +43,9 @@ class Engine:
     fits: dict[str, Fit] = field(default_factory=dict)
     failures: dict[str, Exception] = field(default_factory=dict)
 
-    def fit_whole(self, selectors: dict[str, Selector]) -> None:
-        """One method at a time, so that its time is its own."""
-        everyone = np.arange(len(self.study.rows))
-        for name, selector in selectors.items():
-            try:
-                with progress(f"Ranking with {name}"):
-                    self.fits[name] = self.checkpoints.fit(selector, self.problem, everyone)
-            except Exception as error:
-                self.failures[name] = error
-
-    def result(
+    def run(
         self,
-        names: list[str],
+        selectors: dict[str, Selector],
         plan: Plan | None,
         *,
         top_k: int,
@@ -59,9 +54,24 @@ class Engine:
         truth: str | None,
         **settings: Any,
     ) -> Comparison:
-        most = int(self.problem.testable.sum())
+        names, most = list(selectors), int(self.problem.testable.sum())
         top_k = min(top_k, most)
         sizes = sorted({top_k, *(size for size in (_SIZES if sizes is None else sizes) if size <= most)})
+        for name, selector in selectors.items():
+            with self._noting_failure(name):
+                selector.check_problem(self.problem)
+        # The parts come first, so that the tables of the whole are not in memory beside them.
+        everyone, outcomes = len(self.study.rows), list[Outcomes]()
+        for is_whole in (False, True):
+            usable = {name: each for name, each in selectors.items() if name not in self.failures}
+            if is_whole:
+                self._fit_whole(usable)
+            if plan and (
+                splits := [each for each in plan.splits if (len(each.train) == everyone) == is_whole]
+            ):
+                judged = partial(self._judge_split, usable, plan, sizes, classifiers)
+                bulky, doing = self.problem.matrix.is_bulky, "Judging on held-out samples"
+                outcomes[:0] = parallel_map(judged, splits, doing, remote=not is_whole, bulky=bulky)
         run = {**self.study.describe(), "seed": self.seed, "top_k": top_k, **settings}
         run["design"] = plan.description if plan else "no samples held out"
         result = Comparison(
@@ -73,7 +83,7 @@ class Engine:
             run=run | {"r_versions": {k: v for fit in self.fits.values() for k, v in fit.versions.items()}},
         )
         if plan is not None:
-            self._hold_out(result, plan, sizes, classifiers)
+            self._sum_up(result, plan, outcomes, classifiers)
         self._describe_fits(result, truth)
         status = [_status(self.failures[name]) if name in self.failures else OK for name in names]
         result.summary.insert(0, "status", status)
@@ -93,32 +103,49 @@ class Engine:
             )
         return tables
 
-    def _hold_out(
-        self, result: Comparison, plan: Plan, sizes: list[int], classifiers: tuple[str, ...]
-    ) -> None:
-        def run_split(split: Split) -> dict[str, tuple[Rows, list[dict[str, Any]], list[str]] | Exception]:
-            outcomes: dict[str, Any] = {}
-            is_whole, train = len(split.train) == len(self.study.rows), None
-            for name, whole in self.fits.items():
-                try:
-                    train = train or training_part(self.adata, self.study, self.problem, split.train)
-                    fit = (
-                        whole
-                        if is_whole
-                        else self.checkpoints.fit(whole.selector, train, split.train, sizes[-1])
-                    )
-                    best = fit.selector.order_[: sizes[-1]]
-                    records = list(judge(train, best, plan, split.tests, sizes, classifiers, self.seed))
-                    outcomes[name] = (None if is_whole else best), records, fit.warnings
-                except Exception as error:
-                    outcomes[name] = error
-            return outcomes
+    @contextmanager
+    def _noting_failure(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self.failures[name] = error
 
-        outcomes, records, stable = (
-            parallel_map(run_split, plan.splits, "Judging on held-out samples"),
-            [],
-            {},
-        )
+    def _fit_whole(self, selectors: dict[str, Selector]) -> None:
+        """One method at a time, so that its time is its own."""
+        everyone = np.arange(len(self.study.rows))
+        for name, selector in selectors.items():
+            with self._noting_failure(name), progress(f"Ranking with {name}"):
+                self.fits[name] = self.checkpoints.fit(selector, self.problem, everyone)
+
+    def _judge_split(
+        self,
+        selectors: dict[str, Selector],
+        plan: Plan,
+        sizes: list[int],
+        classifiers: tuple[str, ...],
+        split: Split,
+    ) -> Outcomes:
+        outcomes: Outcomes = {}
+        is_whole, train = len(split.train) == len(self.study.rows), None
+        for name, selector in selectors.items():
+            try:
+                train = train or training_part(self.adata, self.study, self.problem, split.train)
+                fit = (
+                    self.fits[name]
+                    if is_whole
+                    else self.checkpoints.fit(selector, train, split.train, sizes[-1])
+                )
+                best = fit.selector.order_[: sizes[-1]]
+                records = list(judge(train, best, plan, split.tests, sizes, classifiers, self.seed))
+                outcomes[name] = (None if is_whole else best), records, fit.warnings
+            except Exception as error:
+                outcomes[name] = error
+        return outcomes
+
+    def _sum_up(
+        self, result: Comparison, plan: Plan, outcomes: list[Outcomes], classifiers: tuple[str, ...]
+    ) -> None:
+        records, stable = [], {}
         for name in self.fits:
             finished = [each for outcome in outcomes if not isinstance(each := outcome[name], Exception)]
             if len(finished) < len(outcomes):

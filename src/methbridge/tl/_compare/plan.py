@@ -17,7 +17,7 @@ from methbridge.core.platforms import UNKNOWN, agreed
 from methbridge.core.sites import loci
 from methbridge.core.splits import deal_folds, fewest_subjects
 from methbridge.core.study import Study, resolve_study
-from methbridge.pp._impute import filled_by
+from methbridge.pp._impute import filled_anew
 from methbridge.select import Problem
 
 Rows = NDArray[np.intp]
@@ -49,11 +49,7 @@ class Plan:
 def measured(adata: AnnData, study: Study, sites: pd.Index) -> MatrixView:
     """The study's values without those that were imputed, which have learnt from every sample."""
     matrix = MatrixView.of(adata, measured=True).take_rows(study.rows)
-    return (
-        matrix
-        if len(sites) == adata.n_vars
-        else MatrixView(matrix.take_sites(adata.var_names.get_indexer(sites)), sites)
-    )
+    return matrix if len(sites) == adata.n_vars else matrix.at_sites(adata.var_names.get_indexer(sites))
 
 
 def training_part(adata: AnnData, study: Study, problem: Problem, rows: Rows) -> Problem:
@@ -65,9 +61,7 @@ def training_part(adata: AnnData, study: Study, problem: Problem, rows: Rows) ->
     matrix = measured(adata, study, problem.sites.index).take_rows(rows)
     if methods := [step["method"] for step in steps(adata) if step["step"] == "impute"]:
         with quiet():
-            matrix = MatrixView(
-                filled_by(np.asarray(matrix), methods[-1].replace("champ", "knn"), {}), matrix.site_ids
-            )
+            matrix = filled_anew(matrix, methods[-1])
     return replace(problem.take_rows(rows), matrix=matrix)
 
 
@@ -153,15 +147,13 @@ def independent(
             "Left out of the test cohort, as training saw their subjects: "
             f"{listing(whole.table.index[seen])}."
         )
-    test = test[~test.obs_names.isin(whole.table.index[seen])]
-    unseen = resolve_study(test.obs, **contrast)
+    kept = np.flatnonzero(~test.obs_names.isin(whole.table.index[seen]))
+    unseen, wanted = resolve_study(test.obs.iloc[kept], **contrast), loci(problem.sites.index)
     with quiet():
-        panel = pp.by_locus(test[unseen.rows], sites=loci(problem.sites.index))
-    held_out = MatrixView.of(panel, measured=True).take_sites(
-        panel.var_names.get_indexer(loci(problem.sites.index))
-    )
-
-    check_betas(np.fmin.reduce(held_out, axis=None), np.fmax.reduce(held_out, axis=None), "the test cohort")
+        panel = pp.by_locus(test, sites=wanted)
+    held_out = MatrixView.of(panel, measured=True).take_rows(kept[unseen.rows])
+    held_out = held_out.at_sites(panel.var_names.get_indexer(wanted))
+    check_betas(*held_out.extremes(), "the test cohort")
     rng, subjects = np.random.default_rng(seed), subject_names(unseen)
     halves = [
         np.flatnonzero(deal_folds(unseen.design.is_case, subjects, 2, rng)) for _ in range(repeats or 10)
@@ -173,5 +165,7 @@ def independent(
     except NoHeldOutError:
         partial = []
     splits = [Split(everyone, halves), *(Split(split.train, []) for split in partial)]
-    description = f"{len(halves)} random halves of an independent cohort of {count(len(held_out), 'sample')}"
-    return Plan(splits, MatrixView(held_out, problem.sites.index), unseen.design, 1.0, description)
+    description = (
+        f"{len(halves)} random halves of an independent cohort of {count(held_out.shape[0], 'sample')}"
+    )
+    return Plan(splits, held_out, unseen.design, 1.0, description)

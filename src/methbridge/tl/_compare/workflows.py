@@ -95,9 +95,8 @@ def compare(
     engine = Engine(
         adata=adata, study=study, problem=problem, checkpoints=Checkpoints(checkpoint, problem), seed=seed
     )
-    engine.fit_whole(selectors)
-    result = engine.result(
-        list(selectors),
+    result = engine.run(
+        selectors,
         plan,
         top_k=top_k,
         sizes=sizes,
@@ -138,9 +137,6 @@ def discover(
     engine = Engine(
         adata=adata, study=study, problem=problem, checkpoints=Checkpoints(None, problem), seed=seed
     )
-    engine.fit_whole({name: selector})
-    if engine.failures:
-        raise engine.failures[name]
     plan = None
     try:
         if folds:
@@ -148,9 +144,11 @@ def discover(
             plan = plans.resampled(adata, study, design="cv", folds=folds, repeats=1, seed=seed)
     except plans.NoHeldOutError as error:
         warn(f"There is no held-out figure. {error}")
-    result = engine.result(
-        [name], plan, top_k=top_k, sizes=None, classifiers=("svm",), truth=_truth(adata, "truth")
+    result = engine.run(
+        {name: selector}, plan, top_k=top_k, sizes=None, classifiers=("svm",), truth=_truth(adata, "truth")
     )
+    if name not in engine.fits:
+        raise engine.failures[name]
     if engine.failures:
         warn(
             f"There is no held-out figure, since a fit to part of the samples failed: {engine.failures[name]}"

@@ -14,6 +14,7 @@ from sklearn.base import clone
 from methbridge.classify import CLASSIFIERS, Classifier, make_classifier
 from methbridge.core.contract import check_cohort
 from methbridge.core.errors import InputError, listing, quiet, warn
+from methbridge.core.parallel import parallel_map
 from methbridge.core.sites import loci
 from methbridge.core.study import Study, as_text, require_column
 from methbridge.datasets import MARKER_LISTS
@@ -100,7 +101,12 @@ class Recipe:
         rows = self.rows[part]
         return panel.inputs(panel.betas(self.adata)[rows], self.adata.obs.iloc[rows])
 
-    def held_out_logits(self, split: tuple[Rows, Rows]) -> Array:
+    def held_out_logits(self, splits: list[tuple[Rows, Rows]], doing: str) -> list[Array]:
+        return parallel_map(
+            self._logits, splits, doing, remote=True, bulky=self.contrasts[0][1].matrix.is_bulky
+        )
+
+    def _logits(self, split: tuple[Rows, Rows]) -> Array:
         with quiet():
             panel, classifier = self.fit(split[0])
         if len(classifier.classes_) < len(self.labels):

@@ -15,7 +15,6 @@ from methbridge.classify._registry import to_arrays
 from methbridge.core.contract import check_cohort, steps
 from methbridge.core.errors import InputError, listing, warn
 from methbridge.core.names import choice
-from methbridge.core.parallel import parallel_map
 from methbridge.core.splits import deal_folds, fewest_subjects, subsample
 from methbridge.core.study import as_text, require_column
 from methbridge.select import DEFAULT_METHOD
@@ -93,9 +92,7 @@ def train(
     splits = _tissue_splits(recipe, tissues) if by_tissue else _fold_splits(recipe, folds, seed)
     panel, fitted = recipe.fit(np.arange(len(obs)))
     logits = np.empty((len(obs), len(recipe.labels)))
-    for (_, held), part in zip(
-        splits, parallel_map(recipe.held_out_logits, splits, "Cross-validating"), strict=True
-    ):
+    for (_, held), part in zip(splits, recipe.held_out_logits(splits, "Cross-validating"), strict=True):
         logits[held] = part
     held_out = _cross_calibrated(recipe, logits, splits, level)
     evaluation = evaluate(
@@ -167,9 +164,7 @@ def robustness(adata: AnnData, *, draws: int = 100, share: float = 0.44, **train
         splits.append((part[~held], part[held]))
         member[number, part] = 1
     rows, plain = [], Calibration(1, [0] * len(recipe.labels))
-    for (_, test), logits in zip(
-        splits, parallel_map(recipe.held_out_logits, splits, "Resampling"), strict=True
-    ):
+    for (_, test), logits in zip(splits, recipe.held_out_logits(splits, "Resampling"), strict=True):
         table = _predictions(recipe, test, plain, logits)
         rows.append(evaluate(table, truth=table["truth"]).iloc[0])
     shared = member @ member.T

@@ -1,0 +1,53 @@
+"""What a reader has parsed while the size of the whole is still unknown."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from methbridge.core import disk
+from methbridge.core.scratch import Scratch
+
+
+class Spool:
+    """A list of arrays that moves to a scratch file once it is large. `on_disk` overrules that either way."""
+
+    def __init__(self, on_disk: bool | None) -> None:
+        self._room = {None: 4 * disk.LARGE_CELLS, True: 0, False: np.inf}[on_disk]
+        self._held: list[NDArray[Any]] = []
+        self._places: list[int] = []
+        self._scratch: Scratch | None = None
+
+    @property
+    def spilled(self) -> bool:
+        return self._scratch is not None
+
+    def append(self, array: NDArray[Any]) -> int:
+        """Returns the array's number."""
+        self._held.append(array)
+        self._room -= array.nbytes
+        if self._room < 0:
+            self._scratch = self._scratch or Scratch()
+            with (self._scratch.path / "spool").open("ab") as file:
+                for each in self._held:
+                    self._places.append(file.tell())
+                    np.save(file, each)
+            self._held.clear()
+        return len(self._held) + len(self._places) - 1
+
+    def __getitem__(self, number: int) -> NDArray[Any]:
+        if self._scratch is None:
+            return self._held[number]
+        with (self._scratch.path / "spool").open("rb") as file:
+            file.seek(self._places[number])
+            return np.load(file)
+
+    def drain(self) -> NDArray[Any]:
+        """The arrays in memory, end to end. Each is freed once it is copied, so that none is held twice."""
+        last = sum(map(len, self._held))
+        joined = np.empty((last, *self._held[0].shape[1:]), self._held[0].dtype)
+        while self._held:
+            block = self._held.pop()
+            joined[last - len(block) : last] = block
+            last -= len(block)
+        return joined

@@ -1,0 +1,74 @@
+"""The Zarr store: AnnData's own layout, in chunks that suit reading by samples and by sites alike."""
+
+import os
+import shutil
+from pathlib import Path
+from typing import Any
+
+import anndata
+import zarr
+from anndata import AnnData
+
+from methbridge.core.assembly import copy_into, new_array
+from methbridge.core.disk import ArrayFile, DiskMatrix, readable
+from methbridge.core.errors import InputError
+
+# The attribute of an array that has a file for every chunk. Zarr itself reads an absent one as blank.
+_EVERY_CHUNK = "methbridge_every_chunk"
+
+
+def write_store(shell: AnnData, matrices: dict[str, Any], path: Path) -> None:
+    """`shell` has all but the `matrices`, which are by key. X comes last, as no cohort opens without it."""
+    with zarr.config.set({"array.write_empty_chunks": True}):
+        group = zarr.open_group(path, mode="w-", zarr_format=2)
+        anndata.io.write_elem(group, "/", shell)
+    group.attrs[_EVERY_CHUNK] = True
+    for _, member in group.members(max_depth=None):
+        if isinstance(member, zarr.Array) and member.nchunks_initialized:
+            member.attrs[_EVERY_CHUNK] = True
+    for key in sorted(matrices, key="X".__eq__):
+        unfinished = path.parent / key.rpartition("/")[2]
+        _write_matrix(readable(matrices[key]), unfinished)
+        attributes: dict[str, Any] = {
+            "encoding-type": "array",
+            "encoding-version": "0.2.0",
+            _EVERY_CHUNK: True,
+        }
+        zarr.open_array(unfinished, mode="r+").attrs.update(attributes)
+        unfinished.rename(path / key)
+    zarr.consolidate_metadata(path)
+
+
+def _write_matrix(matrix: Any, path: Path) -> None:
+    file = matrix.source if isinstance(matrix, DiskMatrix) and matrix.rows is matrix.columns is None else None
+    if isinstance(file, ArrayFile) and file.scratch and file.path.stat().st_dev == path.parent.stat().st_dev:
+        shutil.copytree(file.path, path, copy_function=_share)
+    else:
+        copy_into(new_array(path, matrix.shape, matrix.dtype), matrix, f"Writing {path.name}")
+
+
+def _share(source: str, target: str) -> None:
+    """A scratch file's chunks never change, so the first store to need them takes no second copy."""
+    if Path(source).name.startswith(".") or Path(source).stat().st_nlink > 1:
+        shutil.copyfile(source, target)
+        return
+    try:
+        os.link(source, target)
+    except OSError:  # The file system has no links, as on most USB drives.
+        shutil.copyfile(source, target)
+
+
+def require_whole(group: zarr.Group, path: Path) -> None:
+    listed = zarr.open_group(path, mode="r").metadata.consolidated_metadata
+    if listed is None and group.attrs.get(_EVERY_CHUNK):
+        raise InputError(f"{path} is incomplete: it lacks its table of contents, which is written last.")
+    for key in [] if listed is None else listed.flattened_metadata:
+        if (member := group.get(key)) is None:
+            raise InputError(f"{path} is incomplete: it lacks {key}. A copy may have been interrupted.")
+        if isinstance(member, zarr.Array) and member.attrs.get(_EVERY_CHUNK) and member.size:
+            found = sum(not name.startswith(".") for *_, names in os.walk(path / key) for name in names)
+            if found < member.nchunks:
+                raise InputError(
+                    f"{path} is incomplete: {key} has {found:,} of its {member.nchunks:,} chunks. A copy "
+                    "of it may have been interrupted."
+                )

@@ -1,0 +1,73 @@
+"""What a cohort's numbers mean: betas, M-values or percentages, and the reads behind them."""
+
+from pathlib import Path
+
+import numpy as np
+from anndata import AnnData
+
+from methbridge.core.assembly import Arrays, assemble
+from methbridge.core.blocks import MatrixView
+from methbridge.core.contract import BETA_SLACK, check_betas
+from methbridge.core.errors import InputError, listing
+from methbridge.core.scale import betas_from_m
+from methbridge.io._table import read_table
+
+
+def convert_to_betas(adata: AnnData, values: str, where: str) -> None:
+    matrix, unit = MatrixView.of(adata), 100 if values == "percent" else 1
+    lowest, highest = matrix.extremes()
+    if values != "beta" and lowest >= 0 and highest <= 1:
+        raise InputError(f"The values in {where} lie between 0 and 1, so they are betas and not {values!r}.")
+    if values != "m":
+        if lowest < -BETA_SLACK * unit or highest > (1 + BETA_SLACK) * unit:
+            _blame_few_samples(adata, unit, where)
+        check_betas(lowest / unit, highest / unit, where)
+    elif max(-lowest, highest) > 50 and np.isfinite([lowest, highest]).all():
+        raise InputError(f"The values in {where} reach {highest:.4g}, so they are not M-values.")
+    if (
+        values == "beta"
+        and adata.X.dtype == np.float32
+        and (matrix.on_disk or isinstance(adata.X, np.ndarray))
+    ):
+        return
+
+    def converted(sites: slice) -> Arrays:
+        block = matrix.read_sites(sites).astype(np.float32)
+        return {"X": betas_from_m(block) if values == "m" else block / np.float32(unit)}
+
+    adata.X = assemble(converted, adata.shape, ["X"], by="sites", on_disk=matrix.on_disk)["X"]
+
+
+def _blame_few_samples(adata: AnnData, unit: int, where: str) -> None:
+    """Where most samples hold betas, the others are a stray column or a slip, and no other scale."""
+    matrix = MatrixView.of(adata)
+
+    def outside(values: np.ndarray) -> np.ndarray:
+        return np.abs(values / unit - 0.5) > 0.5 + BETA_SLACK
+
+    shares = matrix.count(outside)[0] / adata.n_vars
+    if (shares > 0).mean() <= 0.5 and shares.mean() < 0.5:
+        row = int(np.argmax(shares > 0))
+        column = outside(matrix.store[row, :]).argmax()
+        raise InputError(
+            f"In {where}, {adata.obs_names[row]!r} holds {matrix.store[row, column] / unit:.6g} at "
+            f"{adata.var_names[column]!r}, so its values are not betas (0 to 1), as the other samples' are."
+        )
+
+
+def add_coverage(adata: AnnData, path: Path) -> None:
+    on_disk = MatrixView.of(adata).on_disk
+    table = read_table(path, set(adata.obs_names), on_disk=on_disk)
+    rows, columns = table.obs_names.get_indexer(adata.obs_names), table.var_names.get_indexer(adata.var_names)
+    for kind, absent in (("sample", adata.obs_names[rows < 0]), ("site", adata.var_names[columns < 0])):
+        if len(absent):
+            raise InputError(f"{path} has no coverage for the {kind}s {listing(absent, 3)}.")
+    depths = MatrixView.of(table).take_rows(rows)
+
+    def aligned(samples: slice) -> Arrays:
+        coverage = np.nan_to_num(depths.read_samples(samples, columns))
+        if coverage.min() < 0 or (coverage % 1).any():
+            raise InputError(f"{path} holds no read depths: its values are not whole numbers from 0 up.")
+        return {"coverage": coverage}
+
+    adata.layers.update(assemble(aligned, adata.shape, ["coverage"], by="samples", on_disk=on_disk))

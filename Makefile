@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test bench system
+.PHONY: demo test docs wheel bench system
 
 demo: .venv/installed
 	$(BIN)/methbridge demo -o demo --force
@@ -12,8 +12,15 @@ test: .venv/installed-dev
 	$(BIN)/mypy
 	OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses=2 --dist=loadfile
 
+docs: .venv/installed-dev
+	$(BIN)/sphinx-build --quiet --fail-on-warning docs build/site
+	@echo "Manual: $(CURDIR)/build/site/index.html"
+
+wheel: | system
+	PYTHON=$(PYTHON) sh scripts/check-install.sh wheel
+
 bench: .venv/installed-dev
-	for script in benchmarks/*_speed.py benchmarks/*_accuracy.py; do $(BIN)/python $$script || exit; done
+	for script in speed models_speed bridge_speed scale; do $(BIN)/python benchmarks/$$script.py || exit; done
 
 system:
 	@sh scripts/provide-system.sh
@@ -25,5 +32,5 @@ system:
 
 # rpy2 is built against R, so R comes first.
 .venv/installed-dev: .venv/installed | system
-	$(BIN)/pip install --quiet -c constraints.txt -e ".[r,dask,dev]"
+	$(BIN)/pip install --quiet -c constraints.txt -e ".[r,dask,docs,dev]"
 	touch $@

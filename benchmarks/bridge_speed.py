@@ -4,10 +4,11 @@ import os
 import signal
 import threading
 import time
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
-from harness import best_time, header, in_new_process, row
+from harness import best_time, publish
 
 import methbridge as mb
 
@@ -22,17 +23,12 @@ def named_matrix() -> mb.r.Matrix:
     return mb.r.Matrix(betas.T, sites, samples)
 
 
-def stock() -> float:
+def stock(matrix: mb.r.Matrix) -> None:
     from rpy2 import robjects
     from rpy2.robjects import numpy2ri
 
-    matrix = named_matrix()
-
-    def convert() -> None:
-        converted = (robjects.default_converter + numpy2ri.converter).py2rpy(matrix.values)
-        converted.rownames, converted.colnames = map(robjects.StrVector, (matrix.rows, matrix.columns))
-
-    return best_time(convert, 1)
+    converted = (robjects.default_converter + numpy2ri.converter).py2rpy(matrix.values)
+    converted.rownames, converted.colnames = map(robjects.StrVector, (matrix.rows, matrix.columns))
 
 
 def interrupt() -> float:
@@ -46,8 +42,15 @@ def interrupt() -> float:
     raise RuntimeError("The call was not interrupted.")
 
 
-if __name__ == "__main__":
+def bridge() -> Iterator[tuple[object, ...]]:
+    yield "Matrix with names", "To the worker (s)", "rpy2's converter (s)", "Ratio", "Ctrl-C (s)"
     matrix = named_matrix()
-    ours, (peer, _) = best_time(lambda: mb.r.call("dim", matrix), 4), in_new_process(stock)
-    header("Matrix with names", "To the worker (s)", "rpy2's converter (s)", "Ratio", "Ctrl-C (s)")
-    row(f"{SITES:,} × {SAMPLES}", ours, peer, peer / ours, interrupt())
+    ours, stopped = best_time(lambda: mb.r.call("dim", matrix), 4), interrupt()
+    # Last, since it embeds R in this process.
+    stock(mb.r.Matrix(matrix.values[:1], matrix.rows[:1], matrix.columns))
+    peer = best_time(lambda: stock(matrix), 1)
+    yield f"{SITES:,} × {SAMPLES}", ours, peer, peer / ours, stopped
+
+
+if __name__ == "__main__":
+    publish({"bridge": bridge})

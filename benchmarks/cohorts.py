@@ -9,8 +9,8 @@ from anndata import AnnData
 from harness import DATA, write_idats
 
 import methbridge as mb
-from methbridge.core.assembly import assemble, stack_samples
-from methbridge.core.disk import is_large
+from methbridge.core.matrix.assembly import assemble, stack_samples
+from methbridge.core.matrix.disk import is_large
 from methbridge.core.parallel import parallel_map
 
 MANIFEST = [DATA / f"annotation/hm450_{name}.tsv.gz" for name in ("manifest_hg19", "controls")]

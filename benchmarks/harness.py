@@ -1,15 +1,13 @@
 """Timing beside a peer in one run. Both sides get the same cores, and each time is the best of a few."""
 
 import os
-import resource
 import subprocess
 import sys
 import tempfile
 import time
 import warnings
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
+from collections.abc import Callable, Iterable
+from contextlib import chdir
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +22,7 @@ from helpers import write_idats as write_idats
 
 warnings.simplefilter("ignore", mb.MethbridgeWarning)
 CONTRAST = {"case": "case", "control": "control"}
+PAGE = Path(__file__).resolve().parents[1] / "docs/benchmarks.md"
 CORES = worker_count()
 DATA = Path(os.environ.get("METHBRIDGE_TEST_DATA", Path(__file__).parents[2] / "shared")).resolve() / "data"
 
@@ -65,31 +64,67 @@ def r_result(
     return np.array(numbers), seconds
 
 
-def _with_peak(work: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
-    result = work(*arguments)
-    status = Path("/proc/self/status")
-    if status.exists():  # Linux carries ru_maxrss over from the parent
-        return result, int(status.read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e9
-    return result, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e9
+def run_measured(*arguments: object) -> tuple[str, float, float]:
+    """What Python prints with these arguments, its seconds, and its peak memory in GB, without R's."""
+    # A child inherits its parent's high-water mark, so a small process in between does the measuring.
+    between = (
+        "import resource, subprocess, sys, time; start = time.perf_counter();"
+        "subprocess.run([sys.executable, *sys.argv[1:]], check=True);"
+        "print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    result = subprocess.run(
+        [sys.executable, "-c", between, *map(str, arguments)], capture_output=True, text=True
+    )
+    if result.returncode:
+        raise RuntimeError(result.stderr)
+    *printed, seconds, peak = result.stdout.split()
+    return " ".join(printed), float(seconds), int(peak) * (1 if sys.platform == "darwin" else 1024) / 1e9
 
 
-def in_new_process(work: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
-    """The result of `work`, and the peak memory in GB of a fresh process that ran it."""
-    with ProcessPoolExecutor(1, mp_context=get_context("spawn")) as pool:
-        return pool.submit(_with_peak, work, *arguments).result()
+def command(*arguments: object) -> tuple[float, float]:
+    """The seconds and the peak of a methbridge command."""
+    return run_measured("-m", "methbridge", *arguments)[1:]
 
 
-def command_time(*arguments: object, repeats: int = 2) -> float:
-    command = [sys.executable, "-m", "methbridge", *map(str, arguments)]
-    return best_time(lambda: subprocess.run(command, check=True, capture_output=True), repeats)
+def in_python(timed: str, setup: str = "", repeats: int = 3) -> tuple[float, float]:
+    """The best seconds of a statement in a fresh process, and that process's peak. It has `mb`."""
+    code = f"""import timeit, warnings, methbridge as mb
+warnings.simplefilter("ignore")
+C = {CONTRAST}
+{setup}
+print(min(timeit.repeat({timed!r}, globals=globals(), number=1, repeat={repeats})))"""
+    printed, _, peak = run_measured("-c", code)
+    return float(printed), peak
 
 
-def row(*cells: object) -> None:
-    print("| " + " | ".join(f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells) + " |")
-    sys.stdout.flush()
+def row(*cells: object) -> str:
+    line = "| " + " | ".join(map(_cell, cells)) + " |"
+    print(line, flush=True)
+    return line
 
 
-def header(*names: str) -> None:
+def _cell(value: object) -> str:
+    if not isinstance(value, float):
+        return str(value)
+    return "" if np.isnan(value) else f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def header(*names: str) -> list[str]:
     print()
-    row(*names)
-    row(*["---"] * len(names))
+    return [row(*names), row(*["---"] * len(names))]
+
+
+def publish(tables: dict[str, Callable[[], Iterable[tuple[object, ...]]]]) -> None:
+    """Run the tables that the command line names, or all, and put each between its marks in the manual.
+
+    A table is a generator of its heading and then its rows.
+    """
+    for name in sys.argv[1:] or tables:
+        with tempfile.TemporaryDirectory(dir=os.environ.get("METHBRIDGE_SCRATCH")) as folder, chdir(folder):
+            rows = iter(tables[name]())
+            lines = [*header(*map(str, next(rows))), *(row(*cells) for cells in rows)]
+        before, mark, rest = PAGE.read_text().partition(f"<!-- {name} -->\n")
+        if mark:
+            PAGE.write_text(
+                before + mark + "\n" + "\n".join(lines) + "\n\n" + rest[rest.index("<!-- end -->") :]
+            )

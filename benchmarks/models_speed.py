@@ -1,13 +1,12 @@
 """The panel selectors and the network search beside their peers, at the papers' sizes."""
 
-import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 from anndata import AnnData
-from harness import CONTRAST, CORES, header, r_result, row
+from harness import CONTRAST, CORES, publish, r_result
 from scipy import stats
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
@@ -32,7 +31,7 @@ def simulated(n_samples: int, n_sites: int, seed: int = 100) -> tuple[AnnData, n
     return adata, (adata.obs["condition"] == "case").to_numpy()
 
 
-def stability_lasso(rounds: int = 20) -> None:
+def stability_lasso(rounds: int = 20) -> tuple[object, ...]:
     adata, y = simulated(1000, 2000)
     mb.tl.select(adata, method="stability_lasso", **CONTRAST, n_rounds=1)
     markers, ours = timed(lambda: mb.tl.select(adata, method="stability_lasso", **CONTRAST))
@@ -48,10 +47,10 @@ def stability_lasso(rounds: int = 20) -> None:
     peer *= 1000 / rounds
     sizes = f"{frequency.sum():.0f} against {counts.sum() / rounds:.0f} sites a round"
     agreement = f"{inside:.1%} of R's counts in the 99% range; {sizes}"
-    row("`stability_lasso`, 1,000 × 2,000", ours, peer, peer / ours, agreement)
+    return ("`stability_lasso`, 1,000 × 2,000", ours, peer, peer / ours, agreement)
 
 
-def rf_elimination(n_trees: int = 500, n_trees_later: int = 200) -> None:
+def rf_elimination(n_trees: int = 500, n_trees_later: int = 200) -> tuple[object, ...]:
     """Six cohorts, each on one thread as varSelRF has, and with a tenth of the trees on both sides."""
     options = {"method": "rf_elimination", **CONTRAST, "n_trees": n_trees, "n_trees_later": n_trees_later}
     code = f"""colnames(x) <- paste0("v", 1:ncol(x)); set.seed(1)
@@ -75,10 +74,10 @@ def rf_elimination(n_trees: int = 500, n_trees_later: int = 200) -> None:
     ours, peer, our_error, their_error = results.mean(axis=0)
     spread = stats.sem(results[:, 2] - results[:, 3])
     agreement = f"held-out error {our_error:.1%} against {their_error:.1%} (± {spread:.1%})"
-    row("`rf_elimination`, 500 × 2,000", ours, peer, peer / ours, agreement)
+    return ("`rf_elimination`, 500 × 2,000", ours, peer, peer / ours, agreement)
 
 
-def network_search(in_turn: int = 20) -> None:
+def network_search(in_turn: int = 20) -> tuple[object, ...]:
     """The peer's time is scaled up from the first networks, and its AUROC is the best of those."""
     rng = np.random.default_rng(100)
     tissue, y = rng.integers(10, size=9000), rng.random(9000) < 0.64
@@ -101,10 +100,10 @@ def network_search(in_turn: int = 20) -> None:
     )
     peer *= 1000 / in_turn
     agreement = f"validation AUROC {auroc(search):.4f} against {max(map(auroc, fitted)):.4f}"
-    row("1,000 networks, 7,000 × 12", ours, peer, peer / ours, agreement)
+    return ("1,000 networks, 7,000 × 12", ours, peer, peer / ours, agreement)
 
 
-def subset_svm() -> None:
+def subset_svm() -> tuple[object, ...]:
     """One subset of each size of the default grids, over five folds."""
     adata, y = simulated(476, 8000)
     rng, folds = np.random.default_rng(0), np.arange(476) % 5
@@ -117,7 +116,7 @@ def subset_svm() -> None:
     (calls, ours), (theirs, peer) = (
         timed(lambda f=f: parallel_map(f, subsets)) for f in (judge.predictions, plain)
     )
-    row(
+    return (
         "`subset_svm`, 476 × 8,000",
         ours,
         peer,
@@ -126,8 +125,11 @@ def subset_svm() -> None:
     )
 
 
+def models() -> Iterator[tuple[object, ...]]:
+    yield "Step", "methbridge (s)", "Peer (s)", "Ratio", "Agreement"
+    for step in (stability_lasso, rf_elimination, network_search, subset_svm):
+        yield step()
+
+
 if __name__ == "__main__":
-    header("Step", "Ours (s)", "Peer (s)", "Ratio", "Agreement")
-    steps = {step.__name__: step for step in (stability_lasso, rf_elimination, network_search, subset_svm)}
-    for name in sys.argv[1:] or steps:
-        steps[name]()
+    publish({"models": models})

@@ -13,7 +13,8 @@ fail <- function(kind, ...) {
 need <- function(...) {
   for (package in c(...)) {
     if (!nzchar(system.file(package = package))) fail("missing_package", package)
-    suppressPackageStartupMessages(loadNamespace(package))
+    # What a package says as it loads, such as that its imports clash, is not about the user's data.
+    suppressWarnings(suppressPackageStartupMessages(loadNamespace(package)))
     used[[package]] <- as.character(getNamespaceVersion(package))
   }
 }

@@ -75,6 +75,10 @@ impute <- function(beta, extra = list()) {
 
 # One sample. `design` is 1 or 2 for each site.
 normalize <- function(beta, design, method, extra = list()) {
+  need("ChAMP")
+  if (method == "BMIQ" && min(table(design)) < 10000) {
+    fail("input", "ChAMP's BMIQ draws 10,000 probes of each type, and there are fewer; r.bmiq and bmiq take any number")
+  }
   ids <- as.character(seq_along(beta))
   fun <- with_tables("champ.norm", list(probeInfoALL.lv = list(Design = design, probeID = ids)))
   settings <- list(method = method, cores = 1, arraytype = "450K", resultsDir = tempdir())

@@ -1,4 +1,3 @@
-import struct
 import subprocess
 import tempfile
 from pathlib import Path
@@ -10,6 +9,7 @@ from typer.testing import CliRunner
 
 import methbridge as mb
 from methbridge.cli import app
+from methbridge.datasets._arrays import write_idat
 
 CONTRAST = {"case": "case", "control": "control"}
 NATIVE = [name for name in mb.select.METHODS if not name.startswith("r.")]
@@ -101,25 +101,6 @@ def assert_close(actual, expected, **tolerances):
 def write_idats(stem, addresses, green, red):
     for colour, means in (("Grn", green), ("Red", red)):
         write_idat(Path(f"{stem}_{colour}.idat"), addresses, means)
-
-
-def write_idat(path, addresses, means):
-    """Version 3, with the fields that illuminaio insists on."""
-    size = len(addresses)
-    fields = {
-        1000: struct.pack("<i", size),
-        102: np.asarray(addresses, "<i4").tobytes(),
-        103: np.full(size, 9, "<u2").tobytes(),
-        104: np.asarray(means, "<u2").tobytes(),
-        107: np.full(size, 12, "u1").tobytes(),
-        200: struct.pack("<i", 0),
-        300: struct.pack("<i", 0),
-        400: struct.pack("<i", 0),
-        **dict.fromkeys(range(401, 410), b"\x01x"),
-    }
-    offsets = 16 + 10 * len(fields) + np.cumsum([0, *map(len, fields.values())])
-    table = b"".join(struct.pack("<Hq", code, offset) for code, offset in zip(fields, offsets, strict=False))
-    path.write_bytes(b"IDAT" + struct.pack("<qi", 3, len(fields)) + table + b"".join(fields.values()))
 
 
 def by_prefix(table, prefix):

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from methbridge.core import blocks
-from methbridge.core.blocks import MatrixView
+from methbridge.core.matrix import blocks
+from methbridge.core.matrix.blocks import MatrixView
 from methbridge.core.parallel import parallel_map
 
 
@@ -24,9 +24,7 @@ def test_every_walk_covers_the_chosen_rows_once(n_samples, n_sites, seed, is_spa
     rng = np.random.default_rng(seed)
     store = rng.random((n_samples, n_sites))
     rows = rng.permutation(n_samples)[: rng.integers(1, n_samples + 1)]
-    view = MatrixView(sparse.csr_matrix(store) if is_sparse else store, pd.RangeIndex(n_sites)).take_rows(
-        rows
-    )
+    view = MatrixView(sparse.csr_matrix(store) if is_sparse else store).take_rows(rows)
     expected = store[rows]
 
     np.testing.assert_array_equal(np.hstack([values for _, values in view.site_blocks()]), expected)

@@ -19,9 +19,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import methbridge as mb
-from methbridge.core import assembly, blocks, disk, memory
-from methbridge.core.blocks import MatrixView
-from methbridge.core.disk import DiskMatrix
+from methbridge.core.matrix import assembly, blocks, disk, memory
+from methbridge.core.matrix.blocks import MatrixView
+from methbridge.core.matrix.disk import DiskMatrix
 from methbridge.select._clusters import evidence
 
 
@@ -161,7 +161,7 @@ def test_idats_stream_and_normalise_on_disk(synthetic_array, monkeypatch):
     "kind", ["sites.tsv", "samples.csv", "sites.parquet", "m.tsv", "signals.tsv", "calls", "per_sample"]
 )
 def test_files_stream_into_a_store(cohort, kind, tmp_path, monkeypatch):
-    monkeypatch.setattr("methbridge.io._cells._CHUNK_CHARACTERS", 9000)
+    monkeypatch.setattr("methbridge.io._tables.cells._CHUNK_CHARACTERS", 9000)
     cohort.var_names = cohort.var_names.str.replace("site", "cg0")
     table, path, options = with_holes(cohort).to_df().T, tmp_path / kind, {}
     if kind == "sites.parquet":

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import methbridge as mb
-from methbridge.io._idat import read_idat
+from methbridge.io._per_sample.idat import read_idat
 
 SHEET = "Sample_Name,Sample_Group,Sentrix_ID,Sentrix_Position\nlast,T,5318317007,C\nfirst,C,4207113116,A\n"
 
@@ -201,7 +201,8 @@ def test_a_download_without_control_types_borrows_those_of_epic_v2(tmp_path, mon
     ):
         manifest.reindex([*manifest.index, *names]).to_csv(tmp_path / f"{array}.txt")
     monkeypatch.setattr(
-        "methbridge.io._annotation.cached_manifest", lambda array, _: (tmp_path / f"{array}.txt", "hg19")
+        "methbridge.io._sites.annotation.cached_manifest",
+        lambda array, _: (tmp_path / f"{array}.txt", "hg19"),
     )
     np.testing.assert_array_equal(mb.read(tmp_path).X, mb.read(tmp_path, annotation=[manifest, controls]).X)
     assert np.abs(mb.read(tmp_path).X - mb.read(tmp_path, annotation=manifest).X).max() > 1e-3

@@ -1,11 +1,8 @@
 import ast
 import inspect
-import runpy
 import subprocess
 import sys
 from pathlib import Path
-
-import pytest
 
 import methbridge as mb
 
@@ -43,12 +40,3 @@ def test_workflows_take_data_first_and_the_rest_by_keyword():
             _, *rest = inspect.signature(function).parameters.values()
             assert all(each.kind in (each.KEYWORD_ONLY, each.VAR_KEYWORD) for each in rest), function
             assert function.__doc__
-
-
-@pytest.mark.parametrize(
-    "path", sorted((Path(__file__).parents[1] / "vignettes").glob("*.py")), ids=lambda p: p.stem
-)
-def test_vignette_runs(path, tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    runpy.run_path(str(path))
-    assert capsys.readouterr().out

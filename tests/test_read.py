@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import methbridge as mb
 from methbridge.core.contract import steps
-from methbridge.io import _cells
+from methbridge.io._tables import cells
 
 TABLE = "probe_id,A-1,B-2,C-3\ncg001,0.1,0.25,NA\ncg002,1,0,0.5\ncg003,0.75,0.125,0.9\n"
 BETAS = np.array([[0.1, 1, 0.75], [0.25, 0, 0.125], [np.nan, 0.5, 0.9]], dtype=np.float32)
@@ -92,7 +92,7 @@ def test_data_frames_serve_as_sheet_and_annotation(read):
 def test_any_table_is_read_exactly_whatever_the_chunks(
     read, monkeypatch, seed, n_samples, n_sites, sep, chunk
 ):
-    monkeypatch.setattr(_cells, "_CHUNK_CHARACTERS", chunk)
+    monkeypatch.setattr(cells, "_CHUNK_CHARACTERS", chunk)
     rng = np.random.default_rng(seed)
     betas = rng.random((n_sites, n_samples), dtype=np.float32) ** 9
     betas.flat[1:][rng.random(betas.size - 1) < 0.2] = np.nan

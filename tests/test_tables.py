@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import methbridge as mb
-from methbridge.io import _cells
+from methbridge.io._tables import cells
 
 
 @pytest.fixture
@@ -196,7 +196,7 @@ def test_parquet_with_its_index_last_and_zip_archives(cohort, tmp_path):
 
 @given(st.integers(0, 10**6), st.integers(1, 5), st.integers(3, 30), st.sampled_from(["NA", "", "null"]))
 def test_wide_tables_are_read_exactly(read, monkeypatch, seed, n_samples, n_sites, missing):
-    monkeypatch.setattr(_cells, "_WIDEST", 2)
+    monkeypatch.setattr(cells, "_WIDEST", 2)
     betas = np.random.default_rng(seed).random((n_samples, n_sites), np.float32) ** 9
     betas[-1, -1] = np.nan
     table = pd.DataFrame(betas, [f"s{n}" for n in range(n_samples)], [f"cg{n:08}" for n in range(n_sites)])

@@ -10,23 +10,25 @@ from pathlib import Path
 
 import methbridge as mb
 
-folder = Path(tempfile.mkdtemp())
+scratch = tempfile.TemporaryDirectory()
+folder = Path(scratch.name)
 simulated = mb.datasets.confounded_cohort(n_pairs=30, n_unpaired=60, effect=0.7)
 simulated.to_df().T.to_csv(folder / "betas.tsv.gz", sep="\t", index_label="probe_id")
 simulated.obs.to_csv(folder / "samples.csv", index_label="sample")
 simulated.var.to_csv(folder / "sites.csv", index_label="probe_id")
 
 # %% [markdown]
-# For your own cohort, change the paths in the next line. The sheet and the annotation are joined by id.
+# The sheet and the annotation are joined by id. For a real cohort only the first line changes, to
+# `adata = mb.read(mb.io.fetch("TCGA-LUAD"), annotation="450k")`, whose labels are `tumor` and `normal`.
 
 # %%
 adata = mb.read(folder / "betas.tsv.gz", samples=folder / "samples.csv", annotation=folder / "sites.csv")
-markers = mb.tl.select(adata, method="cdreg", case="case", control="control")
-print(markers.head(10))
+markers = mb.tl.select(adata, case="case", control="control")
+print(markers.iloc[:10, :9].round(3).to_string())
 
 # %% [markdown]
-# In the volcano plot, look at the grey points high up. They differ strongly between the groups, yet CDReg
-# passed them over: they stand alone, or they do not differ within pairs.
+# In the volcano plot, look at the grey points high up. They differ strongly between the groups, yet the
+# default selector, `clusters`, passed them over: they stand alone, or they do not differ within pairs.
 
 # %%
 mb.pl.volcano(markers)
@@ -43,8 +45,12 @@ mb.pl.locus(adata, markers)
 
 # %%
 site_wise = mb.tl.select(adata, method="moderated_t", case="case", control="control")
-for name, table in {"cdreg": markers, "moderated_t": site_wise}.items():
+for name, table in {"clusters": markers, "moderated_t": site_wise}.items():
     print(name, simulated.var["kind"][table.index[:100]].value_counts().to_dict())
 
+# %% [markdown]
+# The report has these plots and more, on one page that a colleague can read without Python.
+
 # %%
-print(mb.report.write_discovery(adata, markers, folder / "result"))
+report = mb.report.write_discovery(adata, markers, folder / "result")
+print(sorted(path.name for path in report.parent.iterdir()))

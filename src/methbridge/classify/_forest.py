@@ -10,7 +10,7 @@ from sklearn.utils import check_random_state
 
 from methbridge.classify._base import Array, Classifier
 from methbridge.classify._trees import BINS, count_votes, grow_trees
-from methbridge.core.blocks import spans
+from methbridge.core.matrix.blocks import spans
 from methbridge.core.parallel import parallel_map
 
 _TREES_A_TASK = 125

@@ -1,9 +1,12 @@
 """The errors and warnings that users are meant to read."""
 
+import sys
+import traceback
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from itertools import takewhile
 from numbers import Integral, Real
 
 
@@ -40,7 +43,10 @@ _collected: ContextVar[list[str] | None] = ContextVar("collected", default=None)
 
 def warn(message: str) -> None:
     if (collected := _collected.get()) is None:
-        warnings.warn(message, MethbridgeWarning, stacklevel=3)
+        # It points at the user's own line.
+        modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe()))
+        ours = takewhile(lambda name: name.startswith(("methbridge.", "contextlib")), modules)
+        warnings.warn(message, MethbridgeWarning, stacklevel=1 + len(list(ours)))
     else:
         collected.append(message)
 

@@ -13,9 +13,9 @@ from anndata import AnnData
 from numpy.typing import NDArray
 from scipy.special import ndtr
 
-from methbridge.core.blocks import MatrixView
 from methbridge.core.contract import KEY, metadata, new_cohort
 from methbridge.core.errors import InputError
+from methbridge.core.matrix.blocks import MatrixView
 from methbridge.core.platforms import Annotation
 
 Values = NDArray[np.float32]
@@ -68,6 +68,10 @@ class Probes:
             self.is_two, self._a, self.sites["address_b"].to_numpy(dtype=np.int64, na_value=-1)
         )
         self._last: tuple[NDArray[Any], list[NDArray[np.intp]]] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A task needs only the arrays, and the table of sites is most of what would be sent to it."""
+        return {**vars(self), "annotation": None, "sites": None}
 
     @property
     def addresses(self) -> NDArray[np.int64]:

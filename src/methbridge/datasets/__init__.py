@@ -1,7 +1,8 @@
 """Simulated cohorts whose true markers are known, and published marker lists."""
 
+from methbridge.datasets._arrays import write_arrays
 from methbridge.datasets._marker_lists import MARKER_LISTS
 from methbridge.datasets._plant import plant_runs
 from methbridge.datasets._simulate import cdreg_simulation, confounded_cohort
 
-__all__ = ["MARKER_LISTS", "cdreg_simulation", "confounded_cohort", "plant_runs"]
+__all__ = ["MARKER_LISTS", "cdreg_simulation", "confounded_cohort", "plant_runs", "write_arrays"]

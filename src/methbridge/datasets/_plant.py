@@ -5,9 +5,9 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 
-from methbridge.core.blocks import MatrixView
 from methbridge.core.contract import check_cohort, record_step
 from methbridge.core.errors import InputError
+from methbridge.core.matrix.blocks import MatrixView
 from methbridge.core.scale import betas_from_m, m_values
 from methbridge.core.sites import locations, positions
 

@@ -8,18 +8,18 @@ import pandas as pd
 from anndata import AnnData
 
 from methbridge import pp
-from methbridge.core.blocks import MatrixView
 from methbridge.core.contract import check_cohort, metadata, record_step
 from methbridge.core.errors import InputError
+from methbridge.core.matrix.blocks import MatrixView
 from methbridge.core.names import choice, fold
 from methbridge.core.platforms import PLATFORMS, UNKNOWN, agreed, known_genome, platform_named
-from methbridge.io._annotate import add_genes, annotate, check_platform, describe_by_ids
-from methbridge.io._annotation import Source, read_annotation
-from methbridge.io._calls import FORMATS
-from methbridge.io._genes import read_genes
-from methbridge.io._sheet import Sheet, read_sheet
+from methbridge.io._per_sample.calls import FORMATS
+from methbridge.io._samples.sheet import Sheet, read_sheet
+from methbridge.io._samples.tcga import from_barcodes
+from methbridge.io._sites.annotate import add_genes, annotate, check_platform, describe_by_ids
+from methbridge.io._sites.annotation import Source, read_annotation
+from methbridge.io._sites.genes import read_genes
 from methbridge.io._sources import Request, read_source
-from methbridge.io._tcga import from_barcodes
 from methbridge.io._values import add_coverage, convert_to_betas
 from methbridge.pp._detection import hide_unreliable
 

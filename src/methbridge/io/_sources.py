@@ -10,17 +10,17 @@ from methbridge.core.contract import metadata
 from methbridge.core.errors import InputError, listing
 from methbridge.core.names import choice
 from methbridge.core.platforms import Annotation
-from methbridge.io import _geo
-from methbridge.io._arrays import ENGINES, is_idat, pair_channels, read_arrays
-from methbridge.io._calls import call_format
 from methbridge.io._files import PARQUET, suffix
-from methbridge.io._folder import illumina_sheet, recognise, samples_of_calls
-from methbridge.io._sample_files import SampleFiles, files_under, match_sheet, sample_name
-from methbridge.io._sample_tables import name_of, read_sample_tables, sample_layout
-from methbridge.io._sequencing import read_sequencing
-from methbridge.io._sheet import Sheet, read_sheet
+from methbridge.io._per_sample.arrays import ENGINES, is_idat, pair_channels, read_arrays
+from methbridge.io._per_sample.calls import call_format
+from methbridge.io._per_sample.sequencing import read_sequencing
+from methbridge.io._per_sample.tables import name_of, read_sample_tables, sample_layout
+from methbridge.io._samples.files import SampleFiles, files_under, match_sheet, sample_name
+from methbridge.io._samples.folder import illumina_sheet, recognise, samples_of_calls
+from methbridge.io._samples.sheet import Sheet, read_sheet
 from methbridge.io._stored import read_anndata, read_rds
-from methbridge.io._table import read_table
+from methbridge.io._tables import geo
+from methbridge.io._tables.table import read_table
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -65,7 +65,7 @@ def _read_whole_cohort(path: Path, request: Request) -> tuple[AnnData, str] | No
     if suffix(path) in (".rdata", ".rda", ".pkl", ".pickle", ".tar", ".bam", ".bw", ".bigwig"):
         raise InputError(f"{path} is not in a format that methbridge reads; docs/formats.md lists those.")
     if suffix(path) not in PARQUET:
-        if _geo.is_series_matrix(path):
+        if geo.is_series_matrix(path):
             return _read_series_matrix(path, request.on_disk), "GEO series matrix"
         if call_format(path) or (
             (layout := sample_layout(path)) and layout.columns[1].lower().startswith(("beta", "value"))
@@ -75,13 +75,13 @@ def _read_whole_cohort(path: Path, request: Request) -> tuple[AnnData, str] | No
 
 
 def _read_series_matrix(path: Path, on_disk: bool | None) -> AnnData:
-    table, platform, has_values = _geo.read_header(path)
+    table, platform, has_values = geo.read_header(path)
     if not has_values:
         raise InputError(
             f"{path} describes {len(table)} samples and has no values. Read the series' supplementary table "
             "or its IDATs (methbridge fetch --raw), with this file as samples= (--samples)."
         )
-    adata = read_table(path, set(table["sample"]), _geo.table_layout(path), on_disk=on_disk)
+    adata = read_table(path, set(table["sample"]), geo.table_layout(path), on_disk=on_disk)
     adata.obs = Sheet(table, path.name).rows_for(adata.obs_names)
     metadata(adata)["platform"] = platform
     return adata

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from methbridge.core import disk
+from methbridge.core.matrix import disk
 from methbridge.core.scratch import Scratch
 
 

@@ -10,11 +10,11 @@ import zarr
 from anndata import AnnData
 
 from methbridge import r
-from methbridge.core import disk
-from methbridge.core.assembly import assemble
 from methbridge.core.cluster import active_client
-from methbridge.core.disk import ArrayFile, DiskMatrix
 from methbridge.core.errors import InputError
+from methbridge.core.matrix import disk
+from methbridge.core.matrix.assembly import assemble
+from methbridge.core.matrix.disk import ArrayFile, DiskMatrix
 from methbridge.core.platforms import Annotation
 from methbridge.io._files import reading
 from methbridge.io._store import require_whole

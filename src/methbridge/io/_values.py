@@ -5,12 +5,12 @@ from pathlib import Path
 import numpy as np
 from anndata import AnnData
 
-from methbridge.core.assembly import Arrays, assemble
-from methbridge.core.blocks import MatrixView
 from methbridge.core.contract import BETA_SLACK, check_betas
 from methbridge.core.errors import InputError, listing
+from methbridge.core.matrix.assembly import Arrays, assemble
+from methbridge.core.matrix.blocks import MatrixView
 from methbridge.core.scale import betas_from_m
-from methbridge.io._table import read_table
+from methbridge.io._tables.table import read_table
 
 
 def convert_to_betas(adata: AnnData, values: str, where: str) -> None:

@@ -10,10 +10,10 @@ from anndata import AnnData
 from xopen import xopen
 
 from methbridge import r
-from methbridge.core.blocks import BLOCK_CELLS, MatrixView, spans
 from methbridge.core.contract import check_cohort
 from methbridge.core.errors import InputError
-from methbridge.core.memory import require_memory
+from methbridge.core.matrix.blocks import BLOCK_CELLS, MatrixView, spans
+from methbridge.core.matrix.memory import require_memory
 from methbridge.core.names import storable
 from methbridge.core.output import check_writable, inert, staged, write_csv
 from methbridge.io._files import plain_name, suffix

@@ -9,7 +9,7 @@ from matplotlib.patches import Patch
 from numpy.typing import NDArray
 from scipy.cluster import hierarchy
 
-from methbridge.core.blocks import MatrixView
+from methbridge.core.matrix.blocks import MatrixView
 from methbridge.pl._style import CASE, CONTROL, INK, axes, plain, study_of
 
 # A tree of more samples takes long and shows nothing more.

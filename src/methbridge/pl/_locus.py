@@ -6,8 +6,8 @@ from anndata import AnnData
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from methbridge.core.blocks import MatrixView
 from methbridge.core.errors import InputError
+from methbridge.core.matrix.blocks import MatrixView
 from methbridge.core.sites import positions
 from methbridge.pl._style import CASE, CONTROL, INK, MUTED, axes, plain, study_of
 

@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 from scipy.ndimage import gaussian_filter1d
 
-from methbridge.core.blocks import MatrixView, evenly
 from methbridge.core.errors import InputError
+from methbridge.core.matrix.blocks import MatrixView, evenly
 from methbridge.core.signals import DETECTED, MOST_UNDETECTED
 from methbridge.pl._style import CASE, CONTROL, INK, axes, coloured_groups, legend_above, plain
 

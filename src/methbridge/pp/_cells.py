@@ -8,9 +8,9 @@ from anndata import AnnData
 from numpy.typing import NDArray
 from scipy.optimize import nnls
 
-from methbridge.core.blocks import MatrixView
 from methbridge.core.contract import check_betas, record_step, steps
 from methbridge.core.errors import InputError, listing, warn
+from methbridge.core.matrix.blocks import MatrixView
 from methbridge.core.sites import loci
 from methbridge.io import read
 from methbridge.pp._merge import by_locus

@@ -7,10 +7,10 @@ import numpy as np
 from anndata import AnnData
 
 from methbridge import r
-from methbridge.core.assembly import Arrays, assemble
-from methbridge.core.blocks import MatrixView
 from methbridge.core.contract import record_step
 from methbridge.core.errors import InputError
+from methbridge.core.matrix.assembly import Arrays, assemble
+from methbridge.core.matrix.blocks import MatrixView
 from methbridge.core.names import choice
 from methbridge.core.signals import raw_probes, signal_reader
 from methbridge.pp._step import betas_of, check_share, editable, refuse_options

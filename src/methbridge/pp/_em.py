@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from methbridge.core.blocks import MatrixView, spans
+from methbridge.core.matrix.blocks import MatrixView, spans
 from methbridge.core.parallel import parallel_map
 
 Array = NDArray[np.float64]

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from methbridge.core.blocks import TILE_CELLS, MatrixView, spans
 from methbridge.core.contract import check_cohort
 from methbridge.core.errors import InputError, count, listing, warn
+from methbridge.core.matrix.blocks import TILE_CELLS, MatrixView, spans
 from methbridge.core.parallel import parallel_map
 from methbridge.core.study import as_text, subject_column
 

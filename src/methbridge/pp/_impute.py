@@ -8,11 +8,11 @@ from anndata import AnnData
 from numpy.typing import NDArray
 
 from methbridge import r
-from methbridge.core.assembly import Arrays, assemble
-from methbridge.core.blocks import MatrixView
 from methbridge.core.contract import IMPUTED, record_step
 from methbridge.core.errors import count, warn
-from methbridge.core.memory import require_memory
+from methbridge.core.matrix.assembly import Arrays, assemble
+from methbridge.core.matrix.blocks import MatrixView
+from methbridge.core.matrix.memory import require_memory
 from methbridge.core.names import choice
 from methbridge.pp._em import Completion
 from methbridge.pp._step import betas_of, editable, refuse_options, remove, whole_betas
@@ -76,7 +76,7 @@ def filled_anew(betas: MatrixView, method: str) -> MatrixView:
         by="sites",
         on_disk=betas.on_disk,
     )
-    return MatrixView(arrays["X"], betas.site_ids)
+    return MatrixView(arrays["X"])
 
 
 def replace_betas(adata: AnnData, betas: NDArray[Any]) -> int:

@@ -3,13 +3,12 @@
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from methbridge.core.blocks import MatrixView
+from methbridge.core.matrix.blocks import MatrixView
 from methbridge.core.parallel import parallel_map
 from methbridge.pp._em import LARGEST_GROUP, RIDGES, Array, Completion, spread
 
@@ -28,7 +27,7 @@ class EMImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     def fit(self, X: Any, y: object = None) -> Self:
         betas = self._validated(X, reset=True)
-        matrix = MatrixView(betas, pd.RangeIndex(betas.shape[1]))
+        matrix = MatrixView(betas)
         self.completion_ = Completion(matrix, matrix.site_means())
         self.completed_ = np.hstack(
             list(matrix.map_blocks(lambda sites: self.completion_.fill(betas[:, sites], sites)))

@@ -10,11 +10,11 @@ from anndata import AnnData
 from numpy.typing import NDArray
 from scipy import sparse
 
-from methbridge.core.assembly import Arrays, assemble
-from methbridge.core.blocks import MatrixView
 from methbridge.core.contract import IMPUTED, KEY, check_cohort, derived_cohort, metadata, record_step, steps
-from methbridge.core.disk import is_large
 from methbridge.core.errors import InputError, count, listing, warn
+from methbridge.core.matrix.assembly import Arrays, assemble
+from methbridge.core.matrix.blocks import MatrixView
+from methbridge.core.matrix.disk import is_large
 from methbridge.core.names import choice, require_unique, storable
 from methbridge.core.platforms import UNKNOWN, agreed
 from methbridge.core.sites import locations, loci, marked

@@ -8,11 +8,11 @@ import pandas as pd
 from anndata import AnnData
 
 from methbridge import r
-from methbridge.core.assembly import assemble, stack_samples
-from methbridge.core.blocks import MatrixView
 from methbridge.core.contract import FAILED, KEY, metadata, record_step
 from methbridge.core.errors import InputError, RError, RUnavailableError, count, listing, warn
-from methbridge.core.memory import require_memory
+from methbridge.core.matrix.assembly import assemble, stack_samples
+from methbridge.core.matrix.blocks import MatrixView
+from methbridge.core.matrix.memory import require_memory
 from methbridge.core.names import choice
 from methbridge.core.signals import OUT_OF_BAND, Signals, Values, beta, raw_probes, signal_reader
 from methbridge.pp._bmiq import bmiq

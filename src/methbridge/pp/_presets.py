@@ -6,9 +6,9 @@ from typing import Any
 
 from anndata import AnnData
 
-from methbridge.core.blocks import MatrixView
 from methbridge.core.contract import record_step, steps
 from methbridge.core.errors import InputError, warn
+from methbridge.core.matrix.blocks import MatrixView
 from methbridge.core.names import choice
 from methbridge.core.signals import DETECTED, MOST_UNDETECTED
 from methbridge.pp._champ import champ_filter

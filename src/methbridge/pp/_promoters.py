@@ -7,11 +7,11 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
-from methbridge.core.assembly import Arrays, assemble
-from methbridge.core.blocks import MatrixView
 from methbridge.core.contract import PROMOTER_SITES, check_cohort, derived_cohort, metadata, record_step
-from methbridge.core.disk import is_large
 from methbridge.core.errors import InputError
+from methbridge.core.matrix.assembly import Arrays, assemble
+from methbridge.core.matrix.blocks import MatrixView
+from methbridge.core.matrix.disk import is_large
 from methbridge.core.names import storable
 from methbridge.core.platforms import agreed
 from methbridge.core.sites import locations, loci

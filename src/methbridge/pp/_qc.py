@@ -6,9 +6,9 @@ from anndata import AnnData
 from numpy.typing import NDArray
 from sklearn.utils.extmath import randomized_svd
 
-from methbridge.core.blocks import MatrixView, evenly
 from methbridge.core.contract import KEY, metadata, record_step
 from methbridge.core.errors import listing, warn
+from methbridge.core.matrix.blocks import MatrixView, evenly
 from methbridge.core.signals import DETECTED, MOST_UNDETECTED
 from methbridge.core.sites import SEX_CHROMOSOMES, on_chromosomes
 from methbridge.pp._genotype import FEWEST_PROBES, check_genotypes, snp_probes

@@ -9,9 +9,9 @@ from anndata import AnnData
 from numpy.typing import NDArray
 
 from methbridge import r
-from methbridge.core.blocks import MatrixView
 from methbridge.core.contract import record_step
 from methbridge.core.errors import InputError, listing, quiet, warn
+from methbridge.core.matrix.blocks import MatrixView
 from methbridge.core.names import choice, find_column
 from methbridge.core.sites import on_chromosomes
 from methbridge.core.study import as_text

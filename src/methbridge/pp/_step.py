@@ -8,11 +8,11 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 
-from methbridge.core.blocks import MatrixView, narrowed
 from methbridge.core.contract import KEY, check_betas, check_cohort, metadata, record_step, steps
-from methbridge.core.disk import Index
 from methbridge.core.errors import InputError
-from methbridge.core.memory import require_memory
+from methbridge.core.matrix.blocks import MatrixView, narrowed
+from methbridge.core.matrix.disk import Index
+from methbridge.core.matrix.memory import require_memory
 
 Reasons = Mapping[str, NDArray[np.bool_]]
 _REMOVED = "removed_sites"

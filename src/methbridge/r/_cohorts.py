@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from methbridge.core.assembly import stack_samples
-from methbridge.core.blocks import MatrixView
 from methbridge.core.contract import KEY, check_cohort, metadata, new_cohort
 from methbridge.core.errors import InputError, listing, warn
-from methbridge.core.memory import require_memory
+from methbridge.core.matrix.assembly import stack_samples
+from methbridge.core.matrix.blocks import MatrixView
+from methbridge.core.matrix.memory import require_memory
 from methbridge.core.names import storable
 from methbridge.core.platforms import UNKNOWN, Annotation, genome_named, platform_named
 from methbridge.core.scale import betas_from_m

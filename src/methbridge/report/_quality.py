@@ -6,9 +6,9 @@ from pathlib import Path
 from anndata import AnnData
 
 from methbridge import io, pl, pp
-from methbridge.core.blocks import MatrixView
 from methbridge.core.contract import metadata, steps
 from methbridge.core.errors import InputError
+from methbridge.core.matrix.blocks import MatrixView
 from methbridge.core.names import find_column
 from methbridge.core.output import check_writable, staged, write_csv, write_json
 from methbridge.report._html import picture, write_page

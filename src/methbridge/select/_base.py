@@ -6,15 +6,15 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
+from anndata import AnnData
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from methbridge.core.blocks import MatrixView
 from methbridge.core.errors import InputError, listing
-from methbridge.core.memory import require_memory
+from methbridge.core.matrix.memory import require_memory
 from methbridge.core.scale import Scale
 from methbridge.select._problem import Problem
 
@@ -64,7 +64,8 @@ class Selector(SelectorMixin, BaseEstimator):
         Parameters
         ----------
         X
-            Betas, samples by sites, NaN where missing: an array, a DataFrame or a `MatrixView`.
+            Betas, samples by sites, NaN where missing: an array, a DataFrame, or an AnnData, which may be a
+            slice of a cohort on disk.
         y
             Two classes. As in scikit-learn, the one that sorts last (1, True) is the case.
         sites
@@ -72,7 +73,7 @@ class Selector(SelectorMixin, BaseEstimator):
         design
             One row a sample. The column `subject` names subjects, and all others are covariates.
         """
-        if not isinstance(X, MatrixView):
+        if not isinstance(X, AnnData):
             validate_data(self, X, y, skip_check_array=True)
         return self.fit_problem(Problem.build(X, y, sites, design))
 

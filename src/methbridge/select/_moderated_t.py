@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import optimize, special, stats
 
-from methbridge.core.blocks import tiles
 from methbridge.core.errors import InputError
+from methbridge.core.matrix.blocks import tiles
 from methbridge.core.scale import on_scale
 from methbridge.select._base import Columns
 from methbridge.select._linear_model import FIXED_SUBJECTS, Array, Fit, fit_sites, site_correlations

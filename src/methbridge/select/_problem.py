@@ -5,16 +5,17 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
+import dask.array
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import check_array, column_or_1d
 
-from methbridge.core.blocks import MatrixView
 from methbridge.core.contract import check_betas, check_cohort
 from methbridge.core.design import Design
 from methbridge.core.errors import InputError, listing
+from methbridge.core.matrix.blocks import MatrixView
 from methbridge.core.names import require_unique
 from methbridge.core.sites import locations
 from methbridge.core.study import Study, resolve_study
@@ -48,7 +49,7 @@ class Problem:
         cls, X: Any, y: ArrayLike, sites: pd.DataFrame | None = None, design: pd.DataFrame | None = None
     ) -> Self:
         """Join `sites` to the columns and `design` to the rows: by id where `X` has ids, else in order."""
-        matrix = X if isinstance(X, MatrixView) else _view(X)
+        matrix, ids = _view(X)
         labels = column_or_1d(y)
         if len(labels) != matrix.shape[0]:
             raise InputError(f"There are {len(labels)} labels for {matrix.shape[0]} samples.")
@@ -58,9 +59,10 @@ class Problem:
         if len(classes) != 2:
             held = "one class" if len(classes) == 1 else f"{len(classes)} classes"
             raise InputError(f"A selector compares two classes, and y has {held}: {listing(classes)}.")
-        if isinstance(X, pd.DataFrame) and design is not None and not design.index.equals(X.index):
-            design = _join_rows(design, X.index)
-        joined = _join_sites(sites, matrix.site_ids)
+        samples = X.obs_names if isinstance(X, AnnData) else X.index if isinstance(X, pd.DataFrame) else None
+        if samples is not None and design is not None and not design.index.equals(samples):
+            design = _join_rows(design, samples)
+        joined = _join_sites(sites, ids)
         return cls(matrix, locations(joined), Design.build(labels == classes[1], design))
 
     @classmethod
@@ -127,12 +129,6 @@ class Problem:
     def require_betas(self) -> None:
         check_betas(*self.summary.extremes, "the matrix")
 
-    def weights(self, sites: slice) -> NDArray[np.float64] | None:
-        """The precision of each value from its read depth, or None for arrays."""
-        if self.coverage is None:
-            return None
-        return depth_weights(self.coverage.read_sites(sites), self.half_weight_depth)
-
     def weighted(self, function: Callable[[NDArray[Any], slice, Any], Any]) -> tuple[Any, ...]:
         """The arguments with which `map_sites` or `stream_sites` gives `function` each tile's weights too."""
         if self.coverage is None:
@@ -164,11 +160,16 @@ class Problem:
         return values
 
 
-def _view(X: Any) -> MatrixView:
-    values = check_array(X, dtype=[np.float64, np.float32], ensure_all_finite=False)
+def _view(X: Any) -> tuple[MatrixView, pd.Index]:
+    """The matrix and its site ids."""
+    if isinstance(X, AnnData):
+        check_cohort(X)
+        return MatrixView.of(X), X.var_names
+    is_lazy = isinstance(X, dask.array.Array)
+    values = X if is_lazy else check_array(X, dtype=[np.float64, np.float32], ensure_all_finite=False)
     ids = X.columns if isinstance(X, pd.DataFrame) else pd.RangeIndex(values.shape[1])
     require_unique(ids, "site", "X")
-    return MatrixView(values, ids)
+    return MatrixView(values), ids
 
 
 def _join_rows(design: pd.DataFrame, samples: pd.Index) -> pd.DataFrame:

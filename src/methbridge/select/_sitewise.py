@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special, stats
 
-from methbridge.core.blocks import spans
+from methbridge.core.matrix.blocks import spans
 from methbridge.core.parallel import parallel_map
 from methbridge.core.scale import BETA_CLIP
 from methbridge.select._base import Columns, Selector, relative

@@ -14,7 +14,7 @@ from sklearn.svm import SVC
 from methbridge.classify import kernel_matrix
 from methbridge.core.design import Design
 from methbridge.core.errors import InputError, check_ranges, warn
-from methbridge.core.memory import require_memory
+from methbridge.core.matrix.memory import require_memory
 from methbridge.core.names import choice
 from methbridge.core.parallel import parallel_map
 from methbridge.core.splits import deal_folds, fewest_subjects

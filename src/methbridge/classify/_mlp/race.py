@@ -12,9 +12,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from methbridge.classify._mlp.networks import Data, Networks, Schedule, Shape
-from methbridge.core.blocks import spans
 from methbridge.core.device import torch_threads
 from methbridge.core.errors import InputError
+from methbridge.core.matrix.blocks import spans
 from methbridge.core.parallel import parallel_map
 
 # After epochs 1, 3, 9 and 27 a fifth of the networks go on, and never fewer than this.

@@ -10,9 +10,11 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import linalg
+from scipy import linalg, sparse
 from scipy.special import expit
 
+from methbridge.core.matrix.blocks import tiles
+from methbridge.core.parallel import parallel_map
 from methbridge.core.scale import m_values
 from methbridge.select._clusters.strata import Strata
 from methbridge.select._linear_model import Array
@@ -36,22 +38,36 @@ class Regression:
 
     @classmethod
     def of(cls, strata: Strata, betas: NDArray[Any]) -> Self:
-        cells = strata.cell_means(m_values(betas))
-        cells = np.nan_to_num(cells - np.nanmean(cells, axis=0))
-        parts, n_within, df = [np.empty((0, 1 + cells.shape[1]))], 0, 0
+        groups, n_within = list[tuple[sparse.csr_array, Array, Array]](), 0
         for stratum in strata.parts:
-            values = np.column_stack([stratum.condition, stratum.combine @ cells])
             # The mean of a pair is neither case nor control, and is left out.
             differences, unpaired = stratum.combine.sum(axis=1) == 0, np.diff(stratum.combine.indptr) == 1
             for rows in filter(np.any, (differences, unpaired)):
                 nuisance = linalg.orth(stratum.design.covariates[rows], 1e-8)
-                part = values[rows] - nuisance @ (nuisance.T @ values[rows])
-                lengths, left = np.linalg.norm(part, axis=0), len(part) - nuisance.shape[1]
-                if lengths[0] > 1e-6:
-                    parts.append(part * np.sqrt(left) / np.maximum(lengths, 1e-6))
-                    n_within, df = n_within + len(part) * (rows is differences), df + left
-        both = np.vstack(parts)
-        return cls(np.ascontiguousarray(both[:, 1:].T, dtype=np.float32), both[:, 0], n_within, int(df))
+                condition = stratum.condition[rows]
+                if np.linalg.norm(condition - nuisance @ (nuisance.T @ condition)) > 1e-6:
+                    groups.append((stratum.combine[rows], nuisance, _standardised(condition, nuisance)))
+                    n_within += len(condition) * (rows is differences)
+
+        def of_tile(tile: slice) -> NDArray[np.float32]:
+            cells = strata.cell_means(m_values(betas[:, tile]))
+            if np.isnan(means := cells.mean(axis=0)).any():
+                means = np.nanmean(cells, axis=0)
+                cells = np.where(np.isnan(cells), means, cells)
+            parts = [_standardised(combine @ (cells - means), nuisance) for combine, nuisance, _ in groups]
+            return np.ascontiguousarray(np.vstack([cells[:0], *parts]).T, dtype=np.float32)
+
+        return cls(
+            np.vstack(parallel_map(of_tile, tiles(betas.shape[1], len(betas)))),
+            np.concatenate([[], *(condition for *_, condition in groups)]),
+            n_within,
+            sum(len(nuisance) - nuisance.shape[1] for _, nuisance, _ in groups),
+        )
+
+
+def _standardised(values: Array, nuisance: Array) -> Array:
+    left = values - nuisance @ (nuisance.T @ values)
+    return left * (np.sqrt(len(left) - nuisance.shape[1]) / np.maximum(np.linalg.norm(left, axis=0), 1e-6))
 
 
 def chance_of_additive_risk(data: Regression, directions: Array, starts: NDArray[np.intp]) -> float:

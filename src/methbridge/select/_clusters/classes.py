@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from methbridge.core.blocks import spans
+from methbridge.core.matrix.blocks import spans
 from methbridge.select._linear_model import Array
 
 # The columns of a posterior. Each falling class follows its rising one.

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from methbridge.core.blocks import spans
+from methbridge.core.matrix.blocks import spans
 from methbridge.core.parallel import parallel_stream
 from methbridge.core.scale import BETA_CLIP, m_values
 from methbridge.select._clusters.line import Line
@@ -60,6 +60,8 @@ def gather(
     reference -= np.nanmean(reference, axis=0)
     strata = Strata.of(problem.design, reference, hidden_factors=hidden_factors)
     width = int(np.clip(SKETCH_CELLS // len(line), *SKETCH_WIDTHS))
+    # Projecting thousands of samples on a wide sketch would be most of the work.
+    width = min(width, max(SKETCH_CELLS // 24 // len(reference), 96))
     coarse = len(line) > COARSE_SITES
     readers = [_Reader(part, width, rng) for part in strata.parts]
 

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from methbridge.core.blocks import MatrixView, spans
+from methbridge.core.matrix.blocks import MatrixView, spans
 from methbridge.core.parallel import parallel_stream
 from methbridge.select._clusters.additive import Regression, chance_of_additive_risk
 from methbridge.select._clusters.blocks import block_posterior

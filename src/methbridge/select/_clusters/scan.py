@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from methbridge.core.blocks import spans
 from methbridge.core.compiled import compiled
+from methbridge.core.matrix.blocks import spans
 from methbridge.select._clusters.evidence import DECOYS, Single
 from methbridge.select._linear_model import Array
 

@@ -9,10 +9,10 @@ from anndata import AnnData
 from numpy.typing import NDArray
 
 from methbridge import pp
-from methbridge.core.blocks import MatrixView
 from methbridge.core.contract import IMPUTED, KEY, check_betas, steps
 from methbridge.core.design import SUBJECT, Design
 from methbridge.core.errors import InputError, count, listing, quiet, warn
+from methbridge.core.matrix.blocks import MatrixView
 from methbridge.core.platforms import UNKNOWN, agreed
 from methbridge.core.sites import loci
 from methbridge.core.splits import deal_folds, fewest_subjects

@@ -9,9 +9,9 @@ from anndata import AnnData
 from numpy.typing import NDArray
 
 from methbridge import pp
-from methbridge.core.blocks import MatrixView
 from methbridge.core.contract import KEY, PROMOTER_SITES, check_betas, steps
 from methbridge.core.errors import InputError, count, listing, quiet, warn
+from methbridge.core.matrix.blocks import MatrixView
 from methbridge.core.platforms import UNKNOWN, agreed
 from methbridge.core.sites import loci
 from methbridge.core.study import as_text, covariate_values, require_column

@@ -1,0 +1,116 @@
+"""Cohorts past memory, the cost of ten times the size, and two Dask workers against one."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from cohorts import MANIFEST, Simulation, write_arrays
+from distributed import Client, LocalCluster
+from harness import CONTRAST, best_time, command, in_python, publish
+
+import methbridge as mb
+
+Rows = Iterator[tuple[object, ...]]
+LABELS = "--case", "case", "--control", "control"
+WARM_UP = "[mb.tl.select(a[:20, :999].to_memory(), method=m, **C) for m in ('cdreg', 'clusters')]"
+OUT = "-o", "out", "--force"
+
+
+def past_memory() -> Rows:
+    yield "Input", "Command", "Time (s)", "Peak (GB)"
+    Simulation(40, 5_000_000, paired=0.5).write_calls(Path("calls"))
+    given = "40 Bismark files of 5 million sites"
+    yield given, "`convert`", *command("convert", "calls", "--samples", "calls.csv", "-o", "cohort.zarr")
+    yield (
+        given,
+        "`discover`, from the files",
+        *command("discover", "calls", "--samples", "calls.csv", *LABELS, *OUT),
+    )
+    shutil.rmtree("calls")
+    given = "A store of 4,000 × 485,000"
+    Simulation(4000, 485_000).write(Path("cohort.zarr"))
+    yield given, "`discover`", *command("discover", "cohort.zarr", *LABELS, *OUT)
+    for method in ("moderated_t", "cdreg"):
+        arguments = f"--method {method} --folds 0"
+        yield (
+            given,
+            f"`discover {arguments}`",
+            *command("discover", "cohort.zarr", *LABELS, *arguments.split(), *OUT),
+        )
+    yield (
+        given,
+        "`preprocess --normalize bmiq`",
+        *command("preprocess", "cohort.zarr", "--normalize=bmiq", "-o", "clean"),
+    )
+    shutil.rmtree("clean")
+    shutil.rmtree("cohort.zarr")
+    if shutil.disk_usage(".").free > 30e9:
+        Simulation(13_526, 485_000).write(Path("cohort.zarr"))
+        yield (
+            "A store of 13,526 × 485,000",
+            "`discover --folds 0`",
+            *command("discover", "cohort.zarr", *LABELS, "--folds=0", *OUT),
+        )
+
+
+def tenfold() -> Rows:
+    yield "From a store", "400 × 100,000 (s)", "Ten times the samples", "Ten times the sites"
+    stores = [
+        Simulation(*shape, missing=0.01).write(Path(f"{n}.zarr"))
+        for n, shape in enumerate([(400, 10**5), (4000, 10**5), (400, 10**6)])
+    ]
+    for name, call in (
+        *(
+            (f"`{method}`", f"mb.tl.select(a, method={method!r}, **C)")
+            for method in ("moderated_t", "clusters", "cdreg")
+        ),
+        ("QC and filters", "mb.pp.qc(a); mb.pp.preprocess(a, copy=True)"),
+        ("BMIQ", "mb.pp.normalize(a, copy=True)"),
+        ("EM imputation", "mb.pp.impute(a, copy=True)"),
+    ):
+        usual, *larger = (
+            in_python(
+                call,
+                f"a = mb.read('{path}', on_disk=True); {WARM_UP}",
+                3 if path == stores[0] else 1,
+            )[0]
+            for path in stores
+        )
+        yield name, usual, *(f"{seconds / usual:.1f} times" for seconds in larger)
+
+
+def workers() -> Rows:
+    yield "Work", "One worker (s)", "Two workers (s)", "Speed-up"
+    write_arrays(Path("idats"), 96)
+    manifest = [mb.io.read_annotation(path) for path in MANIFEST]
+    arrays, cohort = (
+        mb.read(Simulation(*shape).write(Path(f"{shape[0]}.zarr")), on_disk=True)
+        for shape in ((256, 485_000), (300, 100_000))
+    )
+    jobs = {
+        "96 IDAT pairs to noob betas": lambda: mb.read("idats", annotation=manifest, on_disk=True),
+        "BMIQ of 256 arrays": lambda: mb.pp.normalize(arrays, copy=True),
+        "`compare` of `clusters` and `r.limma`, 10 folds of 300 × 100,000": lambda: mb.tl.compare(
+            cohort, methods=["clusters", "r.limma"], repeats=2, **CONTRAST
+        ),
+    }
+    times = {name: [] for name in jobs}
+    # This process holds to one thread too, so that only the workers differ.
+    os.environ["OMP_NUM_THREADS"] = "1"
+    for number in (1, 2):
+        with (
+            LocalCluster(n_workers=number, threads_per_worker=1, dashboard_address="127.0.0.1:0") as cluster,
+            Client(cluster),
+        ):
+            mb.tl.compare(
+                Simulation(40, 1000).cohort(), methods=["clusters", "r.limma"], repeats=1, **CONTRAST
+            )
+            for name, job in jobs.items():
+                times[name].append(best_time(job, 1 if "compare" in name else 2))
+    for name, (one, two) in times.items():
+        yield name, one, two, one / two
+
+
+if __name__ == "__main__":
+    publish({table.__name__: table for table in (past_memory, tenfold, workers)})

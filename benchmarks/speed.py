@@ -1,0 +1,200 @@
+"""Each feature through Python and through the command, beside its peer. An absent peer leaves a blank."""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from anndata import AnnData
+from cohorts import MANIFEST, Simulation, write_arrays
+from harness import CORES, command, in_python, publish, r_time
+
+import methbridge as mb
+
+Rows = Iterator[tuple[object, ...]]
+HEADING = (
+    "Feature",
+    "Input",
+    "Python (s)",
+    "Peak (GB)",
+    "Command (s)",
+    "Peak (GB)",
+    "Peer",
+    "Peer (s)",
+    "Ratio",
+)
+LABELS = "--case", "case", "--control", "control"
+OUT = "-o", "out", "--force"
+LOAD = 'a = mb.read("cohort.h5ad", on_disk=False)'
+NO_COMMAND = np.nan, np.nan
+SHAPES = {
+    "500 × 3,000": partial(Simulation, 500, 3000, paired=0.5),
+    "500 × 50,000": partial(Simulation, 500, 50_000, paired=0.5),
+    "500 × 450,000": partial(Simulation, 500, 450_000, paired=0.5),
+    "40 × 27,000": partial(Simulation, 40, 27_000),
+    "200 × 485,000": partial(Simulation, 200, 485_000),
+    "8 × 485,000": partial(Simulation, 8, 485_000),
+    "5,000 × 10,000": partial(Simulation, 5000, 10_000),
+    "200 × 100,000, 10% missing": partial(Simulation, 200, 100_000, missing=0.1),
+    "200 × 100,000, 1% missing": partial(Simulation, 200, 100_000, missing=0.01),
+    "40 × 27,000, 1% missing": partial(Simulation, 40, 27_000, missing=0.01),
+    "500 × 5,000, one gene": partial(Simulation, 500, 5000, paired=0.5, gene_size=5000),
+    "500 × 20,000, no genes": partial(Simulation, 500, 20_000, paired=0.5, gene_size=0),
+}
+UNTUNED = "8 × 485,000", "5,000 × 10,000", "200 × 100,000, 10% missing"
+
+
+def stored(shape: str) -> AnnData:
+    adata = SHAPES[shape]().cohort().to_memory()
+    mb.write(adata, "cohort.h5ad", force=True)
+    return adata
+
+
+def line(
+    feature: str, given: str, ours: tuple[float, float], cli: tuple[float, float], peer="", seconds=np.nan
+) -> tuple[object, ...]:
+    return feature, given, *ours, *cli, peer, seconds, seconds / ours[0]
+
+
+def selected(method: str, repeats: int = 3) -> tuple[tuple[float, float], tuple[float, float]]:
+    """The command also starts Python, reads the cohort and writes the report."""
+    return (
+        in_python(f"mb.tl.select(a, method={method!r}, **C)", LOAD, repeats),
+        command("discover", "cohort.h5ad", *LABELS, "--method", method, "--folds", 0, *OUT),
+    )
+
+
+def is_case(adata: AnnData) -> np.ndarray:
+    return (adata.obs["condition"] == "case").to_numpy()
+
+
+def site_tests() -> Rows:
+    yield HEADING
+    for shape in ("40 × 27,000", "200 × 485,000", *UNTUNED):
+        adata, is_usual = stored(shape), shape not in UNTUNED
+        limma = partial(r_time, b=adata.X.T, y=is_case(adata), repeats=2 if is_usual else 1)
+        setup, to_m = "library(limma); d <- model.matrix(~ y)", "m <- log2(b / (1 - b))"
+        fit = "topTable(eBayes(lmFit(m, d)), ncol(d), Inf)"
+        peer, moderated = limma(f"{to_m}; {fit}", setup=setup), selected("moderated_t", 5)
+        yield line("`moderated_t`", shape, *moderated, "limma from betas", peer)
+        yield line("`clusters`", shape, *selected("clusters"), "`moderated_t`", moderated[0][0])
+        if is_usual:
+            yield line("`ttest`", shape, *selected("ttest", 5), "limma from betas", peer)
+            peer = limma(fit, setup=f"{setup}; {to_m}")
+            yield line("`r.limma`", shape, *selected("r.limma"), "limma from M-values", peer)
+
+
+def cdreg() -> Rows:
+    yield HEADING
+    for shape in (
+        "500 × 3,000",
+        "500 × 50,000",
+        "500 × 450,000",
+        *UNTUNED,
+        "500 × 5,000, one gene",
+        "500 × 20,000, no genes",
+    ):
+        adata = stored(shape)
+        # glmnet takes no missing values, and on the whole array it would run for long.
+        arrays = {"x": np.nan_to_num(adata.X, nan=0.5), "y": is_case(adata)}
+        fit = "cv.glmnet(x, y, nfolds = min(10, nrow(x)))"
+        peer = (
+            ()
+            if adata.X.size > 10**8
+            else ("`cv.glmnet`", r_time(fit, setup="library(glmnet)", repeats=1, **arrays))
+        )
+        yield line("`cdreg`", shape, *selected("cdreg", 2), *peer)
+
+
+def reading() -> Rows:
+    yield HEADING
+    store = "-o", "out.zarr", "--force"
+    for shape in ("40 × 27,000", "200 × 485,000", "8 × 485,000", "5,000 × 10,000"):
+        adata = SHAPES[shape]().cohort()
+        adata.X = adata.X.round(4)
+        mb.write(adata, "betas.tsv", force=True)
+        peer, _ = in_python(r'pd.read_csv("betas.tsv", sep="\t", index_col=0)', "import pandas as pd", 2)
+        ours = in_python('mb.read("betas.tsv")', repeats=3)
+        yield line("Read a TSV", shape, ours, command("convert", "betas.tsv", *store), "pandas", peer)
+    for n_samples in (8, 40):
+        write_arrays(folder := Path(f"idats{n_samples}").absolute(), n_samples)
+        ours = in_python(f"mb.read('{folder}', annotation={list(map(str, MANIFEST))})", repeats=2)
+        setup = f"""library(minfi); library(IlluminaHumanMethylation450kmanifest)
+            library(IlluminaHumanMethylation450kanno.ilmn12.hg19)
+            files <- sub("_Grn.idat", "", list.files("{folder}", "_Grn", full.names = TRUE))"""
+        noob = "function(part) getBeta(preprocessNoob(read.metharray(part)))"
+        work = f"parallel::mclapply(split(files, 1:{CORES}), {noob}, mc.cores = {CORES})"
+        cli = command("convert", folder, *(f"--annotation={path}" for path in MANIFEST), *store)
+        yield line(
+            "IDATs to noob betas",
+            f"{n_samples} arrays of 450k",
+            ours,
+            cli,
+            "minfi",
+            r_time(work, setup=setup, repeats=1),
+        )
+    for n_sites in (50_000, 2_000_000):
+        Simulation(8, n_sites).write_calls(folder := Path(f"calls{n_sites}").absolute())
+        work = f"""read.bismark(list.files("{folder}", full.names = TRUE), strandCollapse = FALSE,
+            BPPARAM = BiocParallel::MulticoreParam({CORES}), verbose = FALSE)"""
+        timings = in_python(f"mb.read('{folder}')", repeats=2), command("convert", folder, *store)
+        yield line(
+            "Merge Bismark files",
+            f"8 × {n_sites:,}",
+            *timings,
+            "bsseq",
+            r_time(work, setup="library(bsseq)", repeats=1),
+        )
+
+
+def preprocessing() -> Rows:
+    yield HEADING
+    for shape in ("8 × 485,000", "200 × 485,000"):
+        adata = stored(shape)
+        # ChAMP finds a probe's design by its id, and is timed on as many arrays as there are cores.
+        setup = f"""library(ChAMP); data(probeInfoALL.lv)
+            ids <- split(probeInfoALL.lv$probeID, probeInfoALL.lv$Design)
+            b <- b[c(which(!two)[seq_along(ids[[1]])], which(two > 0)[seq_along(ids[[2]])]), ]
+            dimnames(b) <- list(unlist(ids), 1:{CORES}); b <- na.omit(b)"""
+        arrays = {"b": adata.X[:CORES].T, "two": (adata.var["design"] == "II").to_numpy()}
+        peer = (
+            r_time(f"champ.norm(b, cores = {CORES})", setup=setup, repeats=1, **arrays) * adata.n_obs / CORES
+        )
+        ours = in_python('mb.pp.normalize(a, "bmiq", copy=True)', LOAD, 2)
+        yield line(
+            "BMIQ",
+            shape,
+            ours,
+            command("convert", "cohort.h5ad", "--normalize=bmiq", "-o", "out.zarr", "--force"),
+            "ChAMP",
+            peer,
+        )
+    for shape in ("40 × 27,000, 1% missing", "200 × 100,000, 1% missing", "200 × 100,000, 10% missing"):
+        peer = r_time("impute::impute.knn(b)", repeats=1, b=stored(shape).X.T)
+        cli = command("preprocess", "cohort.h5ad", "--impute=em", *OUT)
+        yield line(
+            "EM imputation", shape, in_python("mb.pp.impute(a, copy=True)", LOAD), cli, "`impute.knn`", peer
+        )
+    for shape in ("40 × 27,000", "200 × 485,000", "5,000 × 10,000"):
+        stored(shape)
+        ours = in_python("mb.pp.qc(a); mb.pp.preprocess(a, copy=True)", LOAD)
+        yield line("QC and filters", shape, ours, command("preprocess", "cohort.h5ad", *OUT))
+
+
+def workflows() -> Rows:
+    yield HEADING[:6]
+    for shape in ("40 × 27,000", "200 × 485,000"):
+        stored(shape)
+        for name, call, arguments in (
+            ("discover", "mb.tl.discover(a, **C)", LABELS),
+            ("compare", "mb.tl.compare(a, repeats=1, **C)", (*LABELS, "--repeats=1")),
+            ("train", "mb.tl.train(a, **C)", LABELS),
+            ("predict", "mb.tl.predict(a, model='train')", ("--model=train",)),
+        ):
+            cli = command(name, "cohort.h5ad", *arguments, "-o", name, "--force")
+            yield f"`{name}`", shape, *in_python(call, LOAD, 1), *cli
+    yield "`--help`", "", *NO_COMMAND, *min(command("--help") for _ in range(3))
+
+
+if __name__ == "__main__":
+    publish({table.__name__: table for table in (site_tests, cdreg, reading, preprocessing, workflows)})

@@ -1,0 +1,37 @@
+"""The manual's site. `make docs` builds it."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+project = "methbridge"
+extensions = ["myst_nb", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
+html_theme, html_title, html_show_copyright = "furo", project, False
+exclude_patterns = ["conf.py", "**/__pycache__"]
+default_role = "literal"
+myst_heading_anchors = 3
+
+nb_custom_formats = {".py": ["jupytext.reads", {"fmt": "py:percent"}]}
+nb_execution_mode, nb_execution_timeout, nb_execution_raise_on_error = "force", 600, True
+nb_merge_streams = True
+# A plot's cell shows the figure, and not the Axes that the call returns.
+nb_mime_priority_overrides = [("html", "text/plain", None)]
+suppress_warnings = ["mystnb.mime_priority"]  # which would report each one that is left out
+
+autodoc_default_options = {
+    "members": True,
+    "imported-members": True,
+    "exclude-members": ", ".join(
+        f"set_{name}_request" for name in ("fit", "score", "transform", "predict", "predict_proba")
+    ),
+}
+autodoc_typehints, autodoc_preserve_defaults, napoleon_use_ivar = "none", True, True
+
+generated = Path(__file__).parent / "generated"
+generated.mkdir(exist_ok=True)
+reference = ["methbridge.cli", "utils", "docs", "--name", project, "--title", "Commands"]
+subprocess.run(
+    [sys.executable, "-m", "typer", *reference, "--output", generated / "commands.md"],
+    check=True,
+    capture_output=True,
+)

@@ -1,0 +1,1 @@
+"""Whole matrices, read and made a block at a time."""

@@ -1,0 +1,1 @@
+"""Cohorts that come as files for each sample: IDATs, calls and tables."""

@@ -1,0 +1,166 @@
+"""Per-sample files of calls, merged by position."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import polars as pl
+from anndata import AnnData
+from numpy.typing import NDArray
+
+from methbridge.core.contract import new_cohort
+from methbridge.core.errors import InputError, listing, warn
+from methbridge.core.matrix.assembly import Arrays, assemble, stack_samples
+from methbridge.core.matrix.blocks import spans
+from methbridge.core.matrix.disk import stays_on_disk
+from methbridge.core.parallel import parallel_stream
+from methbridge.core.sites import chromosome_order, position_keys
+from methbridge.io._per_sample.calls import BED_GRAPH, CallFormat, read_calls
+from methbridge.io._samples.files import SampleFiles
+from methbridge.io._sites.facts import chromosome_names
+from methbridge.io._spool import Spool
+
+Keys = NDArray[np.int64]
+
+
+# A position, as `position_keys` codes it, with its strand and its reads.
+_CALL = np.dtype([("key", np.int64), ("meth", np.float32), ("depth", np.float32), ("is_minus", np.bool_)])
+_ID_BATCH = 2**18
+
+
+class _Sample(NamedTuple):
+    """`number` is that of its calls in the spool. Their keys count in its own `chromosomes`."""
+
+    number: int
+    chromosomes: list[str]
+    has_strands: bool
+
+
+class _Calls:
+    """The samples' calls on one numbering of the chromosomes, and on the plus strand if that is wanted."""
+
+    def __init__(self, spool: Spool, samples: list[_Sample], min_depth: int, merge_strands: bool) -> None:
+        self._spool, self._min_depth, self._merge_strands = spool, max(min_depth, 1), merge_strands
+        self.chromosomes = sorted(
+            {name for each in samples for name in each.chromosomes}, key=chromosome_order
+        )
+        stranded = [sample for sample in samples if sample.has_strands]
+        # Files with strands tell those without where the minus strand is.
+        told = stranded if merge_strands and len(stranded) < len(samples) else []
+        self._minus = _union(keys[calls["is_minus"]] for keys, calls in map(self._keyed, told))
+
+    def _keyed(self, sample: _Sample) -> tuple[Keys, NDArray[Any]]:
+        calls, codes = self._spool[sample.number], pd.Index(self.chromosomes).get_indexer(sample.chromosomes)
+        return calls["key"] + ((codes - np.arange(len(codes))) << 32)[calls["key"] >> 32], calls
+
+    def of(self, sample: _Sample) -> tuple[Keys, NDArray[np.float32], NDArray[np.float32]]:
+        """Keys in order and each once, with the methylated and all reads, where those are enough."""
+        keys, calls = self._keyed(sample)
+        meth, depth = calls["meth"], calls["depth"]
+        if self._merge_strands and (sample.has_strands or len(self._minus)):
+            # The C of a CpG's minus strand lies one base on.
+            keys -= calls["is_minus"] if sample.has_strands else np.isin(keys, self._minus)
+        if not (keys[1:] > keys[:-1]).all():
+            order = np.argsort(keys, kind="stable")
+            starts = np.flatnonzero(np.diff(keys[order], prepend=-1))
+            keys = keys[order[starts]]
+            meth, depth = (np.add.reduceat(reads[order], starts) for reads in (meth, depth))
+        deep = depth >= self._min_depth
+        return (keys, meth, depth) if deep.all() else (keys[deep], meth[deep], depth[deep])
+
+
+def read_sequencing(
+    samples: list[SampleFiles],
+    formats: list[CallFormat],
+    *,
+    min_depth: int,
+    merge_strands: bool,
+    on_disk: bool | None,
+) -> AnnData:
+    """Every position at which some sample reaches `min_depth`. Shallower values are missing."""
+    uncounted = [sample.name for sample, kind in zip(samples, formats, strict=True) if kind is BED_GRAPH]
+    if uncounted and min_depth > 1:
+        raise InputError(
+            f"min_depth needs read counts, and the bedGraph files of {listing(uncounted)} have none."
+        )
+    if 0 < len(uncounted) < len(samples):
+        warn(f"The cohort gets no coverage, since the bedGraph files of {listing(uncounted)} have none.")
+    files = [(sample.paths[0].absolute(), kind) for sample, kind in zip(samples, formats, strict=True)]
+    spool = Spool(on_disk)
+    loaded = [
+        _Sample(spool.append(rows), chromosomes, has_strands)
+        for rows, chromosomes, has_strands in parallel_stream(
+            lambda each: _load(*each), files, "Reading calls", remote=True
+        )
+    ]
+    calls = _Calls(spool, loaded, min_depth, merge_strands)
+    keys = _union(calls.of(sample)[0] for sample in loaded)
+    if not len(keys):
+        raise InputError(f"No site of any sample reaches a depth of {min_depth}.")
+    shape, names = (len(loaded), len(keys)), ["X"] if uncounted else ["X", "coverage"]
+
+    def placed(sample: _Sample) -> Arrays:
+        own, meth, depth = calls.of(sample)
+        at = slice(None) if len(own) == len(keys) else np.searchsorted(keys, own)
+        betas, coverage = np.full(len(keys), np.nan, np.float32), np.zeros(len(keys), np.float32)
+        betas[at], coverage[at] = meth / depth, depth
+        covered = coverage[:: max(len(keys) // 100_000, 1)] > 0
+        return {"X": betas, "covered": covered} | ({} if uncounted else {"coverage": coverage})
+
+    arrays = assemble(
+        lambda rows: stack_samples(map(placed, loaded[rows]), len(loaded[rows])),
+        shape,
+        names,
+        by="samples",
+        on_disk=stays_on_disk(shape, on_disk),
+        doing="Merging the samples" if spool.spilled else None,
+    )
+    _warn_of_strangers(arrays.pop("covered"), samples)
+    obs = pd.DataFrame(index=[sample.name for sample in samples])
+    adata = new_cohort(arrays.pop("X"), obs, _sites(keys, calls.chromosomes))
+    adata.layers.update(arrays)
+    return adata
+
+
+def _load(path: Path, kind: CallFormat) -> tuple[NDArray[Any], list[str], bool]:
+    table = read_calls(path, kind)
+    runs = table["chrom"].rle().struct.unnest()
+    names = runs.select(
+        chromosome_names(pl.col("value").cast(pl.String)).fill_null(pl.col("value").cast(pl.String))
+    )
+    codes, chromosomes = pd.factorize(names.to_series().to_numpy())
+    calls = np.empty(len(table), _CALL)
+    calls["key"] = position_keys(np.repeat(codes, runs["len"].to_numpy()), table["pos"].to_numpy())
+    for name in ("meth", "depth", "is_minus"):
+        calls[name] = table[name].fill_null(strategy="zero").to_numpy()
+    return calls, list(chromosomes), not table["is_minus"].has_nulls()
+
+
+def _union(parts: Iterable[Keys]) -> Keys:
+    keys = np.empty(0, np.int64)
+    for part in parts:
+        if not np.array_equal(keys, part):
+            # Both are sorted or nearly so, which a stable sort merges in one pass.
+            keys = np.concatenate([keys, part])
+            keys.sort(kind="stable")
+            keys = keys[np.append(True, keys[1:] != keys[:-1])]
+    return keys
+
+
+def _sites(keys: Keys, chromosomes: list[str]) -> pd.DataFrame:
+    codes, pos, ids = keys >> 32, keys & 0xFFFFFFFF, np.empty(len(keys), object)
+    for part in spans(len(keys), _ID_BATCH):
+        names = pl.format("{}:{}", pl.Series(chromosomes).gather(codes[part]), pl.Series(pos[part]))
+        ids[part] = pl.select(names).to_series().to_numpy()
+    columns = {"chrom": pd.Categorical.from_codes(codes, chromosomes), "pos": pd.array(pos, "Int64")}
+    return pd.DataFrame(columns, pd.Index(ids))
+
+
+def _warn_of_strangers(covered: NDArray[np.bool_], samples: list[SampleFiles]) -> None:
+    shared = (covered & (covered.sum(axis=0) > 1)).sum(axis=1) / covered.sum(axis=1).clip(1)
+    if len(samples) > 1 and (
+        apart := [each.name for each, share in zip(samples, shared, strict=True) if share < 0.05]
+    ):
+        warn(f"Hardly a position of {listing(apart)} is in another sample: the genome builds may differ.")

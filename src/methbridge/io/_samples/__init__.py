@@ -1,0 +1,1 @@
+"""Sample sheets, and which files and columns go with their rows."""

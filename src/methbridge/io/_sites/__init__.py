@@ -1,0 +1,1 @@
+"""What is known of sites: manifests, annotation tables and gene models."""

@@ -1,0 +1,1 @@
+"""Tables of values, as people really save them."""

@@ -1,0 +1,139 @@
+"""A table of values as a cohort, whichever way it lies and whatever stands beside the betas."""
+
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import polars as pl
+from anndata import AnnData
+from numpy.typing import NDArray
+
+from methbridge.core.contract import metadata, new_cohort
+from methbridge.core.errors import InputError, warn
+from methbridge.core.matrix.assembly import Arrays, assemble
+from methbridge.core.names import require_unique
+from methbridge.core.signals import beta
+from methbridge.io._files import PARQUET, reading
+from methbridge.io._samples.sheet import typed_columns
+from methbridge.io._sites.facts import fact_columns, site_table, with_position_ids
+from methbridge.io._tables.cells import Numbers, read_cells
+from methbridge.io._tables.columns import BETA, Columns, find_columns
+from methbridge.io._tables.layout import MISSING, Layout, find_layout
+from methbridge.io._tables.vocabulary import SITE_COLUMNS
+
+# Illumina's constant, which keeps the betas of dim probes from swinging.
+_OFFSET = 100
+# Beside the arrays: the highest signal, and whether any is a fraction.
+_SIGNALS = "signals"
+_SUMMARY_ROWS = ("total", "sum", "mean", "average", "median")
+
+
+def read_table(
+    path: Path,
+    sample_ids: Collection[str] = (),
+    layout: Layout | None = None,
+    *,
+    on_disk: bool | None = False,
+) -> AnnData:
+    """`sample_ids` help to tell which way the table lies, where the site ids do not."""
+    layout = layout or (
+        _parquet_layout(path) if path.suffix.lower() in PARQUET else find_layout(path, SITE_COLUMNS)
+    )
+    columns = find_columns(layout, sample_ids)
+    facts = columns.facts
+    if not columns.rows_are_samples:
+        facts = {fact: facts[name] for fact, name in fact_columns(list(facts)).items()}
+    ids = facts.pop("chrom") if columns.ids is None else columns.ids
+    numbers = sorted({at for places in columns.values.values() for at in places if at >= 0})
+    texts, values = read_cells(layout, [ids, *facts.values()], numbers, on_disk)
+    texts = texts.rename({str(at): name for name, at in {**facts, "site": ids}.items()})
+    while len(texts) > 1 and (last := texts["site"][-1]).lower() in _SUMMARY_ROWS:
+        warn(f"Left out of {path.name}: its last row, {last!r}.")
+        texts = texts[:-1]
+    if columns.ids is None:
+        texts = with_position_ids(texts.rename({"site": "chrom"}), str(path))
+
+    rows, names = pd.Index(texts["site"].to_list()), pd.Index(columns.names)
+    for index, is_samples in ((rows, columns.rows_are_samples), (names, not columns.rows_are_samples)):
+        require_unique(index, "sample" if is_samples else "site", str(path))
+    arrays = _arrays(values, numbers, columns, rows, path)
+    if columns.rows_are_samples:
+        obs = pd.DataFrame(texts.drop("site").to_dict(as_series=False), rows, dtype=object)
+        return new_cohort(arrays[BETA], typed_columns(obs.mask(obs.isin(MISSING))), pd.DataFrame(index=names))
+
+    headings = [layout.columns[facts["pos"]]] if "pos" in facts else []
+    annotation = site_table(texts, str(path), headings) if facts else None
+    var = pd.DataFrame(index=rows) if annotation is None else annotation.sites.reindex(rows)
+    adata = new_cohort(arrays.pop(BETA), pd.DataFrame(index=names), var)
+    adata.layers.update(arrays)
+    if annotation is not None:
+        metadata(adata)["genome"] = annotation.genome
+    return adata
+
+
+def _arrays(
+    values: Numbers, numbers: list[int], columns: Columns, rows: pd.Index, path: Path
+) -> dict[str, Any]:
+    """X and the layers, samples by sites."""
+    first_id = rows[0]
+
+    def arranged(block: NDArray[np.float32]) -> Arrays:
+        arrays = {kind: _take(block, numbers, places) for kind, places in columns.values.items()}
+        if columns.rows_are_samples:
+            return arrays
+        arrays = {kind: array.T for kind, array in arrays.items()}
+        return arrays if BETA in arrays else _with_betas(arrays, first_id)
+
+    if not values.spool.spilled:
+        arrays = arranged(values.spool.drain()[: len(rows)])
+    else:
+        shape, kinds = (len(rows), len(columns.names)), set(arranged(values[0:1])) - {_SIGNALS}
+        arrays = assemble(
+            lambda span: arranged(values[span]),
+            shape if columns.rows_are_samples else shape[::-1],
+            sorted(kinds),
+            by="samples" if columns.rows_are_samples else "sites",
+            on_disk=True,
+            doing="Storing the values",
+        )
+    if _SIGNALS in arrays:
+        highest, has_fractions = np.fmax.reduce(arrays.pop(_SIGNALS))
+        if np.isinf(highest) or (highest < 1000 and has_fractions):
+            raise InputError(
+                f"The signals in {path} are not intensities or counts. If they have thousands separators, as "
+                "in 2,123, save them without."
+            )
+    return arrays
+
+
+def _parquet_layout(path: Path) -> Layout:
+    with reading(path):
+        head = pl.read_parquet(path, n_rows=50, glob=False)
+        rows = head.select(pl.all().cast(pl.String).fill_null("")).rows()
+    if not rows:
+        raise InputError(f"{path} has a header and no rows.")
+    return Layout(path, "\t", 1, head.columns, [list(row) for row in rows])
+
+
+def _take(values: NDArray[np.float32], numbers: list[int], places: list[int]) -> NDArray[np.float32]:
+    if places == numbers:
+        return values
+    taken = values[:, np.searchsorted(numbers, places)]
+    taken[:, np.array(places) < 0] = np.nan
+    return taken
+
+
+def _with_betas(arrays: Arrays, site: str) -> Arrays:
+    meth, unmeth = arrays.pop("meth"), arrays.pop("unmeth")
+    with np.errstate(invalid="ignore"):
+        highest = np.fmax(np.fmax.reduce(meth, axis=None), np.fmax.reduce(unmeth, axis=None))
+        arrays[_SIGNALS] = np.array([[highest, (meth % 1 > 0).any()]])
+    if site.lower().startswith("chr") or ":" in site:
+        # At genomic positions these are read counts.
+        return arrays | {BETA: beta(meth, unmeth), "coverage": meth + unmeth}
+    # Background subtraction leaves negative signals, which GenomeStudio counts as zero.
+    lit, dark = meth.clip(0), unmeth.clip(0)
+    betas = np.where(lit + dark > 0, beta(lit, dark, _OFFSET), np.float32(np.nan))
+    return arrays | {BETA: betas, "meth": meth, "unmeth": unmeth}

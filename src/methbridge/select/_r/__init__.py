@@ -1,0 +1,1 @@
+"""Selectors that run in R, one file a package."""

@@ -1,0 +1,67 @@
+"""The lasso and the elastic net of glmnet, through the R worker."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from methbridge import r
+from methbridge.core.errors import InputError
+from methbridge.select._base import Columns, Selector
+from methbridge.select._problem import Problem
+from methbridge.select._r.regression import regression_columns
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class RLasso(Selector):
+    """`cv.glmnet` (Friedman et al. 2010) on betas, with each site's mean in place of missing values.
+
+    `weight` is glmnet's coefficient. Sites rank by its size on the standardised scale, and those at zero
+    by the size of their gradient. A subject's samples share a fold.
+
+    Parameters
+    ----------
+    family
+        `"gaussian"`, as in the CDReg paper's baselines, or `"binomial"`.
+    s
+        `"lambda.min"`, `"lambda.1se"`, `"smallest"` (the end of the path, as in that paper) or a number.
+    r_args
+        Further arguments of `cv.glmnet`.
+    """
+
+    alpha: float = 1.0
+    family: Literal["gaussian", "binomial"] = "gaussian"
+    s: str | float = "lambda.min"
+    nfolds: int = 10
+    random_state: int = 0
+    r_args: dict[str, Any] | None = None
+
+    whole_copies = 8
+
+    def _score(self, problem: Problem) -> Columns:
+        if isinstance(self.s, str) and self.s not in ("lambda.min", "lambda.1se", "smallest"):
+            raise InputError(f"s must be 'lambda.min', 'lambda.1se', 'smallest' or a number, not {self.s!r}.")
+        design, columns = problem.design, np.flatnonzero(problem.testable)
+        values = problem.imputed(columns)
+        fit = r.run(
+            "glmnet/cross_validate",
+            values,
+            design.is_case.astype(np.float64),
+            design.covariates,
+            design.subjects + 1,
+            family=self.family,
+            alpha=self.alpha,
+            s=self.s,
+            nfolds=min(self.nfolds, design.n_subjects),
+            extra=self.r_args or {},
+            seed=self.random_state,
+        )
+        self.info_["lambda"] = fit["lambda"]
+        return regression_columns(problem, columns, values, fit)
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class RElasticNet(RLasso):
+    """`RLasso` with the mixing weight of the CDReg paper's elastic net."""
+
+    alpha: float = 0.8

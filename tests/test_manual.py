@@ -1,0 +1,47 @@
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import pytest
+
+import methbridge as mb
+
+ROOT = Path(__file__).parents[1]
+VIGNETTES = sorted((ROOT / "vignettes").glob("*.py"))
+
+
+def run_vignette(path):
+    plt.close("all")
+    runpy.run_path(str(path))
+    drawn = len(plt.get_fignums())
+    plt.close("all")
+    return drawn
+
+
+@pytest.mark.parametrize("path", VIGNETTES, ids=lambda path: path.stem)
+def test_a_vignette_runs_and_draws(path, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert run_vignette(path)
+    assert capsys.readouterr().out
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("path", [VIGNETTES[1], VIGNETTES[7]], ids=lambda path: path.stem)
+def test_without_r_a_vignette_says_so_and_the_rest_runs(path, tmp_path, monkeypatch, capsys):
+    mb.r.shutdown()
+    monkeypatch.setenv("R_HOME", str(tmp_path))
+    assert run_vignette(path)
+    assert "R was not found" in capsys.readouterr().out
+
+
+def test_the_manual_builds_without_warnings(tmp_path):
+    """The vignettes have run above, so here they are only rendered."""
+    options = ["--quiet", "--fail-on-warning", "--define", "nb_execution_mode=off"]
+    built = subprocess.run(
+        [sys.executable, "-m", "sphinx", *options, ROOT / "docs", tmp_path], capture_output=True, text=True
+    )
+    assert built.returncode == 0, built.stderr
+    assert "lambda_c" in (tmp_path / "api/select.html").read_text()
+    assert "--scheduler" in (tmp_path / "generated/commands.html").read_text()

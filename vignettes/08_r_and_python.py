@@ -1,0 +1,94 @@
+# %% [markdown]
+# # Moving between R and Python
+#
+# R packages have sites as rows, and AnnData has samples as rows. The bridge turns them.
+#
+# | In R | In methbridge |
+# | --- | --- |
+# | `read.metharray.sheet`, `read.metharray.exp` | `mb.read("idats", engine="r.minfi", normalize="raw")` |
+# | `detectionP` | `mb.pp.detection_p(adata, "r.minfi")` |
+# | `preprocessRaw`, `preprocessIllumina` | `mb.pp.normalize(adata, "r.raw")`, `"r.illumina"` |
+# | `preprocessNoob` | `mb.pp.normalize(adata, "r.noob")`, or natively `"noob"` |
+# | `preprocessSWAN` | `mb.pp.normalize(adata, "r.swan")` |
+# | `preprocessQuantile`, `preprocessFunnorm` | `mb.pp.normalize(adata, "r.quantile")`, `"r.funnorm"` |
+# | `getBeta`, `getMeth`, `getUnmeth` | `adata.X`, `adata.layers["meth"]`, `adata.layers["unmeth"]` |
+# | `pData`, `getAnnotation` | `adata.obs`, `adata.var` |
+# | `getSex` | `mb.pp.predict_sex(adata, "r.minfi")` |
+# | `dropLociWithSnps`, `rmSNPandCH` | natively, `mb.pp.filter_sites(adata, flagged=True, non_cpg=True)` |
+# | `densityPlot`, `mdsPlot` | natively, `mb.pl.densities`, `mb.pl.pca` |
+# | `dmpFinder` | `mb.tl.select(adata, method="r.dmpfinder", ...)` |
+# | `champ.import` | `mb.read("idats", engine="r.champ")` |
+# | `champ.filter` | `mb.pp.champ_filter(adata)` |
+# | `champ.load` | the two above, in turn |
+# | `champ.impute` | `mb.pp.impute(adata, "r.champ")` |
+# | `champ.norm` | `mb.pp.normalize(adata, "r.champ_bmiq")`, `"r.pbc"`, or natively `"bmiq"` |
+# | `champ.SVD` | natively, `mb.pp.qc` and `mb.pl.pca_covariates` |
+# | `champ.runCombat` | `mb.pp.correct_batch(adata, "r.champ_combat", batch="Slide")` |
+# | `champ.DMP` | `mb.tl.select(adata, method="r.champ_dmp", ...)` |
+# | `cpg.annotate`, `sequencing.annotate`, `dmrcate` | `mb.tl.select(adata, method="r.dmrcate", ...)` |
+# | `extractRanges` | `mb.tl.regions(adata, method="r.dmrcate", ...)` |
+# | any other function | `mb.r.call("package::function", ...)` |
+#
+# For a real cohort the last line becomes `adata = mb.read(mb.io.fetch("TCGA-LUAD"), annotation="450k")`.
+# Below, a step whose R package is absent says so, and the rest runs.
+
+# %%
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+import methbridge as mb
+
+
+@contextmanager
+def if_installed():
+    try:
+        yield
+    except mb.RUnavailableError as absent:
+        print(absent)
+
+
+adata = mb.datasets.confounded_cohort(n_pairs=0, n_unpaired=60, effect=1.0)
+
+# %% [markdown]
+# ## R's methods on an AnnData
+#
+# `moderated_t` is limma's test, computed natively. Further keywords of an `r.` method go to the R function.
+
+# %%
+contrast = {"case": "case", "control": "control"}
+native = mb.tl.select(adata, method="moderated_t", **contrast)
+with if_installed():
+    limma = mb.tl.select(adata, method="r.limma", **contrast)
+    print(f"The t-statistics differ by at most {(limma['t'] - native['t']).abs().max():.0e}.")
+with if_installed():
+    regions = mb.tl.regions(adata, method="r.dmrcate", C=2, **contrast)
+    print(regions.iloc[:3, :6].to_string())
+
+# %% [markdown]
+# Most points should follow the diagonal, and markers bend away at the top. A λ well above 1 means that many
+# sites differ, or that something is confounded with the condition.
+
+# %%
+mb.pl.qq(native)
+
+# %% [markdown]
+# ## Any R function
+#
+# Arrays and tables cross with their names, and an AnnData arrives as a SummarizedExperiment.
+
+# %%
+with if_installed():
+    print(mb.r.call("stats::p.adjust", native["p_value"], method="holm").head(3).to_string())
+    print(mb.r.call("SummarizedExperiment::assayNames", adata))
+
+# %% [markdown]
+# ## Files for colleagues who work in R
+#
+# They open this with `readRDS`, and `mb.read` opens what they send back. In your own rpy2 session,
+# `mb.r.to_r` and `mb.r.from_r` do the same without a file.
+
+# %%
+with if_installed(), tempfile.TemporaryDirectory() as folder:
+    again = mb.read(mb.write(adata, Path(folder, "cohort.rds")))
+    print(again.shape, "unchanged:", (again.X == adata.X).all())

@@ -1,8 +1,12 @@
 """The manual's site. `make docs` builds it."""
 
+import logging
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
+
+import jupyter_client
 
 project = "methbridge"
 extensions = ["myst_nb", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
@@ -14,6 +18,8 @@ myst_heading_anchors = 3
 nb_custom_formats = {".py": ["jupytext.reads", {"fmt": "py:percent"}]}
 nb_execution_mode, nb_execution_timeout, nb_execution_raise_on_error = "force", 600, True
 nb_merge_streams = True
+# The theme would set logging to report every step.
+logging.basicConfig(level=logging.WARNING)
 # A plot's cell shows the figure, and not the Axes that the call returns.
 nb_mime_priority_overrides = [("html", "text/plain", None)]
 suppress_warnings = ["mystnb.mime_priority"]  # which would report each one that is left out
@@ -25,7 +31,8 @@ autodoc_default_options = {
         f"set_{name}_request" for name in ("fit", "score", "transform", "predict", "predict_proba")
     ),
 }
-autodoc_typehints, autodoc_preserve_defaults, napoleon_use_ivar = "none", True, True
+autodoc_typehints, autodoc_preserve_defaults = "none", True
+napoleon_use_param, napoleon_custom_sections = False, [("Attributes", "params_style")]
 
 generated = Path(__file__).parent / "generated"
 generated.mkdir(exist_ok=True)
@@ -35,3 +42,15 @@ subprocess.run(
     check=True,
     capture_output=True,
 )
+
+
+class SocketKernels(jupyter_client.AsyncKernelManager):
+    """The vignettes' kernels talk through private files, as a TCP port is open to other users."""
+
+    folder = tempfile.TemporaryDirectory()
+
+    def __init__(self, **options):
+        super().__init__(**options, transport="ipc", ip=f"{self.folder.name}/kernel")
+
+
+jupyter_client.AsyncKernelManager = SocketKernels

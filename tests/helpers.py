@@ -9,6 +9,7 @@ from typer.testing import CliRunner
 
 import methbridge as mb
 from methbridge.cli import app
+from methbridge.core.contract import layers_of
 from methbridge.datasets._arrays import write_idat
 
 CONTRAST = {"case": "case", "control": "control"}
@@ -34,8 +35,8 @@ def run(*arguments):
 def assert_same_cohort(found, expected, history=True):
     for name in ("obs", "var"):
         pd.testing.assert_frame_equal(getattr(found, name), getattr(expected, name), check_categorical=False)
-    assert set(found.layers) == set(expected.layers)
-    for name, values in {"X": expected.X, **expected.layers}.items():
+    assert set(layers_of(found)) == set(layers_of(expected))
+    for name, values in {"X": expected.X, **layers_of(expected)}.items():
         actual = np.asarray(found.X if name == "X" else found.layers[name])
         assert actual.dtype == values.dtype
         np.testing.assert_allclose(actual, values, rtol=1e-5, err_msg=name)

@@ -144,3 +144,13 @@ def test_cell_fractions_as_covariates_remove_a_false_signal(tmp_path):
     mb.pp.cell_fractions(adata, reference=tmp_path / "reference.csv")
     assert select(adata, "moderated_t")["selected"].sum() > 200
     assert select(adata, "moderated_t", covariates="fraction_*")["selected"].sum() < 3
+
+
+@pytest.mark.parametrize("joint", [":", "_"])
+def test_positions_of_two_builds_are_never_merged(cohort, joint):
+    cohort.var_names = [f"chr1{joint}{pos}" for pos in range(1, 401)]
+    parts = [cohort[:9].copy(), cohort[9:].copy()]
+    for part, build in zip(parts, ("hg19", "hg38"), strict=True):
+        part.uns["methbridge"]["genome"] = build
+    with pytest.raises(mb.InputError, match="genome build is in dispute"):
+        mb.pp.merge(parts)

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import methbridge as mb
+from methbridge.report import _methods
 
 SOURCE = Path(mb.__file__).parent
 LAYERS = [{"core"}, {"r"}, {"io", "pp", "select", "classify"}, {"tl", "pl", "datasets"}, {"report", "cli"}]
@@ -40,3 +41,8 @@ def test_workflows_take_data_first_and_the_rest_by_keyword():
             _, *rest = inspect.signature(function).parameters.values()
             assert all(each.kind in (each.KEYWORD_ONLY, each.VAR_KEYWORD) for each in rest), function
             assert function.__doc__
+
+
+def test_every_method_is_public_and_described():
+    assert set(_methods._METHODS) == set(mb.select.METHODS)
+    assert {path.partition(":")[2] for path in mb.select.METHODS.values()} <= set(mb.select.__all__)

@@ -35,7 +35,8 @@ print(raw.obs[["Sample_Name", "qc_problems"]].dropna().to_string())
 mb.pl.detection(raw)
 
 # %% [markdown]
-# The sexes form two groups. A named point lies in the wrong row: a slip in the sheet, or a swapped sample.
+# The sexes form two groups. A named point lies in the wrong row: a slip in the sheet, a swapped sample, or
+# an array too dim to tell.
 
 # %%
 mb.pl.sex(raw)

@@ -36,18 +36,20 @@ kinds = {name: adata.var["kind"][table.index[:50]].value_counts() for name, tabl
 print(pd.DataFrame(kinds).to_string())
 
 # %% [markdown]
-# Here is the best marker among its neighbours. Grey lines join a subject's samples. They slope one way at
-# every site of the run.
+# Here is the best marker among its neighbours. Grey lines join a subject's samples. The black bars, which are
+# the group means, shift one way at every site.
 
 # %%
-mb.pl.locus(adata, tables["CDReg"])
+mb.pl.locus(adata, tables["CDReg"], max_sites=3)
 
 # %% [markdown]
-# And here is a site that follows the exposure. The group means differ, but the lines have no common slope.
+# And here is a site that follows the exposure, in the paired samples alone. Over the whole cohort it differs
+# strongly, yet within pairs the means are level.
 
 # %%
 unpaired = tables["no pairs"].index
-mb.pl.locus(adata, tables["no pairs"], site=unpaired[adata.var["kind"][unpaired] == "subject_specific"][0])
+site = unpaired[adata.var["kind"][unpaired] == "subject_specific"][0]
+mb.pl.locus(adata[adata.obs["subject"].duplicated(keep=False)], tables["no pairs"], site=site, max_sites=3)
 
 # %% [markdown]
 # ## The embedding

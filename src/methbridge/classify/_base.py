@@ -9,9 +9,8 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from methbridge.core.arrays import Array
 from methbridge.core.errors import InputError
-
-Array = NDArray[np.float64]
 
 
 class Classifier(ClassifierMixin, BaseEstimator):

@@ -8,8 +8,9 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import check_random_state
 
-from methbridge.classify._base import Array, Classifier
+from methbridge.classify._base import Classifier
 from methbridge.classify._trees import BINS, count_votes, grow_trees
+from methbridge.core.arrays import Array
 from methbridge.core.matrix.blocks import spans
 from methbridge.core.parallel import parallel_map
 

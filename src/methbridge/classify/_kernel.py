@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn import linear_model
 from sklearn.svm import SVC
 
-from methbridge.classify._base import Array, StandardisedClassifier
+from methbridge.classify._base import StandardisedClassifier
+from methbridge.core.arrays import Array
 from methbridge.core.names import choice
 
 KERNELS = ("linear", "gaussian", "polynomial")

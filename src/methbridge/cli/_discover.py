@@ -11,7 +11,7 @@ import methbridge as mb
 from methbridge.cli import _options as options
 from methbridge.cli._console import command, status
 from methbridge.cli._options import grouped, option
-from methbridge.select._registry import COMPARED_BY_DEFAULT, DEFAULT_METHOD, METHODS
+from methbridge.select import COMPARED_BY_DEFAULT, DEFAULT_METHOD, METHODS
 
 TopK = Annotated[int, option("N", "The size of the panel that is judged on held-out samples.")]
 GeneSets = Annotated[str | None, option("GO|GMT", "Test the selected sites' genes for enrichment.")]

@@ -9,7 +9,7 @@ import methbridge as mb
 from methbridge.cli import _options as options
 from methbridge.cli._console import command, status
 from methbridge.cli._options import grouped, option
-from methbridge.select._registry import DEFAULT_METHOD
+from methbridge.select import DEFAULT_METHOD
 
 Tissue = Annotated[str | None, option("COL", "Also give the figures by this column.")]
 

@@ -104,6 +104,5 @@ def preprocess(
     stored = next(filter(Path.exists, (out / name for name in mb.report.QC_FILES)))
     typer.echo(
         f"Kept {clean.n_obs:,} of {checked.n_obs:,} samples and {clean.n_vars:,} of {checked.n_vars:,} "
-        "sites, "
-        f"in {stored}\nReport: {report.absolute()}"
+        f"sites, in {stored}\nReport: {report.absolute()}"
     )

@@ -9,6 +9,7 @@ from anndata import AnnData
 
 from methbridge.core.errors import InputError
 from methbridge.core.names import require_unique
+from methbridge.core.platforms import UNKNOWN
 
 KEY = "methbridge"
 FORMAT_VERSION = 1
@@ -18,6 +19,8 @@ FAILED = "normalization_failed"
 IMPUTED = "imputed"
 # The entry of `uns["methbridge"]` that lists the sites behind promoter averages.
 PROMOTER_SITES = "promoter_sites"
+# A sample that misses a larger share of the sites is a poor one.
+MOST_MISSING = 0.3
 # Rounding and smoothing leave real betas a hair outside the unit interval.
 BETA_SLACK = 1e-3
 
@@ -89,3 +92,16 @@ def record_step(adata: AnnData, name: str, **details: Any) -> None:
 def steps(adata: AnnData) -> list[dict[str, Any]]:
     """The steps applied to a cohort, oldest first."""
     return [json.loads(step) for step in adata.uns.get(KEY, {}).get("steps", [])]
+
+
+def steps_that_used_labels(adata: AnnData) -> list[str]:
+    return list(dict.fromkeys(step["step"] for step in steps(adata) if step.get("uses_labels")))
+
+
+def genome_of(adata: AnnData) -> str:
+    return adata.uns.get(KEY, {}).get("genome", UNKNOWN)
+
+
+def layers_of(adata: AnnData) -> dict[str, Any]:
+    """Without `X`, which AnnData lists among them from its release 0.13 on."""
+    return {name: adata.layers[name] for name in adata.layers if name is not None}

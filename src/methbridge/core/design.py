@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
+from methbridge.core.arrays import column_basis
 from methbridge.core.errors import InputError, listing
 
 SUBJECT = "subject"
@@ -62,9 +63,7 @@ class Design:
     @cached_property
     def nuisance_basis(self) -> NDArray[np.float64]:
         """Orthonormal columns that span the intercept and the covariates."""
-        columns = np.column_stack([np.ones(len(self.is_case)), self.covariates])
-        basis, strengths, _ = np.linalg.svd(columns, full_matrices=False)
-        return basis[:, strengths > 1e-8 * strengths[0]]
+        return column_basis(np.column_stack([np.ones(len(self.is_case)), self.covariates]))
 
     def adjust(self, values: NDArray[Any]) -> NDArray[np.float64]:
         """What the intercept and the covariates leave of `values`."""

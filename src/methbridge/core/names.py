@@ -35,7 +35,7 @@ def require_unique(ids: pd.Index, kind: str, where: str) -> None:
 def storable(table: pd.DataFrame) -> pd.DataFrame:
     """Text ids, and in place of mixed or incomplete columns of objects, types that HDF5 and Zarr can hold."""
     table = table.set_axis(table.index.astype(str))
-    for name, values in table.select_dtypes(object).items():
+    for name, values in table.loc[:, [pd.api.types.is_string_dtype(each) for each in table.dtypes]].items():
         if (kind := pd.api.types.infer_dtype(values)) == "boolean":
             table[name] = values.astype("boolean")
         elif kind != "string" or values.isna().any():

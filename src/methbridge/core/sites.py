@@ -1,5 +1,6 @@
 """Where sites lie: the columns `chrom`, `pos` and `gene` as numbers that methods can work with."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,11 @@ def loci(ids: pd.Index) -> pd.Index:
     if "_" not in "".join(ids):
         return ids
     return ids.str.replace(r"_[TB][CO][12]\d+$", "", regex=True)
+
+
+def is_position(site: object) -> bool:
+    """Whether an id, such as `chr7:1234`, names a place, and so means another site in another build."""
+    return ":" in str(site) or re.fullmatch(r"chr\w+[_.-]\d+", str(site)) is not None
 
 
 def positions(sites: pd.DataFrame) -> NDArray[np.float64]:
@@ -64,7 +70,7 @@ def gene_groups(sites: pd.DataFrame) -> NDArray[np.intp]:
 
 
 SEX_CHROMOSOMES = ("chrX", "chrY", "X", "Y")
-_FLAGS = {"snp": "SNP", "cross_reactive": "cross-reactive", "masked": "masked"}
+FLAGS = {"snp": "SNP", "cross_reactive": "cross-reactive", "masked": "masked"}
 
 
 def marked(sites: pd.DataFrame, column: str) -> NDArray[np.bool_]:
@@ -83,7 +89,7 @@ def on_chromosomes(sites: pd.DataFrame, *names: str) -> NDArray[np.bool_]:
 def flags(sites: pd.DataFrame) -> pd.Categorical:
     """For each site, the reasons to doubt it as a marker, or missing if there are none."""
     reasons = {"sex chromosome": on_chromosomes(sites, *SEX_CHROMOSOMES)}
-    reasons |= {label: marked(sites, column) for column, label in _FLAGS.items()}
+    reasons |= {label: marked(sites, column) for column, label in FLAGS.items()}
     # An rs probe reads a genotype and no methylation.
     reasons["SNP"] = reasons["SNP"] | (sites.index.to_numpy().astype("U2") == "rs")
     codes = sum(applies.astype(np.int8) << bit for bit, applies in enumerate(reasons.values()))

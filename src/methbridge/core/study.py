@@ -77,7 +77,7 @@ def resolve_study(
     sheet = obs[used]
     table = pd.DataFrame(index=sheet.index)
     if column := subject_column(obs, subject):
-        table[SUBJECT] = as_text(sheet[column]).str.casefold()
+        table[SUBJECT] = as_levels(sheet[column])
     for name in _expanded(obs, [covariates] if isinstance(covariates, str) else covariates):
         if name == SUBJECT or (column and name == column):
             raise InputError(f"{name!r} names subjects; pass it as subject=, not as a covariate.")
@@ -120,6 +120,11 @@ def as_text(column: pd.Series) -> pd.Series:
     return pd.Series(texts, index=column.index, name=column.name, dtype=object)
 
 
+def as_levels(column: pd.Series) -> pd.Series:
+    """Text in which letter case, a slip of the hand, tells nothing apart."""
+    return as_text(column).map(str.casefold, na_action="ignore").astype(object)
+
+
 def _match_labels(labels: pd.Series, case: str, control: str) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
     if case == control:
         raise InputError(f"case and control are both {case!r}.")
@@ -155,7 +160,7 @@ def covariate_values(column: pd.Series) -> pd.Series:
     is_batch = _BATCH_LIKE.fullmatch(fold(column.name))
     if pd.api.types.is_numeric_dtype(column) and not is_batch:
         return column
-    text = as_text(column).str.casefold()
+    text = as_levels(column)
     numbers = pd.to_numeric(text, errors="coerce")
     strays = text[numbers.isna()].dropna().unique()
     # An age column with one ">89" in it would otherwise become a level for every age.

@@ -21,7 +21,6 @@ from methbridge.io._sites.annotation import Source, read_annotation
 from methbridge.io._sites.genes import read_genes
 from methbridge.io._sources import Request, read_source
 from methbridge.io._values import add_coverage, convert_to_betas
-from methbridge.pp._detection import hide_unreliable
 
 Values = Literal["beta", "m", "percent"]
 
@@ -109,8 +108,6 @@ def read(
         add_coverage(adata, Path(coverage).expanduser())
     if min_depth > 1 and "coverage" not in adata.layers:
         raise InputError(f"min_depth needs read depths, and {where} has none; pass them as coverage=.")
-    if coverage is not None or (min_depth > 1 and not any(kind.name in format_name for kind in FORMATS)):
-        hide_unreliable(adata, {"coverage": max(min_depth, 1)})
     _describe_samples(adata, sheet)
 
     describe_by_ids(adata)
@@ -128,6 +125,9 @@ def read(
     record_step(
         adata, "read", file=paths[0].name, **details, **({"min_depth": min_depth} if min_depth > 1 else {})
     )
+    # Files of calls have lost their shallow values as they were merged.
+    if coverage is not None or (min_depth > 1 and not any(each.name in format_name for each in FORMATS)):
+        pp.mask(adata, min_coverage=max(min_depth, 1))
     if format_name == "IDAT":
         # They were normalised as they were read.
         *later, reading = metadata(adata)["steps"]

@@ -10,7 +10,7 @@ from anndata import AnnData
 from xopen import xopen
 
 from methbridge import r
-from methbridge.core.contract import check_cohort
+from methbridge.core.contract import check_cohort, layers_of
 from methbridge.core.errors import InputError
 from methbridge.core.matrix.blocks import BLOCK_CELLS, MatrixView, spans
 from methbridge.core.matrix.memory import require_memory
@@ -78,14 +78,12 @@ def _write_anndata(adata: AnnData, path: Path) -> None:
     ):
         if path.suffix.lower() == ".zarr":
             shell.strings_to_categoricals()
-            layers = {f"layers/{name}": values for name, values in adata.layers.items()}
+            layers = {f"layers/{name}": values for name, values in layers_of(adata).items()}
             write_store(shell, {"X": adata.X, **layers}, path)
         else:
             betas = MatrixView.of(adata)
-            shell.X, shell.layers = (
-                betas.store.lazy() if betas.on_disk else np.asarray(betas),
-                dict(adata.layers),
-            )
+            shell.X = betas.store.lazy() if betas.on_disk else np.asarray(betas)
+            shell.layers.update(layers_of(adata))
             shell.write_h5ad(path)
 
 

@@ -17,7 +17,7 @@ METRIC_NAMES = {
     "mcc": "MCC",
 }
 _CLASSIFIER_NAMES = {"svm": "SVM", "random_forest": "random forest"}
-_MOST_INTERSECTIONS = 24
+_MOST_INTERSECTIONS, _MOST_BANDS = 24, 6
 
 
 def _curves(result: Comparison, classifier: str) -> pd.DataFrame:
@@ -55,13 +55,15 @@ def held_out(result: Comparison, *, classifier: str = "svm", ax: Axes | None = N
 def panel_size(
     result: Comparison, *, metric: str = "accuracy", classifier: str = "svm", ax: Axes | None = None
 ) -> Axes:
-    """A held-out metric, with its standard error, as the number of top sites grows."""
+    """A held-out metric as the number of top sites grows. Of up to six methods, with its standard error."""
     ax, metric, curves = axes(ax), choice(metric, METRIC_NAMES, "metric"), _curves(result, classifier)
     for method, curve in curves.groupby("method", sort=False):
         sizes, mean, error = curve.index.get_level_values("k"), curve[metric], curve[f"{metric}_se"]
         colour = _colour(result, str(method))
-        ax.fill_between(sizes, mean - error, (mean + error).clip(upper=1), color=colour, alpha=0.1, lw=0)
-        ax.plot(sizes, mean, "o-", ms=3, lw=1.3, color=colour, label=plain(method)[:24])
+        if len(result.summary) <= _MOST_BANDS:
+            ax.fill_between(sizes, mean - error, (mean + error).clip(upper=1), color=colour, alpha=0.1, lw=0)
+        style = "o-" if result.summary.index.get_loc(method) < len(PALETTE) else "s--"
+        ax.plot(sizes, mean, style, ms=3, lw=1.3, color=colour, label=plain(method)[:24])
     ax.set(xscale="log", xlabel="Top sites in the panel")
     ax.set_ylabel(f"Held-out {METRIC_NAMES[metric]}, {_CLASSIFIER_NAMES[classifier.lower()]}")
     ax.set_xticks(sizes, list(map(str, sizes)))

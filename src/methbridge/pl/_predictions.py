@@ -136,6 +136,7 @@ def hit_rates(markers: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     ax.plot(search["size"], search["mean"], "o-", ms=3, color=CONTROL, label="mean (95% interval)")
     ax.plot(search["size"], search["max"], "o", ms=3, color=CASE, label="best")
     ax.axvline(fit["size"], color=INK, lw=0.7, ls="--", label=f"chosen: {fit['size']:,}")
+    ax.locator_params("x", integer=True)
     ax.set(xlabel="Sites in the subset", ylabel="Hit rate on inner folds (optimistic)")
     legend_above(ax)
     return ax

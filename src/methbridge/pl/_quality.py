@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 from scipy.ndimage import gaussian_filter1d
 
+from methbridge.core.contract import MOST_MISSING
 from methbridge.core.errors import InputError
 from methbridge.core.matrix.blocks import MatrixView, evenly
 from methbridge.core.signals import DETECTED, MOST_UNDETECTED
@@ -29,7 +30,7 @@ def detection(adata: AnnData, *, ax: Axes | None = None) -> Axes:
 
 def missingness(adata: AnnData, *, ax: Axes | None = None) -> Axes:
     """Each sample's share of missing values, among the sites that any sample has."""
-    return _ranked_shares(checked(adata, "qc_missing", "betas"), 0.3, "Missing values", ax)
+    return _ranked_shares(checked(adata, "qc_missing", "betas"), MOST_MISSING, "Missing values", ax)
 
 
 def _ranked_shares(shares: pd.Series, limit: float, label: str, ax: Axes | None) -> Axes:

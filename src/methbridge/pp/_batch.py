@@ -9,12 +9,13 @@ from anndata import AnnData
 from numpy.typing import NDArray
 
 from methbridge import r
+from methbridge.core.arrays import column_basis
 from methbridge.core.contract import record_step
 from methbridge.core.design import encode
 from methbridge.core.errors import InputError, count, listing, warn
 from methbridge.core.names import choice
 from methbridge.core.scale import BETA_CLIP
-from methbridge.core.study import as_text, covariate_values, require_column
+from methbridge.core.study import as_levels, covariate_values, require_column
 from methbridge.pp._step import editable, whole_betas
 
 _FUNCTIONS = {"r.combat": "sva/combat", "r.champ_combat": "champ/combat"}
@@ -92,7 +93,7 @@ def correct_batch(
 
 
 def _labels(obs: pd.DataFrame, name: str, argument: str) -> pd.Series:
-    labels = as_text(obs[require_column(obs, name, argument)]).str.casefold()
+    labels = as_levels(obs[require_column(obs, name, argument)])
     if labels.isna().any():
         raise InputError(f"{name!r} is missing for {listing(labels.index[labels.isna()])}.")
     return labels
@@ -112,5 +113,4 @@ def _protected(columns: list[pd.Series], batches: pd.Series) -> NDArray[np.float
                 "its variance, so ComBat cannot tell the two apart and would invent or erase differences."
             )
         model = np.column_stack([model, centred])
-    basis, strengths, _ = np.linalg.svd(model, full_matrices=False)
-    return basis[:, strengths > 1e-8]
+    return column_basis(model)

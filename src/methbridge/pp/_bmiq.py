@@ -10,10 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage, special
 
+from methbridge.core.arrays import Array
 from methbridge.core.errors import InputError
 from methbridge.core.signals import Values
-
-Array = NDArray[np.float64]
 
 # Bins are even on the logit scale, which keeps them fine where most betas lie.
 _REACH, _BINS = 14.0, 4096

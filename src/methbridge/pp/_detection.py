@@ -73,11 +73,11 @@ def mask(
     adata = editable(adata, copy)
     if absent := [layer for layer in limits if layer not in adata.layers]:
         raise InputError(f"The cohort has no layer {absent[0]!r}, since its source has no such values.")
-    record_step(adata, "mask", limits=limits, masked_values=hide_unreliable(adata, limits))
+    record_step(adata, "mask", limits=limits, masked_values=_hide_unreliable(adata, limits))
     return adata if copy else None
 
 
-def hide_unreliable(adata: AnnData, limits: Mapping[str, Any]) -> dict[str, int]:
+def _hide_unreliable(adata: AnnData, limits: Mapping[str, Any]) -> dict[str, int]:
     """Set values to missing where a layer is past its limit. Returns how many, by layer."""
     betas, layers = betas_of(adata), {name: MatrixView.of(adata, name) for name in limits}
 

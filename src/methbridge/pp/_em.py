@@ -6,10 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from methbridge.core.arrays import Array
 from methbridge.core.matrix.blocks import MatrixView, spans
 from methbridge.core.parallel import parallel_map
-
-Array = NDArray[np.float64]
 
 # More samples are split into groups of similar ones, so that time grows in step with the cohort.
 LARGEST_GROUP = 400

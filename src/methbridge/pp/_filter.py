@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from methbridge.core.contract import FAILED
 from methbridge.core.errors import InputError, listing, warn
-from methbridge.core.sites import SEX_CHROMOSOMES, gene_groups, locations, loci, marked, on_chromosomes
+from methbridge.core.sites import FLAGS, SEX_CHROMOSOMES, gene_groups, locations, loci, marked, on_chromosomes
 from methbridge.io import read_site_list
 from methbridge.pp._step import betas_of, check_share, editable, missing_shares, remove
 from methbridge.select import Problem, TTest
@@ -62,9 +62,9 @@ def filter_sites(
         bare = [str(name).removeprefix("chr") for name in listed]
         reasons["other chromosome"] = ~on_chromosomes(sites, *bare, *(f"chr{name}" for name in bare))
     if flagged:
-        if not (told := [name for name in ("snp", "cross_reactive", "masked") if name in sites]):
+        if not (told := [name for name in FLAGS if name in sites]):
             raise InputError("The annotation marks no sites as SNP-affected, cross-reactive or masked.")
-        reasons |= {name.replace("_", "-").replace("snp", "SNP"): marked(sites, name) for name in told}
+        reasons |= {FLAGS[name]: marked(sites, name) for name in told}
     if mask is not None:
         reasons["in the mask list"] = _listed(sites, mask)
     if max_missing is not None:

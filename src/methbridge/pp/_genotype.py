@@ -8,7 +8,7 @@ from methbridge.core.contract import check_cohort
 from methbridge.core.errors import InputError, count, listing, warn
 from methbridge.core.matrix.blocks import TILE_CELLS, MatrixView, spans
 from methbridge.core.parallel import parallel_map
-from methbridge.core.study import as_text, subject_column
+from methbridge.core.study import as_levels, subject_column
 
 # Strangers lie near 0.1 and siblings near 0.5. Loss of heterozygosity takes a tumour down to about 0.75.
 ONE_PERSON, SURELY_ONE_PERSON = 0.65, 0.9
@@ -33,9 +33,7 @@ def genotype_pairs(adata: AnnData, subject: str | None = "subject") -> pd.DataFr
         )
     betas = MatrixView.of(adata).take_sites(probes).astype(np.float64)
     column = subject_column(adata.obs, subject)
-    subjects = (
-        pd.factorize(as_text(adata.obs[column]).str.casefold())[0] if column else np.full(adata.n_obs, -1)
-    )
+    subjects = pd.factorize(as_levels(adata.obs[column]))[0] if column else np.full(adata.n_obs, -1)
     every = -(-(adata.n_obs**2) // (2 * _LISTED_STRANGERS))
 
     def pairs_of(rows: slice) -> tuple[np.ndarray, ...]:

@@ -8,9 +8,10 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from methbridge.core.arrays import Array
 from methbridge.core.matrix.blocks import MatrixView
 from methbridge.core.parallel import parallel_map
-from methbridge.pp._em import LARGEST_GROUP, RIDGES, Array, Completion, spread
+from methbridge.pp._em import LARGEST_GROUP, RIDGES, Completion, spread
 
 
 class EMImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):

@@ -15,9 +15,10 @@ from methbridge.core.errors import InputError, count, listing, warn
 from methbridge.core.matrix.assembly import Arrays, assemble
 from methbridge.core.matrix.blocks import MatrixView
 from methbridge.core.matrix.disk import is_large
-from methbridge.core.names import choice, require_unique, storable
+from methbridge.core.names import choice, find_column, require_unique, storable
 from methbridge.core.platforms import UNKNOWN, agreed
-from methbridge.core.sites import locations, loci, marked
+from methbridge.core.sites import FLAGS, is_position, locations, loci, marked
+from methbridge.core.study import as_levels
 
 _MERGED_LAYERS = ("detection_p", "coverage", IMPUTED)
 _OF_A_PROBE = ["address_a", "address_b", "channel", "n_cpg"]
@@ -48,7 +49,7 @@ def by_locus(adata: AnnData, *, sites: Collection[str] | None = None) -> AnnData
     var = (
         var[~var.index.duplicated()].reindex(wanted).assign(locus=wanted, replicates=np.diff(members.indptr))
     )
-    for flag in var.columns.intersection(["snp", "cross_reactive", "masked"]):
+    for flag in var.columns.intersection(list(FLAGS)):
         var[flag] = members @ marked(adata.var, flag)[columns] > 0
     if len(absent := wanted[var["replicates"] == 0]):
         warn(f"The cohort lacks {len(absent):,} of the {len(wanted):,} loci: {listing(absent)}.")
@@ -157,8 +158,8 @@ def _stacked(parts: list[AnnData], sites: pd.Index, from_disk: bool) -> dict[str
 
 
 def _warn_of_shared_subjects(obs: pd.DataFrame, key: str) -> None:
-    if "subject" in obs:
-        seen_in = obs.groupby(obs["subject"].astype(object))[key].nunique()
+    if column := find_column(obs.columns, "subject"):
+        seen_in = obs.groupby(as_levels(obs[column]))[key].nunique()
         if len(shared := seen_in.index[seen_in > 1]):
             warn(
                 f"{count(len(shared), 'subject id')} occur in several cohorts and count as one person each: "
@@ -180,8 +181,7 @@ def _merged_sites(parts: Mapping[str, AnnData], join: str) -> tuple[pd.DataFrame
         examples = "; ".join(f"{name} has {listing(table.index[:2])}" for name, table in tables.items())
         raise InputError(f"The cohorts share no locus: {examples}.")
     builds = {f"cohort {name}": part.uns[KEY]["genome"] for name, part in parts.items()}
-    if ":" in ids[0]:
-        # Such ids are positions, and mean other sites in another build.
+    if is_position(ids[0]):
         agreed("genome build", builds)
     var, genome = pd.DataFrame(index=ids), UNKNOWN
     for (name, table), build in zip(tables.items(), builds.values(), strict=True):

@@ -14,9 +14,9 @@ from methbridge.core.matrix.assembly import assemble, stack_samples
 from methbridge.core.matrix.blocks import MatrixView
 from methbridge.core.matrix.memory import require_memory
 from methbridge.core.names import choice
+from methbridge.core.noob import Noob
 from methbridge.core.signals import OUT_OF_BAND, Signals, Values, beta, raw_probes, signal_reader
 from methbridge.pp._bmiq import bmiq
-from methbridge.pp._noob import Noob
 from methbridge.pp._step import betas_of, editable, refuse_options
 
 _MINFI = {
@@ -63,7 +63,8 @@ def normalize(
         )
         adata.X = arrays.pop("X")
         if arrays and method != "r.raw":
-            adata.layers = {name: values for name, values in adata.layers.items() if name not in OUT_OF_BAND}
+            for name in OUT_OF_BAND:
+                del adata.layers[name]
             adata.layers.update(arrays)
             adata.uns[KEY] = {**metadata(adata), "signals": method}
         adata.obs = adata.obs.drop(columns=FAILED, errors="ignore")

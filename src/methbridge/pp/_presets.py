@@ -11,6 +11,7 @@ from methbridge.core.errors import InputError, warn
 from methbridge.core.matrix.blocks import MatrixView
 from methbridge.core.names import choice
 from methbridge.core.signals import DETECTED, MOST_UNDETECTED
+from methbridge.core.sites import FLAGS
 from methbridge.pp._champ import champ_filter
 from methbridge.pp._detection import mask
 from methbridge.pp._filter import filter_by_test, filter_samples, filter_sites
@@ -48,7 +49,7 @@ def _like_champ_filter(adata: AnnData) -> None:
     if "beads" in adata.layers:
         with_few = MatrixView.of(adata, "beads").count(lambda beads: beads < 3)[1] / adata.n_obs
         filter_sites(adata, mask=adata.var_names[with_few >= 0.05])
-    flagged = bool({"snp", "cross_reactive", "masked"} & set(adata.var))
+    flagged = bool(set(FLAGS) & set(adata.var))
     if not flagged:
         warn("The annotation marks no SNP-affected or cross-reactive probes, so none are removed as such.")
     filter_sites(adata, non_cpg=True, sex_chromosomes=True, flagged=flagged)

@@ -7,7 +7,14 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
-from methbridge.core.contract import PROMOTER_SITES, check_cohort, derived_cohort, metadata, record_step
+from methbridge.core.contract import (
+    PROMOTER_SITES,
+    check_cohort,
+    derived_cohort,
+    genome_of,
+    metadata,
+    record_step,
+)
 from methbridge.core.errors import InputError
 from methbridge.core.matrix.assembly import Arrays, assemble
 from methbridge.core.matrix.blocks import MatrixView
@@ -35,7 +42,7 @@ def promoters(adata: AnnData, *, genes: str | Path | None = None) -> AnnData:
     sites = adata.var
     if genes is not None:
         models = read_genes(genes)
-        build = adata.uns.get("methbridge", {}).get("genome", "unknown")
+        build = genome_of(adata)
         agreed("genome build", {"the cohort": build, models.source: models.genome})
         sites = sites.assign(promoter=models.assign(sites)["promoter"])
     if "promoter" not in sites or sites["promoter"].isna().all():

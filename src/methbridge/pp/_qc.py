@@ -6,7 +6,7 @@ from anndata import AnnData
 from numpy.typing import NDArray
 from sklearn.utils.extmath import randomized_svd
 
-from methbridge.core.contract import KEY, metadata, record_step
+from methbridge.core.contract import KEY, MOST_MISSING, metadata, record_step
 from methbridge.core.errors import listing, warn
 from methbridge.core.matrix.blocks import MatrixView, evenly
 from methbridge.core.signals import DETECTED, MOST_UNDETECTED
@@ -16,7 +16,6 @@ from methbridge.pp._sex import predict_sex, sex_mismatches
 from methbridge.pp._step import editable, missing_shares
 
 _PCA_SITES, _COMPONENTS = 20_000, 6
-_MOST_MISSING = 0.3
 
 
 def qc(adata: AnnData, *, subject: str | None = "subject", copy: bool = False) -> AnnData | None:
@@ -28,7 +27,7 @@ def qc(adata: AnnData, *, subject: str | None = "subject", copy: bool = False) -
     adata = editable(adata, copy)
     missing, measured = missing_shares(adata)
     columns = {"qc_missing": missing}
-    problems = {"many missing values": columns["qc_missing"] > _MOST_MISSING}
+    problems = {"many missing values": columns["qc_missing"] > MOST_MISSING}
     if "detection_p" in adata.layers:
         columns["qc_undetected"] = (
             MatrixView.of(adata, "detection_p").count(lambda p: p > DETECTED)[0] / adata.n_vars

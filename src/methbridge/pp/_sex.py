@@ -9,6 +9,7 @@ from anndata import AnnData
 from numpy.typing import NDArray
 
 from methbridge import r
+from methbridge.core.arrays import Array
 from methbridge.core.contract import record_step
 from methbridge.core.errors import InputError, listing, quiet, warn
 from methbridge.core.matrix.blocks import MatrixView
@@ -17,7 +18,6 @@ from methbridge.core.sites import on_chromosomes
 from methbridge.core.study import as_text
 from methbridge.pp._step import editable, refuse_options
 
-Array = NDArray[np.float64]
 UNKNOWN = "cannot tell"
 _SPELLINGS = {
     "f": "female",

@@ -8,10 +8,10 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 
-from methbridge.core.contract import KEY, check_betas, check_cohort, metadata, record_step, steps
+from methbridge.core.arrays import Index
+from methbridge.core.contract import KEY, check_betas, check_cohort, layers_of, metadata, record_step, steps
 from methbridge.core.errors import InputError
 from methbridge.core.matrix.blocks import MatrixView, narrowed
-from methbridge.core.matrix.disk import Index
 from methbridge.core.matrix.memory import require_memory
 
 Reasons = Mapping[str, NDArray[np.bool_]]
@@ -91,11 +91,12 @@ def remove(adata: AnnData, step: str, sites: Reasons, samples: Reasons, **detail
 
 def _keep(adata: AnnData, rows: slice | Index, columns: slice | Index) -> None:
     """AnnData's own slicing would wrap matrices on disk in a Dask graph, which is slow to read."""
-    matrices = {name: narrowed(values, rows, columns) for name, values in adata.layers.items()}
+    matrices = {name: narrowed(values, rows, columns) for name, values in layers_of(adata).items()}
     betas = narrowed(adata.X, rows, columns)
     adata.X, adata.layers = None, {}
     adata._init_as_actual(adata[rows, columns].copy())
-    adata.X, adata.layers = betas, matrices
+    adata.X = betas
+    adata.layers.update(matrices)
 
 
 def _first(reasons: Reasons, ids: pd.Index) -> pd.Series:

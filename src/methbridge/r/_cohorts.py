@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from methbridge.core.contract import KEY, check_cohort, metadata, new_cohort
+from methbridge.core.contract import KEY, check_cohort, layers_of, metadata, new_cohort
 from methbridge.core.errors import InputError, listing, warn
 from methbridge.core.matrix.assembly import stack_samples
 from methbridge.core.matrix.blocks import MatrixView
@@ -41,7 +41,7 @@ def as_class(adata: AnnData, r_class: str = "SummarizedExperiment") -> dict[str,
     if r_class.lower() not in known:
         raise InputError(f"Unknown R class {r_class!r}; choose from {', '.join(CLASSES)}.")
     r_class, info = known[r_class.lower()], adata.uns.get(KEY, {})
-    require_memory(f"A {r_class} in R", adata.shape, _COPIES * (1 + len(adata.layers)))
+    require_memory(f"A {r_class} in R", adata.shape, _COPIES * (1 + len(layers_of(adata))))
     parts = {
         CLASS_FIELD: r_class,
         "obs": adata.obs,
@@ -72,7 +72,7 @@ def as_class(adata: AnnData, r_class: str = "SummarizedExperiment") -> dict[str,
 
 def _assays(adata: AnnData, r_class: str) -> dict[str, Any]:
     betas = np.asarray(MatrixView.of(adata))
-    layers = {name: np.asarray(MatrixView.of(adata, name)) for name in adata.layers}
+    layers = {name: np.asarray(MatrixView.of(adata, name)) for name in layers_of(adata)}
     needed = {"MethylSet": {"meth", "unmeth"}, "BSseq": {"coverage"}}.get(r_class, set())
     if lacking := needed - set(layers):
         raise InputError(f"A {r_class} needs the layers {listing(sorted(lacking))}, which the cohort lacks.")

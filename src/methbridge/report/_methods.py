@@ -75,8 +75,8 @@ def methods_paragraph(
     paired = f", of which {samples['pairs']:,} gave both" if samples["pairs"] else ""
     sentences = [
         f"We analysed {samples['cases']:,} {run['case']} and {samples['controls']:,} {run['control']} "
-        "samples from "
-        f"{samples['subjects']:,} subjects{paired}, with methbridge {run['versions']['methbridge']}.",
+        f"samples from {samples['subjects']:,} subjects{paired}, with methbridge "
+        f"{run['versions']['methbridge']}.",
         *(
             f"Betas were {_STEP_WORDS[step['step']]} with "
             f"{step['method']}{cite(step['method'].replace('_', '.').rpartition('.')[2])}."
@@ -89,7 +89,7 @@ def methods_paragraph(
     if held_out:
         sentences.append(
             f"Panels of top sites were judged by {run['design']}. Selection, imputation and scaling used "
-            "only the "
-            f"training samples, and standard errors allow for the overlap between splits{cite('nadeau')}."
+            "only the training samples, and standard errors allow for the overlap between "
+            f"splits{cite('nadeau')}."
         )
     return " ".join(sentences), [_SOURCES[key] for key in cited]

@@ -38,8 +38,7 @@ class Consensus(StabilityLasso, RFElimination):
         else:
             warn(
                 "The lasso selects {} sites and the forests {}, and none is in both, so none is selected. "
-                "The "
-                "ranking still holds.".format(*counts.values())
+                "The ranking still holds.".format(*counts.values())
             )
         return {
             "score": (votes + 0.49 * (lasso["score"] + forest["score"])) / 2.98,

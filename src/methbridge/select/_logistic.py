@@ -2,13 +2,11 @@
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy import linalg, optimize, special
 
+from methbridge.core.arrays import Array
 from methbridge.core.errors import InputError, listing, warn
 from methbridge.select._problem import Problem
-
-Array = NDArray[np.float64]
 
 
 def coefficient_table(problem: Problem) -> pd.DataFrame:

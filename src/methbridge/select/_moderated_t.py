@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import optimize, special, stats
+from scipy import stats
 
+from methbridge.core.arrays import Array
 from methbridge.core.errors import InputError
 from methbridge.core.matrix.blocks import tiles
 from methbridge.core.scale import on_scale
 from methbridge.select._base import Columns
-from methbridge.select._linear_model import FIXED_SUBJECTS, Array, Fit, fit_sites, site_correlations
+from methbridge.select._linear_model import FIXED_SUBJECTS, Fit, fit_sites, site_correlations, variance_prior
 from methbridge.select._problem import Problem
 from methbridge.select._sitewise import SitewiseTest
 
@@ -84,7 +85,7 @@ class ModeratedT(LinearModelTest):
         return self._columns(fit.effect.copy(), t, np.minimum(df + prior_df, df.sum()))
 
     def _prior(self, residual_squares: Array, df: Array) -> tuple[float, float]:
-        return _variance_prior(residual_squares, df)
+        return variance_prior(residual_squares, df)
 
     def _estimate_correlation(self, problem: Problem, columns: NDArray[np.intp]) -> float:
         betas = problem.matrix.take_sites(columns)
@@ -92,21 +93,3 @@ class ModeratedT(LinearModelTest):
         correlations = np.concatenate([site_correlations(part, problem.design) for part in parts])
         correlations = correlations[~np.isnan(correlations)]
         return float(np.tanh(stats.trim_mean(np.arctanh(correlations), 0.15))) if len(correlations) else 0.0
-
-
-def _variance_prior(residual_squares: Array, df: Array) -> tuple[float, float]:
-    """Degrees of freedom and scale of the prior, by matching the moments of the log variances."""
-    variances = residual_squares / df
-    if len(variances) == 1:
-        return 0.0, float(variances[0])
-    variances = np.maximum(variances, 1e-5 * (np.median(variances) or 1))
-    # Sites share a few values of df, and the polygamma functions are slow.
-    which = df.astype(np.intp) - 1
-    halves = np.arange(1, which.max() + 2) / 2
-    centred = np.log(variances) - (special.digamma(halves) - np.log(halves))[which]
-    excess = centred.var(ddof=1) - special.polygamma(1, halves)[which].mean()
-    if excess <= 0:
-        return np.inf, float(variances.mean())
-    # The trigamma function lies between 1/x and 1/x + 1/x², which brackets its inverse.
-    half = optimize.brentq(lambda x: special.polygamma(1, x) - excess, 0.5 / excess, 1 + 2 / excess)
-    return 2 * half, float(np.exp(centred.mean() + special.digamma(half) - np.log(half)))

@@ -12,6 +12,7 @@ from sklearn import config_context
 from sklearn.svm import SVC
 
 from methbridge.classify import kernel_matrix
+from methbridge.core.arrays import Array, Index
 from methbridge.core.design import Design
 from methbridge.core.errors import InputError, check_ranges, warn
 from methbridge.core.matrix.memory import require_memory
@@ -21,9 +22,6 @@ from methbridge.core.splits import deal_folds, fewest_subjects
 from methbridge.select._base import Columns, Selector, relative
 from methbridge.select._moderated_t import ModeratedT
 from methbridge.select._problem import Problem
-
-Array = NDArray[np.float64]
-Sites = NDArray[np.intp]
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -113,13 +111,13 @@ class SubsetSVM(Selector):
         p_values, signs = (np.array([test[name] for test in tests]) for name in ("p_value", "t"))
         return np.where((signs > 0).all(axis=0) | (signs < 0).all(axis=0), p_values.max(axis=0), 1)
 
-    def _search(self, judge: "SubsetJudge", n_sites: int, rule: str, rng: np.random.Generator) -> Sites:
+    def _search(self, judge: "SubsetJudge", n_sites: int, rule: str, rng: np.random.Generator) -> Index:
         fine = np.linspace(0.01, 0.1, 10) * n_sites if self.fine is None else self.fine
         broad = np.linspace(0.15, 0.55, 9) * n_sites if self.broad is None else self.broad
         sizes = np.unique(np.round([*fine, *broad]).clip(1, n_sites).astype(int))
         if not len(sizes):
             raise InputError("The grids fine and broad are both empty.")
-        subsets, rows, best, stop = list[Sites](), list[tuple[int, int, float]](), -1.0, "max_iter"
+        subsets, rows, best, stop = list[Index](), list[tuple[int, int, float]](), -1.0, "max_iter"
         for number in range(1, self.max_iter + 1):
             drawn = [draw_subset(n_sites, size, rng) for size in sizes for _ in range(self.n_draws)]
             rates = parallel_map(judge.hit_rate, drawn, f"Searching subsets, round {number}", remote=True)
@@ -168,7 +166,7 @@ class _Regression(ModeratedT):
 class SubsetJudge:
     """A subset's kernel comes from one matrix product that all folds share, which is where the speed lies."""
 
-    def __init__(self, values: Array, design: Design, folds: Sites, kernel: str) -> None:
+    def __init__(self, values: Array, design: Design, folds: Index, kernel: str) -> None:
         inputs = np.column_stack([values, design.covariates]).T
         self.inputs = (inputs - inputs.mean(axis=1, keepdims=True)) / inputs.std(axis=1, keepdims=True).clip(
             1e-12
@@ -177,7 +175,7 @@ class SubsetJudge:
         self._covariates = np.arange(values.shape[1], len(inputs))
         self._labels, self._folds, self._kernel = design.is_case, folds, kernel
 
-    def predictions(self, subset: Sites) -> NDArray[np.bool_]:
+    def predictions(self, subset: Index) -> NDArray[np.bool_]:
         chosen = self.inputs[np.append(subset, self._covariates)].T
         kernel, calls = kernel_matrix(self._kernel, chosen, chosen), np.empty_like(self._labels)
         for fold in range(self._folds.max() + 1):
@@ -189,11 +187,11 @@ class SubsetJudge:
             calls[held] = columns[np.ix_(held, svm.support_)] @ svm.dual_coef_[0] + svm.intercept_ > 0
         return calls
 
-    def hit_rate(self, subset: Sites) -> float:
+    def hit_rate(self, subset: Index) -> float:
         return float((self.predictions(subset) == self._labels).mean())
 
 
-def draw_subset(n_sites: int, size: int, rng: np.random.Generator) -> Sites:
+def draw_subset(n_sites: int, size: int, rng: np.random.Generator) -> Index:
     """From sites in order of significance. If too few win their decile's lottery, near misses join."""
     luck = rng.random(n_sites) / (1 - np.arange(n_sites) * 10 // n_sites / 10)
     return np.sort(np.argsort(np.where(luck <= 1, rng.random(n_sites), luck))[:size])

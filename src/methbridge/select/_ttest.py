@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from methbridge.core.arrays import Array
 from methbridge.core.scale import on_scale
 from methbridge.select._base import Columns
-from methbridge.select._linear_model import Array
 from methbridge.select._problem import Problem
 from methbridge.select._sitewise import SitewiseTest
 

@@ -1,10 +1,10 @@
+from ._coefficients import coefficients as coefficients
 from ._compare.result import Comparison as Comparison
 from ._compare.workflows import compare as compare
 from ._compare.workflows import discover as discover
 from ._enrich import enrich as enrich
 from ._model.evaluation import agreement as agreement
 from ._model.evaluation import evaluate as evaluate
-from ._model.explanation import coefficients as coefficients
 from ._model.explanation import explain as explain
 from ._model.model import Model as Model
 from ._model.model import load_model as load_model

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from methbridge.core.contract import KEY, steps
+from methbridge.core.contract import KEY, steps_that_used_labels
 from methbridge.core.errors import count, warn
 from methbridge.core.sites import flags
 from methbridge.core.study import Study
@@ -81,7 +81,7 @@ def marker_table(
     ordered = {name: columns.pop(name).take(order) for name in dict.fromkeys([*_LEADING_COLUMNS, *columns])}
     markers = pd.DataFrame(ordered, index=problem.sites.index.take(order).rename("site"), copy=False)
 
-    if peeked := [step["step"] for step in steps(adata) if step.get("uses_labels")]:
+    if peeked := steps_that_used_labels(adata):
         warn(f"{', '.join(peeked)} has used the labels, so the p-values and q-values are too small.")
     if untestable := int((~problem.testable).sum()):
         warn(f"Ranked last: {count(untestable, 'site')} without variation or without values in a group.")

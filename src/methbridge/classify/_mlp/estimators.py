@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 
-from methbridge.classify._base import Array, StandardisedClassifier
+from methbridge.classify._base import StandardisedClassifier
+from methbridge.core.arrays import Array
 from methbridge.core.errors import check_ranges
 from methbridge.core.splits import fewest_subjects, subsample
 
@@ -109,7 +110,7 @@ class MLPClassifier(_Perceptron):
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class MLPSearch(_Perceptron):
-    """The best of `n_networks` `MLPClassifier`s with random settings. Poor ones are given up early.
+    """The best of `n_networks` perceptrons with random settings. Poor ones are given up early.
 
     Attributes
     ----------

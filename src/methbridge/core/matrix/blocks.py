@@ -9,8 +9,9 @@ from anndata import AnnData
 from numpy.typing import DTypeLike, NDArray
 from scipy import sparse
 
+from methbridge.core.arrays import Index
 from methbridge.core.contract import IMPUTED
-from methbridge.core.matrix.disk import DiskMatrix, Index, chunk_shape, is_large, readable
+from methbridge.core.matrix.disk import DiskMatrix, chunk_shape, is_large, readable
 from methbridge.core.parallel import parallel_map, parallel_stream
 
 Result = TypeVar("Result")

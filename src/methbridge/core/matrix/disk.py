@@ -14,10 +14,10 @@ import zarr
 from numpy.typing import NDArray
 from scipy import sparse
 
+from methbridge.core.arrays import Index
 from methbridge.core.errors import InputError
 from methbridge.core.scratch import Scratch
 
-Index = NDArray[np.intp]
 # A matrix of more values, 512 MB of float32, stays on disk unless the user says otherwise.
 LARGE_CELLS = 2**27
 # All samples of one chunk's sites are read at once, and so are all sites of one chunk's samples.

@@ -18,6 +18,7 @@ from methbridge.core.matrix.assembly import assemble, stack_samples
 from methbridge.core.matrix.blocks import MatrixView
 from methbridge.core.matrix.disk import stays_on_disk
 from methbridge.core.matrix.memory import require_memory
+from methbridge.core.noob import Noob
 from methbridge.core.parallel import parallel_map
 from methbridge.core.platforms import UNKNOWN, Annotation, agreed, platform_of_beads
 from methbridge.core.signals import DETECTED, MOST_UNDETECTED, OUT_OF_BAND, RAW, Probes, raw_arrays
@@ -25,7 +26,6 @@ from methbridge.io._files import plain_name, suffix
 from methbridge.io._per_sample.idat import count_beads, read_idat
 from methbridge.io._samples.files import SampleFiles
 from methbridge.io._sites.annotation import downloaded, read_annotation
-from methbridge.pp._noob import Noob
 
 ENGINES = {"native": "noob", "r.minfi": "r.noob", "r.champ": RAW}
 _CHANNEL = re.compile(r"(.+?)[_.-]?(grn|red)\.idat", re.IGNORECASE)

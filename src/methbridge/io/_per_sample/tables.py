@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from methbridge.core.contract import metadata, new_cohort
+from methbridge.core.contract import layers_of, metadata, new_cohort
 from methbridge.core.errors import InputError, listing
 from methbridge.core.matrix.assembly import Arrays, assemble
 from methbridge.core.matrix.disk import stays_on_disk
@@ -68,7 +68,7 @@ def read_sample_tables(
             var = pd.concat([var, adata.var[~adata.var_names.isin(var.index)]])
             at = spool.append(var.index.get_indexer(adata.var_names).astype(np.int32))
         rows.append(
-            ({name: spool.append(each[0]) for name, each in {"X": adata.X, **adata.layers}.items()}, at)
+            ({name: spool.append(each[0]) for name, each in {"X": adata.X, **layers_of(adata)}.items()}, at)
         )
     names, shape = sorted({name for numbers, _ in rows for name in numbers}), (len(rows), len(var))
 

@@ -74,8 +74,7 @@ class Sheet:
         if rounded := sorted(filter(_ROUNDED_BY_A_SPREADSHEET.fullmatch, texts)):
             raise InputError(
                 f"A spreadsheet has rounded the ids in {self.name} to {rounded[0]!r}, and their digits are "
-                "lost. "
-                "Enter them again, in a column formatted as text."
+                "lost. Enter them again, in a column formatted as text."
             )
 
 

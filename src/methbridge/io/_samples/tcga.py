@@ -12,7 +12,10 @@ _CONDITIONS = {"0": "tumor", "1": "normal"}
 
 def from_barcodes(obs: pd.DataFrame) -> pd.DataFrame:
     """`subject`, `condition` and `sample_type`, from the sample ids or else from a column of barcodes."""
-    for texts in (obs.index, *(values for _, values in obs.select_dtypes(["category", object]).items())):
+    for texts in (
+        obs.index,
+        *(values for _, values in obs.select_dtypes(exclude=["number", "bool"]).items()),
+    ):
         found = [BARCODE.fullmatch(str(text).upper()) for text in texts]
         if any(found):
             rows = [

@@ -7,7 +7,7 @@ from anndata import AnnData
 from methbridge.core.contract import metadata
 from methbridge.core.errors import InputError, count, listing, warn
 from methbridge.core.platforms import PLATFORMS, UNKNOWN, Annotation, agreed, platform_of_probes
-from methbridge.core.sites import loci, on_chromosomes
+from methbridge.core.sites import is_position, loci, on_chromosomes
 from methbridge.io._sites.facts import categorical, chromosome_names
 from methbridge.io._sites.genes import GeneModels
 
@@ -20,7 +20,7 @@ def describe_by_ids(adata: AnnData) -> None:
     """Add what ids say by themselves: the locus, and for `chr7:1234` the position."""
     ids = adata.var_names
     # Positions have no suffix, and a store of millions would hold each id twice.
-    implied = {} if ":" in ids[0] else {"locus": loci(ids)}
+    implied = {} if is_position(ids[0]) else {"locus": loci(ids)}
     if "pos" not in adata.var and not ids[0].startswith("cg"):
         names = pl.Series(ids.tolist(), dtype=pl.String)
         parts = names.str.extract_groups(r"^(?:(?<a>\w+):|(?<b>chr\w+)[_.-])(?<pos>\d+)$").struct.unnest()
@@ -58,13 +58,13 @@ def annotate(adata: AnnData, annotations: list[Annotation], genome: str) -> None
     placing = {each.source: each.genome for each in annotations if "pos" in each.sites}
     # An annotation's positions replace the cohort's own, so the two builds never meet.
     if placing:
-        var = var.drop(columns=_PLACE, errors="ignore") if ":" not in var.index[0] else var
+        var = var.drop(columns=_PLACE, errors="ignore") if not is_position(var.index[0]) else var
     claims = placing if placing and "pos" not in var else {"the data": info["genome"], **placing}
     info["genome"] = agreed("genome build", {"genome=": genome, **claims})
 
     joined, known = pd.DataFrame(index=var.index), pd.Series(False, var.index)
     # Ids that are positions keep their own, whatever an annotation lacks.
-    if ":" in var.index[0]:
+    if is_position(var.index[0]):
         joined = var[var.columns.intersection(_PLACE)].copy()
     for annotation in annotations:
         table, found = _rows_for(var, annotation)

@@ -8,6 +8,7 @@ import polars as pl
 from methbridge.core.errors import InputError, count, warn
 from methbridge.core.names import find_column, require_unique
 from methbridge.core.platforms import UNKNOWN, Annotation, agreed, genome_named, platform_of_probes
+from methbridge.core.sites import FLAGS
 from methbridge.io._tables.layout import MISSING
 from methbridge.io._tables.vocabulary import FACTS
 
@@ -123,7 +124,7 @@ def _expressions(texts: pl.DataFrame) -> dict[str, pl.Expr]:
         ),
         ("promoter", {"promoter"}, pl.col("promoter")),
         ("snp", {"snp_distance", "snp_frequency"}, _near_common_snp()),
-        *((flag, {flag}, _is_set(flag)) for flag in ("snp", "cross_reactive", "masked")),
+        *((flag, {flag}, _is_set(flag)) for flag in FLAGS),
     ]
     return {name: expression for name, needs, expression in ways if has(needs)}
 

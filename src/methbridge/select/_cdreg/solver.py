@@ -6,8 +6,6 @@ projected gradient step at the same time. Once the working set is solved, one pa
 finds the sites that should join it. When there are none, the optimality conditions hold at every site.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,7 +14,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from methbridge.core.parallel import single_threaded_blas, worker_count
+from methbridge.core.device import torch_threads
+from methbridge.core.parallel import single_threaded_blas
 from methbridge.select._cdreg.columns import StandardColumns
 from methbridge.select._cdreg.contrastive import ContrastiveLoss, Encoder
 from methbridge.select._cdreg.penalty import SparseGroupPenalty
@@ -25,18 +24,6 @@ from methbridge.select._cdreg.spatial import SiteLine
 _FEWEST_CANDIDATES = 500
 _CURVATURE_GROWTH = 1.6
 _CURVATURE_DECAY = 0.95
-
-
-@contextmanager
-def _threads_for(cells: int) -> Iterator[None]:
-    """On small tensors threads mostly wait for each other, and on a busy machine for very long."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(min(before, worker_count(), 1 + cells // 2**22))
-    try:
-        with single_threaded_blas():
-            yield
-    finally:
-        torch.set_num_threads(before)
 
 
 @dataclass(eq=False)
@@ -112,7 +99,8 @@ class Solver:
             # Rough rounds drop the sites that stayed out. Exact ones only add, so that they cannot cycle.
             chosen = self._candidates() | (chosen & (tol == self._tol))
             sites = self.objective.line.in_order(chosen)
-            with _threads_for(len(sites) * len(self.scores)):
+            # On small tensors threads mostly wait for each other, and on a busy machine for very long.
+            with torch_threads(1 + len(sites) * len(self.scores) // 2**22), single_threaded_blas():
                 self._solve_on(sites, tol)
             outside = self.nearness[~chosen].max(initial=0) - 1
             self.violation = max(self.violation, outside)

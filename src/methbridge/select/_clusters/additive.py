@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 from scipy import linalg, sparse
 from scipy.special import expit
 
+from methbridge.core.arrays import Array
 from methbridge.core.matrix.blocks import tiles
 from methbridge.core.parallel import parallel_map
 from methbridge.core.scale import m_values
 from methbridge.select._clusters.strata import Strata
-from methbridge.select._linear_model import Array
 
 PRIOR_LOG_ODDS = -1.0
 # Fewer subjects could not tell several runs apart in one regression.

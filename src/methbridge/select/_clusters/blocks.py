@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
+from methbridge.core.arrays import Array
 from methbridge.core.compiled import compiled, quick_exp
 from methbridge.select._clusters.additive import Regression
 from methbridge.select._clusters.classes import CONFOUNDED, ISOLATED_UP, N_CLASSES, NOISE, RUN_UP
-from methbridge.select._linear_model import Array
 
 LONGEST = 40
 WINDOW = 24

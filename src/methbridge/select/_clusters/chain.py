@@ -13,9 +13,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from methbridge.core.arrays import Array
 from methbridge.core.compiled import compiled, quick_exp
 from methbridge.select._clusters.classes import N_CLASSES
-from methbridge.select._linear_model import Array
 
 # Densities come in blocks of one a group, in this order, followed by noise after noise and fresh noise.
 STAY, FRESH, ENTER, LEAVE = range(4)

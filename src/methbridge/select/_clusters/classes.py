@@ -4,8 +4,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from methbridge.core.arrays import Array
 from methbridge.core.matrix.blocks import spans
-from methbridge.select._linear_model import Array
 
 # The columns of a posterior. Each falling class follows its rising one.
 NOISE, CONFOUNDED, RUN_UP, RUN_DOWN, ISOLATED_UP, ISOLATED_DOWN, FAINT_UP, FAINT_DOWN = range(8)

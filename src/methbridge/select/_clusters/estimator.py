@@ -1,14 +1,13 @@
 """`clusters` as an estimator."""
 
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from pandas.api.extensions import take
 
-from methbridge.core.errors import InputError, count, warn
+from methbridge.core.errors import InputError, check_ranges, count, warn
 from methbridge.core.parallel import single_threaded_blas
 from methbridge.core.scale import BETA_CLIP
 from methbridge.select._base import Columns, Selector, relative
@@ -57,16 +56,13 @@ class Clusters(Selector):
     """
 
     fdr: float = 0.05
-    max_gap: float = 10_000
+    max_gap: float = 10_000.0
     isolated_weight: float = 0.4
     hidden_factors: bool = True
     random_state: int | None = 0
 
     def _score(self, problem: Problem) -> Columns:
-        for name, most in (("fdr", 1), ("isolated_weight", 1), ("max_gap", 10**9)):
-            value = getattr(self, name)
-            if not (isinstance(value, Real) and 0 <= float(value) <= most):
-                raise InputError(f"{name} must be a number from 0 to {most:,}, not {value!r}.")
+        check_ranges(self, fdr=(0, 1), isolated_weight=(0, 1), max_gap=(0, 10**9))
         problem.require_betas()
         if problem.sites["pos"].isna().all():
             warn("No site has a position, so clusters tests each alone; give an annotation to find runs.")

@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from methbridge.core.arrays import Array
 from methbridge.core.matrix.blocks import spans
 from methbridge.core.parallel import parallel_stream
 from methbridge.core.scale import BETA_CLIP, m_values
 from methbridge.select._clusters.line import Line
 from methbridge.select._clusters.strata import Strata, Stratum
-from methbridge.select._linear_model import Array, Fit, fit_sites
-from methbridge.select._moderated_t import _variance_prior
+from methbridge.select._linear_model import Fit, fit_sites, variance_prior
 from methbridge.select._problem import Problem
 
 Single = NDArray[np.float32]
@@ -180,7 +180,7 @@ def _channel(stratum: Stratum, table: _Table) -> Channel | None:
     usable, decoys = (df > 0) & (squares > 0), table.decoys
     if not usable.any() or np.isnan(effect).all():
         return None
-    prior_df, prior_variance = _variance_prior(
+    prior_df, prior_variance = variance_prior(
         squares[usable].astype(np.float64), df[usable].astype(np.float64)
     )
     prior_df = min(prior_df, df.sum(dtype=np.float64))

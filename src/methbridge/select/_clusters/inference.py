@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
+from methbridge.core.arrays import Array
 from methbridge.core.matrix.blocks import MatrixView, spans
 from methbridge.core.parallel import parallel_stream
 from methbridge.select._clusters.additive import Regression, chance_of_additive_risk
@@ -18,7 +19,6 @@ from methbridge.select._clusters.model import UNTESTED, Groups, Model, noise_ind
 from methbridge.select._clusters.noise import excess_variance, neighbour_correlations
 from methbridge.select._clusters.scan import chance_of_nothing, scan
 from methbridge.select._clusters.strata import Strata
-from methbridge.select._linear_model import Array
 
 # Learning, the regression and the decoys cost no more on a whole array than on this many sites.
 TRAINING_SITES, REGRESSION_SITES, DECOY_SITES = 8000, 4000, 60_000

@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from methbridge.core.arrays import Array
 from methbridge.core.sites import positions, tracks
-from methbridge.select._linear_model import Array
 from methbridge.select._problem import Problem
 
 BINS_PER_DOUBLING = 2

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import softmax, xlogy
 
+from methbridge.core.arrays import Array
 from methbridge.select._clusters import classes
 from methbridge.select._clusters.chain import Chain, Counts, Track, forward_backward
 from methbridge.select._clusters.evidence import t_to_z
 from methbridge.select._clusters.noise import MAX_CORRELATION
-from methbridge.select._linear_model import Array
 
 RUN, ISOLATED, CONFOUNDED = range(3)
 # For each kind, the least mean z-score and the ratio between sizes. Anything weaker looks like noise.

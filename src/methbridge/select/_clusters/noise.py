@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from methbridge.core.arrays import Array
 from methbridge.core.compiled import compiled
 from methbridge.select._clusters.evidence import Channel
 from methbridge.select._clusters.line import Line
-from methbridge.select._linear_model import Array
 
 # Close to 1, the slightest departure from the model would count as overwhelming evidence.
 MAX_CORRELATION = 0.95

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from methbridge.core.arrays import Array
 from methbridge.select._clusters.line import LEAST_LINK
-from methbridge.select._linear_model import Array
 
 
 def number_regions(member: NDArray[np.bool_], rising: NDArray[np.bool_], link: Array) -> NDArray[np.intp]:

@@ -5,10 +5,10 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
+from methbridge.core.arrays import Array
 from methbridge.core.compiled import compiled
 from methbridge.core.matrix.blocks import spans
 from methbridge.select._clusters.evidence import DECOYS, Single
-from methbridge.select._linear_model import Array
 
 # A stretch is an exponentially weighted sum. These give it about 1, 3, 7 and 19 sites.
 DECAYS = np.array([0.0, 0.5, 0.75, 0.9])

@@ -13,9 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse, stats
 
+from methbridge.core.arrays import Array, column_basis
 from methbridge.core.design import Design
 from methbridge.core.errors import InputError
-from methbridge.select._linear_model import Array, site_correlations
+from methbridge.select._linear_model import site_correlations
 
 # The correlation only weights rows against each other, so a rough value will do.
 CORRELATION_SITES = 300
@@ -183,8 +184,7 @@ def _stratum(name: str, combine: sparse.csr_array, model: Array) -> Stratum | No
     if not combine.shape[0]:
         return None
     model = combine @ model
-    basis, strengths, _ = np.linalg.svd(model[:, :-1], full_matrices=False)
-    nuisance, condition = basis[:, strengths > 1e-8], model[:, -1]
+    nuisance, condition = column_basis(model[:, :-1]), model[:, -1]
     left = condition - nuisance @ (nuisance.T @ condition)
     stratum = Stratum(name, combine, nuisance, condition, np.empty((len(model), 0)), np.empty(0))
     return stratum if np.abs(left).max() > 1e-8 and stratum.df > 0 else None

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from methbridge import r
+from methbridge.core.arrays import Array
 from methbridge.core.errors import warn
 from methbridge.core.scale import Scale, on_scale
 from methbridge.select._base import Columns
-from methbridge.select._linear_model import Array
 from methbridge.select._problem import Problem
 from methbridge.select._sitewise import SitewiseTest
 from methbridge.select._ttest import average

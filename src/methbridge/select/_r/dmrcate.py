@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 from scipy import sparse, special
 
 from methbridge import r
+from methbridge.core.arrays import Array
 from methbridge.core.errors import InputError
 from methbridge.core.matrix.memory import require_memory
 from methbridge.core.sites import positions
 from methbridge.select._base import Columns, relative
-from methbridge.select._linear_model import FIXED_SUBJECTS, Array
+from methbridge.select._linear_model import FIXED_SUBJECTS
 from methbridge.select._problem import Problem
 from methbridge.select._r.limma import RLimma, model_arguments
 

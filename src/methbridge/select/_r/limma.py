@@ -8,12 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from methbridge import r
+from methbridge.core.arrays import Array, column_basis
 from methbridge.core.design import Design
 from methbridge.core.parallel import parallel_map
 from methbridge.core.scale import on_scale
 from methbridge.select._base import Columns
 from methbridge.select._depth import depth_weights
-from methbridge.select._linear_model import FIXED_SUBJECTS, Array
+from methbridge.select._linear_model import FIXED_SUBJECTS
 from methbridge.select._moderated_t import LinearModelTest
 from methbridge.select._problem import Problem
 
@@ -88,5 +89,4 @@ def _with_subject_columns(design: Design) -> Array:
     """Covariates that are constant within subjects are dropped, since the subject columns hold them."""
     everyone = np.ones(len(design.subjects), dtype=bool)
     within = design.nuisance_basis - (design.subject_means(everyone) @ design.nuisance_basis)[design.subjects]
-    basis, strengths, _ = np.linalg.svd(within, full_matrices=False)
-    return np.column_stack([design.membership.T.toarray(), basis[:, strengths > 1e-8], design.is_case])
+    return np.column_stack([design.membership.T.toarray(), column_basis(within), design.is_case])

@@ -13,7 +13,7 @@ from methbridge.select._r.regression import columns_by_gene, regression_columns
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class RPclogit(Selector):
-    """`pclogit` (Sun and Wang 2013), with each gene's sites linked, at the smallest lambda of its path.
+    """`pclogit` (Sun and Wang 2012), with each gene's sites linked, at the smallest lambda of its path.
 
     Parameters
     ----------

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from methbridge.core.arrays import Index
 from methbridge.core.contract import KEY
 from methbridge.core.errors import MethbridgeError, RUnavailableError, quiet, warn
 from methbridge.core.parallel import parallel_map
@@ -20,15 +21,16 @@ from methbridge.tl._compare import statistics
 from methbridge.tl._compare.checkpoint import Checkpoints, Fit
 from methbridge.tl._compare.methods import method_of
 from methbridge.tl._compare.panels import METRICS, judge, stability
-from methbridge.tl._compare.plan import Plan, Rows, Split, training_part
+from methbridge.tl._compare.plan import Plan, Split
 from methbridge.tl._compare.result import Comparison
+from methbridge.tl._held_out import training_part
 from methbridge.tl._select import marker_table
 
 OK = "ok"
 _SIZES = (1, 2, 3, 5, 10, 15, 25, 50)
 _KEYS = ["method", "split", "draw", "classifier", "k"]
 # By method: its best sites in a split, its scores there and its warnings, or else why it failed.
-Outcomes = dict[str, tuple[Rows | None, list[dict[str, Any]], list[str]] | Exception]
+Outcomes = dict[str, tuple[Index | None, list[dict[str, Any]], list[str]] | Exception]
 
 
 @dataclass(kw_only=True, eq=False)

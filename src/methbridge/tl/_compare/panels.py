@@ -9,20 +9,20 @@ from numpy.typing import NDArray
 from sklearn.svm import SVC
 
 from methbridge.classify import RandomForest
+from methbridge.core.arrays import Array, Index
 from methbridge.core.metrics import auroc, call_metrics
 from methbridge.select import Problem
-from methbridge.tl._compare.plan import Plan, Rows
+from methbridge.tl._compare.plan import Plan
 
 METRICS = ("auroc", "accuracy", "balanced_accuracy", "f1", "mcc")
 CLASSIFIERS = ("svm", "random_forest")
-Array = NDArray[np.float64]
 
 
 def judge(
     train: Problem,
-    best: Rows,
+    best: Index,
     plan: Plan,
-    tests: list[Rows],
+    tests: list[Index],
     sizes: Sequence[int],
     classifiers: Sequence[str],
     seed: int,
@@ -57,7 +57,7 @@ def _margins(classifier: str, seen: Array, is_case: NDArray[np.bool_], unseen: A
     return RandomForest(100, random_state=seed).fit(seen, is_case).predict_proba(unseen)[:, 1] - 0.5
 
 
-def stability(lists: Sequence[Rows], top_k: int) -> float:
+def stability(lists: Sequence[Index], top_k: int) -> float:
     """The share of its top sites that a list has in common with another, averaged over all pairs."""
     if len(lists) < 2:
         return np.nan

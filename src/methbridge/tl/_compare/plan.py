@@ -1,6 +1,6 @@
 """Which samples each fit may see, and which it is then judged on."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,30 +9,26 @@ from anndata import AnnData
 from numpy.typing import NDArray
 
 from methbridge import pp
-from methbridge.core.contract import IMPUTED, KEY, check_betas, steps
-from methbridge.core.design import SUBJECT, Design
+from methbridge.core.arrays import Index
+from methbridge.core.contract import check_betas, genome_of
+from methbridge.core.design import Design
 from methbridge.core.errors import InputError, count, listing, quiet, warn
 from methbridge.core.matrix.blocks import MatrixView
-from methbridge.core.platforms import UNKNOWN, agreed
-from methbridge.core.sites import loci
+from methbridge.core.platforms import agreed
+from methbridge.core.sites import is_position, loci
 from methbridge.core.splits import deal_folds, fewest_subjects
 from methbridge.core.study import Study, resolve_study
-from methbridge.pp._impute import filled_anew
 from methbridge.select import Problem
+from methbridge.tl._held_out import NoHeldOutError, measured, require_unseen_labels, subject_names
 
-Rows = NDArray[np.intp]
 _FEWEST_SUBJECTS = 3
-
-
-class NoHeldOutError(InputError):
-    """The cohort cannot give an honest held-out figure."""
 
 
 class Split(NamedTuple):
     """Selection and classifiers see `train`. Each of `tests` is rows of the plan's `held_out` matrix."""
 
-    train: Rows
-    tests: list[Rows]
+    train: Index
+    tests: list[Index]
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,43 +40,6 @@ class Plan:
     design: Design
     overlap: float
     description: str
-
-
-def measured(adata: AnnData, study: Study, sites: pd.Index) -> MatrixView:
-    """The study's values without those that were imputed, which have learnt from every sample."""
-    matrix = MatrixView.of(adata, measured=True).take_rows(study.rows)
-    return matrix if len(sites) == adata.n_vars else matrix.at_sites(adata.var_names.get_indexer(sites))
-
-
-def training_part(adata: AnnData, study: Study, problem: Problem, rows: Rows) -> Problem:
-    """The problem of some samples. If the cohort was imputed, they are imputed anew among themselves."""
-    if len(rows) == len(study.rows):
-        return problem
-    if IMPUTED not in adata.layers:
-        return problem.take_rows(rows)
-    matrix = measured(adata, study, problem.sites.index).take_rows(rows)
-    if methods := [step["method"] for step in steps(adata) if step["step"] == "impute"]:
-        with quiet():
-            matrix = filled_anew(matrix, methods[-1])
-    return replace(problem.take_rows(rows), matrix=matrix)
-
-
-def subject_names(study: Study) -> NDArray[Any]:
-    """Names and not codes, so that the order of the samples has no say in the folds."""
-    own = "\0" + study.table.index.to_series()
-    return (
-        study.table[SUBJECT].where(study.table[SUBJECT].notna(), own) if SUBJECT in study.table else own
-    ).to_numpy()
-
-
-def require_unseen_labels(adata: AnnData, which: str) -> None:
-    if peeked := dict.fromkeys(step["step"] for step in steps(adata) if step.get("uses_labels")):
-        raise NoHeldOutError(
-            f"No sample of {which} can be held out, since {' and '.join(peeked)} has used the labels of all. "
-            "Leave that step out: prefilter= screens sites within each fold, and a batch can be a covariate."
-        )
-    if shared := dict.fromkeys(step.get("method") for step in steps(adata) if step.get("cohort_wide")):
-        warn(f"{listing(shared)} worked on all samples of {which} at once, though without their labels.")
 
 
 def resampled(
@@ -104,11 +63,11 @@ def resampled(
 
 def shared_loci(adata: AnnData, test: AnnData) -> NDArray[np.bool_]:
     """The sites that the test cohort has measured, since no other could be a marker there."""
-    if ":" in adata.var_names[0]:
+    if is_position(adata.var_names[0]):
         cohorts = {"the cohort": adata, "the test cohort": test}
         agreed(
             "genome build",
-            {name: each.uns.get(KEY, {}).get("genome", UNKNOWN) for name, each in cohorts.items()},
+            {name: genome_of(each) for name, each in cohorts.items()},
         )
     has_values = MatrixView.of(test).map_sites(lambda values, _: ~np.isnan(values).all(axis=0))
     shared = loci(adata.var_names).isin(loci(test.var_names)[has_values])

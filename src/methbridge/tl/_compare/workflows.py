@@ -19,6 +19,7 @@ from methbridge.tl._compare.engine import OK, Engine
 from methbridge.tl._compare.methods import Methods, named_selectors
 from methbridge.tl._compare.panels import CLASSIFIERS
 from methbridge.tl._compare.result import Comparison
+from methbridge.tl._held_out import NoHeldOutError, require_unseen_labels
 
 
 def compare(
@@ -85,7 +86,7 @@ def compare(
     }
     study, problem = Problem.pose(adata, **contrast)
     if test is None:
-        plans.require_unseen_labels(adata, "the cohort")
+        require_unseen_labels(adata, "the cohort")
         plan = plans.resampled(adata, study, design=design, folds=folds, repeats=repeats, seed=seed)
     else:
         check_cohort(test, "the test cohort")
@@ -140,9 +141,9 @@ def discover(
     plan = None
     try:
         if folds:
-            plans.require_unseen_labels(adata, "the cohort")
+            require_unseen_labels(adata, "the cohort")
             plan = plans.resampled(adata, study, design="cv", folds=folds, repeats=1, seed=seed)
-    except plans.NoHeldOutError as error:
+    except NoHeldOutError as error:
         warn(f"There is no held-out figure. {error}")
     result = engine.run(
         {name: selector}, plan, top_k=top_k, sizes=None, classifiers=("svm",), truth=_truth(adata, "truth")

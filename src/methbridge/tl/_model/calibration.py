@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import optimize, special
 
-Array = NDArray[np.float64]
+from methbridge.core.arrays import Array
 
 
 @dataclass(frozen=True)

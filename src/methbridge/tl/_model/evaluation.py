@@ -6,8 +6,7 @@ from sklearn.metrics import cohen_kappa_score, matthews_corrcoef
 
 from methbridge.core.errors import InputError, listing
 from methbridge.core.metrics import auroc, auroc_interval, call_metrics
-from methbridge.core.study import as_text
-from methbridge.tl._model.panel import as_levels
+from methbridge.core.study import as_levels, as_text
 
 OVERALL = "all samples"
 
@@ -49,7 +48,7 @@ def evaluate(
         raise InputError(f"No predicted sample has one of the model's labels, {listing(labels, 10)}.")
     own = "\0" + table.index.to_series()
     table = table.assign(
-        subject=own if subjects is None else as_text(subjects.reindex(table.index)).fillna(own)
+        subject=own if subjects is None else as_levels(subjects.reindex(table.index)).fillna(own)
     )
     groups = {OVERALL: table}
     if by is not None:

@@ -12,12 +12,13 @@ from anndata import AnnData
 
 from methbridge.classify import Classifier
 from methbridge.classify._registry import from_arrays, to_arrays
+from methbridge.core.arrays import Array
 from methbridge.core.contract import FAILED, check_cohort
 from methbridge.core.errors import InputError, listing, warn
 from methbridge.core.output import check_writable, plain_json, staged
 from methbridge.core.sites import marked
 from methbridge.io._files import reading
-from methbridge.tl._model.calibration import Array, Calibration
+from methbridge.tl._model.calibration import Calibration
 from methbridge.tl._model.panel import Panel
 
 FORMAT_VERSION = 1

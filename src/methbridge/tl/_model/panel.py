@@ -9,14 +9,13 @@ from anndata import AnnData
 from numpy.typing import NDArray
 
 from methbridge import pp
-from methbridge.core.contract import KEY, PROMOTER_SITES, check_betas, steps
+from methbridge.core.arrays import Array
+from methbridge.core.contract import KEY, PROMOTER_SITES, check_betas, genome_of, steps
 from methbridge.core.errors import InputError, count, listing, quiet, warn
 from methbridge.core.matrix.blocks import MatrixView
 from methbridge.core.platforms import UNKNOWN, agreed
-from methbridge.core.sites import loci
-from methbridge.core.study import as_text, covariate_values, require_column
-
-Array = NDArray[np.float64]
+from methbridge.core.sites import is_position, loci
+from methbridge.core.study import as_levels, covariate_values, require_column
 
 
 @dataclass(kw_only=True, eq=False)
@@ -36,12 +35,12 @@ class Panel:
 
     @classmethod
     def learn(cls, adata: AnnData, rows: NDArray[np.intp], sites: pd.Index, features: list[str]) -> Self:
-        info, markers = adata.uns.get(KEY, {}), loci(sites).unique()
+        markers = loci(sites).unique()
         panel = cls(
             markers=list(markers),
             means=[],
             normalization=_normalization(adata),
-            genome=info.get("genome", UNKNOWN),
+            genome=genome_of(adata),
         )
         panel.means = pd.DataFrame(panel.betas(adata)[rows]).mean().fillna(0.5).tolist()
         panel.members = _members(adata, panel.markers)
@@ -63,10 +62,10 @@ class Panel:
 
     def prepared(self, adata: AnnData) -> AnnData:
         """A new cohort as the training one was prepared, as far as that can be done a sample at a time."""
-        if ":" in self.markers[0]:
+        if is_position(self.markers[0]):
             agreed(
                 "genome build",
-                {"the model": self.genome, "the cohort": adata.uns.get(KEY, {}).get("genome", UNKNOWN)},
+                {"the model": self.genome, "the cohort": genome_of(adata)},
             )
         if shared := dict.fromkeys(step["method"] for step in steps(adata) if step.get("cohort_wide")):
             warn(f"After {listing(shared)}, each sample's values depend on the others in this cohort.")
@@ -135,10 +134,6 @@ class Panel:
             raise InputError(f"{told}, and at most {max_missing:.0%} may be missing.")
         if len(absent):
             warn(f"{told}. Their training means stand in, which pulls predictions towards the middle.")
-
-
-def as_levels(column: pd.Series) -> pd.Series:
-    return as_text(column).map(str.casefold, na_action="ignore")
 
 
 def _members(adata: AnnData, markers: list[str]) -> dict[str, dict[str, float]]:

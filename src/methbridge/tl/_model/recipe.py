@@ -12,18 +12,18 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 
 from methbridge.classify import CLASSIFIERS, Classifier, make_classifier
+from methbridge.core.arrays import Array, Index
 from methbridge.core.contract import check_cohort
 from methbridge.core.errors import InputError, listing, quiet, warn
 from methbridge.core.parallel import parallel_map
 from methbridge.core.sites import loci
-from methbridge.core.study import Study, as_text, require_column
+from methbridge.core.study import Study, as_levels, as_text, require_column
 from methbridge.datasets import MARKER_LISTS
 from methbridge.io import read_site_list
 from methbridge.select import Problem, Selector
 from methbridge.tl._compare.methods import named_selectors
-from methbridge.tl._compare.plan import Rows, require_unseen_labels, subject_names, training_part
-from methbridge.tl._model.calibration import Array
-from methbridge.tl._model.panel import Panel, as_levels
+from methbridge.tl._held_out import require_unseen_labels, subject_names, training_part
+from methbridge.tl._model.panel import Panel
 
 _PANEL_SIZE = 25
 
@@ -37,7 +37,7 @@ class Recipe:
 
     adata: AnnData
     labels: list[str]
-    rows: Rows
+    rows: Index
     classes: NDArray[np.intp]
     subjects: NDArray[Any]
     contrasts: list[tuple[Study, Problem]]
@@ -91,29 +91,29 @@ class Recipe:
             classifier=classifier,
         )
 
-    def fit(self, part: Rows) -> tuple[Panel, Classifier]:
+    def fit(self, part: Index) -> tuple[Panel, Classifier]:
         panel = Panel.learn(self.adata, self.rows[part], self._chosen(part), self.features)
         return panel, clone(self.classifier).fit(
             self.inputs(panel, part), self.classes[part], self.subjects[part]
         )
 
-    def inputs(self, panel: Panel, part: Rows) -> Array:
+    def inputs(self, panel: Panel, part: Index) -> Array:
         rows = self.rows[part]
         return panel.inputs(panel.betas(self.adata)[rows], self.adata.obs.iloc[rows])
 
-    def held_out_logits(self, splits: list[tuple[Rows, Rows]], doing: str) -> list[Array]:
+    def held_out_logits(self, splits: list[tuple[Index, Index]], doing: str) -> list[Array]:
         return parallel_map(
             self._logits, splits, doing, remote=True, bulky=self.contrasts[0][1].matrix.is_bulky
         )
 
-    def _logits(self, split: tuple[Rows, Rows]) -> Array:
+    def _logits(self, split: tuple[Index, Index]) -> Array:
         with quiet():
             panel, classifier = self.fit(split[0])
         if len(classifier.classes_) < len(self.labels):
             raise InputError("A training part lacks one of the classes altogether.")
         return classifier.logits(self.inputs(panel, split[1]))
 
-    def _chosen(self, part: Rows) -> pd.Index:
+    def _chosen(self, part: Index) -> pd.Index:
         if self.selector is None:
             return self.sites
         lists = []

@@ -12,6 +12,7 @@ from anndata import AnnData
 from methbridge import __version__
 from methbridge.classify import Classifier
 from methbridge.classify._registry import to_arrays
+from methbridge.core.arrays import Array, Index
 from methbridge.core.contract import check_cohort, steps
 from methbridge.core.errors import InputError, listing, warn
 from methbridge.core.names import choice
@@ -19,13 +20,12 @@ from methbridge.core.splits import deal_folds, fewest_subjects, subsample
 from methbridge.core.study import as_text, require_column
 from methbridge.select import DEFAULT_METHOD
 from methbridge.tl._compare.methods import method_of
-from methbridge.tl._compare.plan import Rows
-from methbridge.tl._model.calibration import Array, Calibration
+from methbridge.tl._model.calibration import Calibration
 from methbridge.tl._model.evaluation import evaluate
 from methbridge.tl._model.model import Model, prediction_table
 from methbridge.tl._model.recipe import Recipe
 
-Splits = list[tuple[Rows, Rows]]
+Splits = list[tuple[Index, Index]]
 
 
 def train(
@@ -233,7 +233,7 @@ def _cross_calibrated(
     return pd.concat(parts).loc[recipe.adata.obs_names[recipe.rows]].rename_axis("sample")
 
 
-def _predictions(recipe: Recipe, part: Rows, calibration: Calibration, logits: Array) -> pd.DataFrame:
+def _predictions(recipe: Recipe, part: Index, calibration: Calibration, logits: Array) -> pd.DataFrame:
     probabilities, samples = calibration.probabilities(logits), recipe.adata.obs_names[recipe.rows[part]]
     table = prediction_table(recipe.labels, probabilities, calibration.calls(probabilities), samples)
     return table.assign(truth=pd.Categorical.from_codes(recipe.classes[part], recipe.labels))

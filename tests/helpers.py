@@ -83,7 +83,7 @@ def rscript(code, **tables):
 def as_cohort(table, obs=None, var=None):
     """From a table of sites by samples."""
     return anndata.AnnData(
-        table.to_numpy(np.float32).T,
+        table.to_numpy(np.float32, copy=True).T,
         *(
             pd.DataFrame(index=ids) if known is None else known.loc[ids]
             for ids, known in ((table.columns, obs), (table.index, var))

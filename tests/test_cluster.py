@@ -138,3 +138,4 @@ def test_the_command_takes_a_scheduler(cluster, cohort, tmp_path, monkeypatch):
     pd.testing.assert_frame_equal(pd.read_csv("there/markers.csv"), pd.read_csv("here/markers.csv"))
     refused = run(*arguments, "-o", "never", "--scheduler", "nothing://here")
     assert (refused.exit_code, "No Dask scheduler answers" in refused.output) == (1, True)
+    assert dask_tasks.active_client() is None

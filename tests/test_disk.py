@@ -195,7 +195,8 @@ def test_files_stream_into_a_store(cohort, kind, tmp_path, monkeypatch):
     assert_same_cohort(anndata.read_zarr(mb.write(found, tmp_path / "out.zarr")), expected, history=False)
 
 
-def test_the_commands_take_a_store_to_a_prediction(both, tmp_path, monkeypatch):
+def test_the_commands_take_a_store_to_a_prediction(cohort, tmp_path, monkeypatch):
+    mb.write(with_holes(cohort), tmp_path / "cohort.zarr")
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("METHBRIDGE_SCRATCH")
     contrast = ["--case", "case", "--control", "control", "--method", "moderated_t", "--folds", 2]
@@ -273,11 +274,36 @@ def test_a_chunk_that_was_cut_short_is_an_error(both, tmp_path):
         select(both[1], "ttest")
 
 
-def test_a_cohort_whose_store_was_replaced_is_not_read_from_the_new_one(both, tmp_path):
-    mb.write(both[1][::-1], tmp_path / "cohort.zarr", force=True)
+@pytest.mark.parametrize(
+    "write", [lambda adata, path: mb.write(adata, path, force=True), anndata.AnnData.write_zarr]
+)
+def test_a_cohort_can_be_saved_over_its_own_store_and_used_further(both, tmp_path, write):
+    write(both[1][::-1].copy(), tmp_path / "cohort.zarr")
     np.testing.assert_array_equal(mb.read(tmp_path / "cohort.zarr").X, both[0].X[::-1])
+    assert_same_cohort(both[1], both[0])
+
+
+def test_an_h5ad_file_is_not_written_over_while_it_is_read_nor_mistaken_once_replaced(cohort, tmp_path):
+    adata = mb.read(path := mb.write(cohort, tmp_path / "cohort.h5ad"))
+    with pytest.raises(OSError, match="already open"):
+        adata.write_h5ad(path)
+    mb.write(adata[::-1], path, force=True)
+    np.testing.assert_array_equal(mb.read(path).X, cohort.X[::-1])
     with pytest.raises(mb.InputError, match="has been replaced"):
-        select(both[1], "ttest")
+        select(adata, "ttest")
+
+
+def test_another_programs_store_is_checked_and_keeps_its_raw(cohort, tmp_path):
+    cohort.raw = cohort[:, :300].copy()
+    cohort.write_zarr(path := tmp_path / "cohort.zarr", chunks=(20, 50))
+    for name in ("again.zarr", "again.h5ad"):
+        np.testing.assert_array_equal(mb.read(mb.write(mb.read(path), tmp_path / name)).raw.X, cohort.raw.X)
+    max(file for file in (path / "X").rglob("[0-9]*") if file.is_file()).unlink()
+    with pytest.raises(mb.InputError, match="X lacks chunks"):
+        mb.read(path)
+    anndata.AnnData(100 * cohort.X).write_zarr(path)
+    with pytest.raises(mb.InputError, match="percent"):
+        mb.read(path)
 
 
 def test_a_full_disk_leaves_the_earlier_store_whole(both, tmp_path, monkeypatch):
@@ -292,7 +318,7 @@ def test_a_full_disk_leaves_the_earlier_store_whole(both, tmp_path, monkeypatch)
     with pytest.raises(OSError, match="No space"):
         mb.write(both[0][::-1], tmp_path / "cohort.zarr", force=True)
     assert_same_cohort(mb.read(tmp_path / "cohort.zarr"), both[0])
-    assert [path.name for path in tmp_path.iterdir()] == ["cohort.zarr"]
+    assert not list(tmp_path.glob(".methbridge-*/stage"))
     with pytest.raises(mb.InputError, match="GB free"):
         assembly.new_array(tmp_path / "X", (10**7, 10**8), np.dtype("f4"))
 
@@ -310,12 +336,12 @@ mb.write(mb.read(sys.argv[1])[::-1], sys.argv[1], force=True)
 """
     path = tmp_path / "cohort.zarr"
     assert subprocess.run([sys.executable, "-c", code, path]).returncode == -signal.SIGKILL
-    assert_same_cohort(mb.read(path), both[0])
     (unfinished,) = tmp_path.glob(".methbridge-*/stage/cohort.zarr")
     with pytest.raises(mb.InputError, match="incomplete"):
         mb.read(unfinished)
+    assert_same_cohort(mb.read(path), both[0])
     mb.write(both[0], path, force=True)
-    assert [each.name for each in tmp_path.iterdir()] == ["cohort.zarr"]
+    assert not unfinished.exists()
 
 
 def test_r_says_what_it_needs_and_is_refused_what_cannot_fit(both, needs, monkeypatch, capsys):

@@ -39,6 +39,8 @@ def test_without_r_a_vignette_says_so_and_the_rest_runs(path, tmp_path, monkeypa
 def test_the_manual_builds_without_warnings(tmp_path):
     """The vignettes have run above, so here they are only rendered."""
     options = ["--quiet", "--fail-on-warning", "--define", "nb_execution_mode=off"]
+    # A notebook names its language only once it has run.
+    options += ["--define", "suppress_warnings=myst-nb.lexer"]
     built = subprocess.run(
         [sys.executable, "-m", "sphinx", *options, ROOT / "docs", tmp_path], capture_output=True, text=True
     )

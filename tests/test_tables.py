@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import methbridge as mb
+from methbridge.core.contract import layers_of
 from methbridge.io._tables import cells
 
 
@@ -81,7 +82,7 @@ def read(tmp_path):
 )
 def test_real_files(formats, tmp_path, name, shape, sample, site, beta, layers):
     adata = mb.read(formats / name)
-    assert (adata.shape, len(adata.layers)) == (shape, layers)
+    assert (adata.shape, len(layers_of(adata))) == (shape, layers)
     assert adata.to_df().loc[sample, site] == pytest.approx(beta, abs=1e-6)
     assert_close(frame(mb.read(mb.write(adata, tmp_path / "cohort.h5ad"))), frame(adata))
 
@@ -236,7 +237,7 @@ def test_labels_and_test_results_are_not_betas_and_names_do_not_hide_samples(rea
         "label"
     ]
     adata = read("id,UCSC01,UCSC02,C,D,p.value\ncg001,0.1,0.2,0.3,0.4,0.5\n")
-    assert (list(adata.obs_names), list(adata.layers)) == (["UCSC01", "UCSC02", "C", "D"], [])
+    assert (list(adata.obs_names), list(layers_of(adata))) == (["UCSC01", "UCSC02", "C", "D"], [])
     assert read(
         "#chrom\tstart\tend\ta\tb\tc\nchr1\t100\t102\t.9\t.8\t.8\nchr1\t200\t202\t.1\t.2\t.3\n"
     ).shape == (3, 2)

@@ -22,10 +22,10 @@ def active_client() -> Any:
     if (distributed := sys.modules.get("distributed")) is None:
         return None
     try:
-        client = distributed.default_client()
+        client = distributed.Client.current()
     except ValueError:
         return None
-    return None if client.asynchronous else client
+    return client if client.status == "running" and not client.asynchronous else None
 
 
 @contextmanager
@@ -35,10 +35,10 @@ def connected(address: str) -> Iterator[None]:
     except ImportError:
         raise ClusterError('A scheduler needs Dask distributed: run `pip install ".[dask]"`.') from None
     try:
-        client = Client(address, timeout="10s")
+        client = Client(address, timeout="10s", set_as_default=False)
     except (OSError, ValueError) as error:
         raise ClusterError(f"No Dask scheduler answers at {address}: {error}") from None
-    with client:
+    with client, client.as_current():
         yield
 
 

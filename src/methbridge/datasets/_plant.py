@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from methbridge.core.contract import check_cohort, record_step
 from methbridge.core.errors import InputError
 from methbridge.core.matrix.blocks import MatrixView
+from methbridge.core.matrix.memory import require_memory
 from methbridge.core.scale import betas_from_m, m_values
 from methbridge.core.sites import locations, positions
 
@@ -38,6 +39,7 @@ def plant_runs(
         The most base pairs between neighbours in a run.
     """
     check_cohort(adata)
+    require_memory("plant_runs", adata.shape, 2)
     if not 1 <= np.min(run_length) <= np.max(run_length):
         raise InputError("run_length must be at least 1.")
     rng = np.random.default_rng(seed)

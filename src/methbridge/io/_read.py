@@ -10,7 +10,6 @@ from anndata import AnnData
 from methbridge import pp
 from methbridge.core.contract import check_cohort, metadata, record_step
 from methbridge.core.errors import InputError
-from methbridge.core.matrix.blocks import MatrixView
 from methbridge.core.names import choice, fold
 from methbridge.core.platforms import PLATFORMS, UNKNOWN, agreed, known_genome, platform_named
 from methbridge.io._per_sample.calls import FORMATS
@@ -20,7 +19,7 @@ from methbridge.io._sites.annotate import add_genes, annotate, check_platform, d
 from methbridge.io._sites.annotation import Source, read_annotation
 from methbridge.io._sites.genes import read_genes
 from methbridge.io._sources import Request, read_source
-from methbridge.io._values import add_coverage, convert_to_betas
+from methbridge.io._values import add_coverage, convert_to_betas, looks_like_betas_on_disk
 
 Values = Literal["beta", "m", "percent"]
 
@@ -101,8 +100,7 @@ def read(
     models = None if genes is None else read_genes(genes)
     adata, sheet, format_name = read_source(paths, request)
     check_cohort(adata, where)
-    # The steps that follow check a store's range as they read it, which spares a pass.
-    if not (format_name == "AnnData" and kind == "beta" and MatrixView.of(adata).on_disk):
+    if not (format_name == "AnnData" and kind == "beta" and looks_like_betas_on_disk(adata)):
         convert_to_betas(adata, kind, where)
     if coverage is not None:
         add_coverage(adata, Path(coverage).expanduser())

@@ -1,5 +1,6 @@
 """The Zarr store: AnnData's own layout, in chunks that suit reading by samples and by sites alike."""
 
+import math
 import os
 import shutil
 from pathlib import Path
@@ -40,8 +41,12 @@ def write_store(shell: AnnData, matrices: dict[str, Any], path: Path) -> None:
 
 
 def _write_matrix(matrix: Any, path: Path) -> None:
-    file = matrix.source if isinstance(matrix, DiskMatrix) and matrix.rows is matrix.columns is None else None
-    if isinstance(file, ArrayFile) and file.scratch and file.path.stat().st_dev == path.parent.stat().st_dev:
+    file: Any = (
+        matrix.source if isinstance(matrix, DiskMatrix) and matrix.rows is matrix.columns is None else None
+    )
+    # Only `assemble` names a scratch array as the store would.
+    is_made_here = isinstance(file, ArrayFile) and file.scratch is not None and file.path.name == path.name
+    if is_made_here and file.path.stat().st_dev == path.parent.stat().st_dev:
         shutil.copytree(file.path, path, copy_function=_share)
     else:
         copy_into(new_array(path, matrix.shape, matrix.dtype), matrix, f"Writing {path.name}")
@@ -62,6 +67,16 @@ def require_whole(group: zarr.Group, path: Path) -> None:
     listed = zarr.open_group(path, mode="r").metadata.consolidated_metadata
     if listed is None and group.attrs.get(_EVERY_CHUNK):
         raise InputError(f"{path} is incomplete: it lacks its table of contents, which is written last.")
+    betas: Any = group.get("X")
+    # Other programs leave out a chunk of zeros, but hundreds of betas side by side are never all zero.
+    is_foreign = isinstance(betas, zarr.Array) and not betas.attrs.get(_EVERY_CHUNK)
+    if (
+        is_foreign
+        and betas.fill_value in (0, None)
+        and math.prod(betas.chunks) > 200
+        and betas.nchunks_initialized < betas.nchunks
+    ):
+        raise InputError(f"{path} is incomplete: X lacks chunks, which would read as betas of zero.")
     for key in [] if listed is None else listed.flattened_metadata:
         if (member := group.get(key)) is None:
             raise InputError(f"{path} is incomplete: it lacks {key}. A copy may have been interrupted.")

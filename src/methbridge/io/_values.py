@@ -13,6 +13,24 @@ from methbridge.core.scale import betas_from_m
 from methbridge.io._tables.table import read_table
 
 
+def looks_like_betas_on_disk(adata: AnnData) -> bool:
+    """Another scale shows in a few blocks, which spares a pass. Selectors and steps check the rest."""
+    matrix = MatrixView.of(adata)
+    if not matrix.on_disk:
+        return False
+    blocks = matrix.site_spans()
+    for block in (blocks[0], blocks[len(blocks) // 2], blocks[-1]):
+        values = matrix.read_sites(block)
+        if (
+            not -BETA_SLACK
+            <= np.fmin.reduce(values, axis=None)
+            <= np.fmax.reduce(values, axis=None)
+            <= 1 + BETA_SLACK
+        ):
+            return False
+    return True
+
+
 def convert_to_betas(adata: AnnData, values: str, where: str) -> None:
     matrix, unit = MatrixView.of(adata), 100 if values == "percent" else 1
     lowest, highest = matrix.extremes()

@@ -71,6 +71,8 @@ def _write_anndata(adata: AnnData, path: Path) -> None:
     # AnnData's writers change the types of the caller's columns, so they get a shell with the same arrays.
     slots = {name: dict(getattr(adata, name)) for name in ("uns", "obsm", "varm", "obsp", "varp")}
     shell = AnnData(obs=storable(adata.obs), var=storable(adata.var), **slots)
+    if adata.raw is not None:
+        shell.raw = AnnData(adata.raw.X, var=storable(adata.raw.var), varm=dict(adata.raw.varm))
     # One thread of this process writes an HDF5 file, even where a cluster is at hand.
     with (
         anndata.settings.override(allow_write_nullable_strings=True),

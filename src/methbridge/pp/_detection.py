@@ -42,7 +42,7 @@ def detection_p(
         )["detection_p"]
     else:
         table = r.run("minfi/detection_p", r.as_class(adata, "RGChannelSet"), options)
-        p_values = table.reindex(adata.var_names).to_numpy(dtype=np.float32).T
+        p_values = table.reindex(adata.var_names).to_numpy(np.float32, copy=True).T
     adata.layers["detection_p"] = p_values
     record_step(adata, "detection_p", method=method)
     return adata if copy else None

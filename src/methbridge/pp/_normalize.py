@@ -108,7 +108,7 @@ def _in_minfi(adata: AnnData, method: str, seed: int, options: dict[str, Any]) -
     arrays = {}
     before = {name: np.asarray(MatrixView.of(adata, name)) for name in ("X", "meth", "unmeth")}
     for name, table in result.items():
-        arrays[name] = table.reindex(adata.var_names).to_numpy(dtype=np.float32).T
+        arrays[name] = table.reindex(adata.var_names).to_numpy(np.float32, copy=True).T
         # minfi leaves out the SNP probes, which the genotype check reads.
         arrays[name][:, is_snp] = before[name][:, is_snp]
     return arrays | {"X": _still_masked(arrays["X"], before["X"], before["meth"] + before["unmeth"])}

@@ -54,18 +54,22 @@ class ArrayFile:
     def of(cls, array: zarr.Array | h5py.Dataset, path: Path, scratch: Scratch | None = None) -> Self:
         key, path = array.name if isinstance(array, h5py.Dataset) else None, path.resolve()
         facts: Any = array.shape, array.dtype, array.chunks
-        return cls(path, key, facts[0], facts[1], facts[2], _written(path, key), scratch)
+        file = cls(path, key, facts[0], facts[1], facts[2], _written(path, key), scratch)
+        if key:
+            vars(file)["opened"] = array
+        return file
 
     @cached_property
-    def _zarr(self) -> zarr.Array:
-        return zarr.open_array(self.path, mode="r")
+    def opened(self) -> zarr.Array | h5py.Dataset:
+        """While an HDF5 file is open, HDF5 refuses to write over it."""
+        return zarr.open_array(self.path, mode="r") if self.key is None else h5py.File(self.path)[self.key]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "opened"}
 
     def __getitem__(self, rectangle: tuple[slice, slice]) -> Any:
         try:
-            if self.key is None:
-                return self._zarr[rectangle]
-            with h5py.File(self.path) as file:
-                return file[self.key][rectangle]
+            return self.opened[rectangle]
         except (OSError, ValueError, RuntimeError) as error:
             raise InputError(f"{self.path} is damaged: {error}") from None
         finally:
@@ -186,6 +190,8 @@ def readable(array: Any) -> NDArray[Any] | DiskMatrix:
     """Whatever an AnnData can hold. Dask's graph costs more than the reading, so it is skipped."""
     if isinstance(array, np.ndarray | DiskMatrix):
         return array
+    if isinstance(array, h5py.Dataset):
+        return DiskMatrix(ArrayFile.of(array, Path(array.file.filename)))
     if isinstance(array, dask.array.Array):
         key = f"original-{array.name}"
         if isinstance(beneath := array.dask.layers.get(key, {}).get(key), DiskMatrix):

@@ -212,6 +212,7 @@ def _read_in_r(
         options,
     )
     arrays = {
-        name: table.reindex(probes.sites.index).to_numpy(np.float32).T for name, table in tables.items()
+        name: table.reindex(probes.sites.index).to_numpy(np.float32, copy=True).T
+        for name, table in tables.items()
     }
     return probes.cohort(names, arrays, "champ.import")

@@ -18,16 +18,20 @@ from methbridge.core.matrix.disk import ArrayFile, DiskMatrix, readable
 _EVERY_CHUNK = "methbridge_every_chunk"
 
 
-def write_store(shell: AnnData, matrices: dict[str, Any], path: Path) -> None:
-    """`shell` has all but the `matrices`, which are by key. X comes last, as no cohort opens without it."""
+def write_store(shell: AnnData, betas: Any, layers: dict[str, Any], raw: AnnData | None, path: Path) -> None:
+    """`shell` has all but the matrices. The table of contents comes last, and marks the store as whole."""
+    matrices = {**{f"layers/{name}": values for name, values in layers.items()}, "X": betas}
     with zarr.config.set({"array.write_empty_chunks": True}):
         group = zarr.open_group(path, mode="w-", zarr_format=2)
         anndata.io.write_elem(group, "/", shell)
+        if raw is not None:
+            anndata.io.write_elem(group, "raw", {"var": raw.var, "varm": dict(raw.varm)})
+            group["raw"].attrs["encoding-type"], matrices["raw/X"] = "raw", raw.X
     group.attrs[_EVERY_CHUNK] = True
     for _, member in group.members(max_depth=None):
         if isinstance(member, zarr.Array) and member.nchunks_initialized:
             member.attrs[_EVERY_CHUNK] = True
-    for key in sorted(matrices, key="X".__eq__):
+    for key in matrices:
         unfinished = path.parent / key.rpartition("/")[2]
         _write_matrix(readable(matrices[key]), unfinished)
         attributes: dict[str, Any] = {

@@ -71,8 +71,11 @@ def _write_anndata(adata: AnnData, path: Path) -> None:
     # AnnData's writers change the types of the caller's columns, so they get a shell with the same arrays.
     slots = {name: dict(getattr(adata, name)) for name in ("uns", "obsm", "varm", "obsp", "varp")}
     shell = AnnData(obs=storable(adata.obs), var=storable(adata.var), **slots)
-    if adata.raw is not None:
-        shell.raw = AnnData(adata.raw.X, var=storable(adata.raw.var), varm=dict(adata.raw.varm))
+    raw = (
+        None
+        if adata.raw is None
+        else AnnData(adata.raw.X, var=storable(adata.raw.var), varm=dict(adata.raw.varm))
+    )
     # One thread of this process writes an HDF5 file, even where a cluster is at hand.
     with (
         anndata.settings.override(allow_write_nullable_strings=True),
@@ -80,12 +83,12 @@ def _write_anndata(adata: AnnData, path: Path) -> None:
     ):
         if path.suffix.lower() == ".zarr":
             shell.strings_to_categoricals()
-            layers = {f"layers/{name}": values for name, values in layers_of(adata).items()}
-            write_store(shell, {"X": adata.X, **layers}, path)
+            write_store(shell, adata.X, layers_of(adata), raw, path)
         else:
             betas = MatrixView.of(adata)
             shell.X = betas.store.lazy() if betas.on_disk else np.asarray(betas)
             shell.layers.update(layers_of(adata))
+            shell.raw = raw
             shell.write_h5ad(path)
 
 

@@ -17,7 +17,7 @@ WARM_UP = "[mb.tl.select(a[:20, :999].to_memory(), method=m, **C) for m in ('cdr
 OUT = "-o", "out", "--force"
 
 
-def past_memory() -> Rows:
+def bisulfite() -> Rows:
     yield "Input", "Command", "Time (s)", "Peak (GB)"
     Simulation(40, 5_000_000, paired=0.5).write_calls(Path("calls"))
     given = "40 Bismark files of 5 million sites"
@@ -27,7 +27,10 @@ def past_memory() -> Rows:
         "`discover`, from the files",
         *command("discover", "calls", "--samples", "calls.csv", *LABELS, *OUT),
     )
-    shutil.rmtree("calls")
+
+
+def arrays() -> Rows:
+    yield "Input", "Command", "Time (s)", "Peak (GB)"
     given = "A store of 4,000 × 485,000"
     Simulation(4000, 485_000).write(Path("cohort.zarr"))
     yield given, "`discover`", *command("discover", "cohort.zarr", *LABELS, *OUT)
@@ -84,13 +87,13 @@ def workers() -> Rows:
     yield "Work", "One worker (s)", "Two workers (s)", "Speed-up"
     write_arrays(Path("idats"), 96)
     manifest = [mb.io.read_annotation(path) for path in MANIFEST]
-    arrays, cohort = (
+    whole, cohort = (
         mb.read(Simulation(*shape).write(Path(f"{shape[0]}.zarr")), on_disk=True)
         for shape in ((256, 485_000), (300, 100_000))
     )
     jobs = {
         "96 IDAT pairs to noob betas": lambda: mb.read("idats", annotation=manifest, on_disk=True),
-        "BMIQ of 256 arrays": lambda: mb.pp.normalize(arrays, copy=True),
+        "BMIQ of 256 arrays": lambda: mb.pp.normalize(whole, copy=True),
         "`compare` of `clusters` and `r.limma`, 10 folds of 300 × 100,000": lambda: mb.tl.compare(
             cohort, methods=["clusters", "r.limma"], repeats=2, **CONTRAST
         ),
@@ -113,4 +116,4 @@ def workers() -> Rows:
 
 
 if __name__ == "__main__":
-    publish({table.__name__: table for table in (past_memory, tenfold, workers)})
+    publish({table.__name__: table for table in (bisulfite, arrays, tenfold, workers)})

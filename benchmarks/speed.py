@@ -151,15 +151,14 @@ def preprocessing() -> Rows:
     yield HEADING
     for shape in ("8 × 485,000", "200 × 485,000"):
         adata = stored(shape)
-        # ChAMP finds a probe's design by its id, and is timed on as many arrays as there are cores.
-        setup = f"""library(ChAMP); data(probeInfoALL.lv)
+        # ChAMP finds a probe's design by its id. It would take half an hour on the large cohort.
+        setup = """library(ChAMP); data(probeInfoALL.lv)
             ids <- split(probeInfoALL.lv$probeID, probeInfoALL.lv$Design)
             b <- b[c(which(!two)[seq_along(ids[[1]])], which(two > 0)[seq_along(ids[[2]])]), ]
-            dimnames(b) <- list(unlist(ids), 1:{CORES}); b <- na.omit(b)"""
-        arrays = {"b": adata.X[:CORES].T, "two": (adata.var["design"] == "II").to_numpy()}
-        peer = (
-            r_time(f"champ.norm(b, cores = {CORES})", setup=setup, repeats=1, **arrays) * adata.n_obs / CORES
-        )
+            dimnames(b) <- list(unlist(ids), 1:ncol(b)); b <- na.omit(b)"""
+        arrays = {"b": adata.X.T, "two": (adata.var["design"] == "II").to_numpy()}
+        work = f"champ.norm(b, cores = {CORES})"
+        peer = r_time(work, setup=setup, repeats=1, **arrays) if adata.n_obs < 10 else np.nan
         ours = in_python('mb.pp.normalize(a, "bmiq", copy=True)', LOAD, 2)
         yield line(
             "BMIQ",

@@ -1,5 +1,6 @@
 """The `methbridge` command. Commands import the library only when they run, so that help is instant."""
 
+import gc
 from typing import Annotated
 
 import typer
@@ -39,4 +40,9 @@ def _options(
 
 
 def main() -> None:
-    app()
+    # Searching the libraries' many objects for garbage, as they load and at exit, is a fifth of a short run.
+    gc.set_threshold(50_000)
+    try:
+        app()
+    finally:
+        gc.freeze()

@@ -27,9 +27,9 @@ BETA_SLACK = 1e-3
 
 def new_cohort(betas: Any, obs: pd.DataFrame, var: pd.DataFrame) -> AnnData:
     """Wrap a samples by sites matrix."""
-    adata = AnnData(
-        betas.astype(np.float32, copy=False), obs=obs.rename_axis(None), var=var.rename_axis(None)
-    )
+    # A renamed index would be a new one, whose ids AnnData checks for twins once more.
+    obs, var = (table if table.index.name is None else table.rename_axis(None) for table in (obs, var))
+    adata = AnnData(betas.astype(np.float32, copy=False), obs=obs, var=var)
     metadata(adata)
     return adata
 

@@ -14,6 +14,7 @@ from threadpoolctl import ThreadpoolController
 
 from methbridge.core.cluster import active_client, cluster_stream
 from methbridge.core.errors import quiet, warn
+from methbridge.core.matrix.memory import release_freed_memory
 from methbridge.core.progress import progress
 
 Item = TypeVar("Item")
@@ -101,6 +102,8 @@ def parallel_stream(
             results = map(_delivered, run(joblib.delayed(_task)(function, item) for item in items))
         for result in results:
             yield result
+            if bulky:
+                release_freed_memory()
             advance(1)
 
 

@@ -21,7 +21,7 @@ def locations(sites: pd.DataFrame) -> pd.DataFrame:
 
 def loci(ids: pd.Index) -> pd.Index:
     """Ids without the suffix by which EPICv2 and MSA tell the replicates of a probe apart."""
-    if "_" not in "".join(ids):
+    if "_" not in "".join(ids.to_numpy().tolist()):
         return ids
     return ids.str.replace(r"_[TB][CO][12]\d+$", "", regex=True)
 

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from matplotlib.ticker import PercentFormatter
 from scipy.ndimage import gaussian_filter1d
 
@@ -36,7 +37,11 @@ def missingness(adata: AnnData, *, ax: Axes | None = None) -> Axes:
 def _ranked_shares(shares: pd.Series, limit: float, label: str, ax: Axes | None) -> Axes:
     ax, shares = axes(ax), shares.sort_values(ascending=False, kind="stable")
     few = len(shares) <= _NAMED_SAMPLES
-    ax.bar(range(len(shares)), shares, 0.8 if few else 1, color=np.where(shares > limit, CASE, CONTROL))
+    if few:
+        ax.bar(range(len(shares)), shares, color=np.where(shares > limit, CASE, CONTROL))
+    else:
+        ax.stairs(shares, fill=True, color=CONTROL)
+        ax.stairs(shares.where(shares > limit, 0), fill=True, color=CASE)
     if shares.max() > limit / 3:
         ax.axhline(limit, color=INK, lw=0.7, ls="--")
     if few:
@@ -60,8 +65,9 @@ def densities(adata: AnnData, *, color: str | None = "condition", ax: Axes | Non
     heights = gaussian_filter1d(counts, smoothing) / counts.sum(axis=1, keepdims=True).clip(1) * 200
     opacity = float(np.clip(4 / np.sqrt(adata.n_obs), 0.1, 0.9))
     for label, members, colour in coloured_groups(adata.obs, color):
-        ax.plot((edges[1:] + edges[:-1]) / 2, heights[members].T, color=colour, lw=0.8, alpha=opacity)
+        curves = np.stack(np.broadcast_arrays((edges[1:] + edges[:-1]) / 2, heights[members]), axis=-1)
+        ax.add_collection(LineCollection(list(curves), color=colour, lw=0.8, alpha=opacity))
         ax.plot([], [], color=colour, label=label)
-    ax.set(xlabel="Beta", ylabel="Density", xlim=(0, 1), ylim=(0, None))
+    ax.set(xlabel="Beta", ylabel="Density", xlim=(0, 1), ylim=(0, 1.05 * heights.max() or 1))
     legend_above(ax)
     return ax

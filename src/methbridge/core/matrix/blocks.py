@@ -12,6 +12,7 @@ from scipy import sparse
 from methbridge.core.arrays import Index
 from methbridge.core.contract import IMPUTED
 from methbridge.core.matrix.disk import DiskMatrix, chunk_shape, is_large, readable
+from methbridge.core.matrix.memory import release_freed_memory
 from methbridge.core.parallel import parallel_map, parallel_stream
 
 Result = TypeVar("Result")
@@ -118,7 +119,9 @@ class MatrixView:
     def map_blocks(self, function: Callable[[slice], Result]) -> Iterator[Result]:
         """`function` of each block's columns, in order. It reads them itself, wherever it runs."""
         doing = "Reading the store" if self.on_disk else None
-        return parallel_stream(function, self.site_spans(), doing, remote=self.on_disk)
+        yield from parallel_stream(function, self.site_spans(), doing, remote=self.on_disk)
+        if self.is_bulky:
+            release_freed_memory()
 
     def stream_sites(
         self, function: Callable[..., Result], *beside: "MatrixView"

@@ -1,5 +1,6 @@
-"""Work that needs a whole matrix at once says so first, and does not start if it cannot fit."""
+"""The process's memory. Work that needs a whole matrix says so first, and does not start if it cannot fit."""
 
+import ctypes
 from pathlib import Path
 
 import psutil
@@ -36,3 +37,9 @@ def available_memory() -> int:
             if file.exists() and (limit := file.read_text().strip()).isdigit():
                 limits.append(int(limit) - psutil.Process().memory_info().rss)
     return min(limits)
+
+
+def release_freed_memory() -> None:
+    """glibc keeps what threads have freed for later, which on millions of sites is half a gigabyte."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)

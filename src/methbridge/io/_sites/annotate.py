@@ -61,6 +61,8 @@ def annotate(adata: AnnData, annotations: list[Annotation], genome: str) -> None
         var = var.drop(columns=_PLACE, errors="ignore") if not is_position(var.index[0]) else var
     claims = placing if placing and "pos" not in var else {"the data": info["genome"], **placing}
     info["genome"] = agreed("genome build", {"genome=": genome, **claims})
+    if not annotations:
+        return
 
     joined, known = pd.DataFrame(index=var.index), pd.Series(False, var.index)
     # Ids that are positions keep their own, whatever an annotation lacks.
@@ -76,10 +78,10 @@ def annotate(adata: AnnData, annotations: list[Annotation], genome: str) -> None
                 merged = joined[name].astype(object).where(joined[name].notna(), values.astype(object))
                 values = merged.astype("category" if values.dtype == "category" else values.dtype)
             joined[name] = values.cat.remove_unused_categories() if values.dtype == "category" else values
-    if annotations and not known.all():
+    if not known.all():
         absent, where = var.index[~known], " and ".join(each.source for each in annotations)
         warn(f"{where} lacks {count(len(absent), 'site')}, kept without annotation: {listing(absent, 3)}.")
-    if info["platform"] == UNKNOWN and known.mean() > 0.98 and annotations:
+    if info["platform"] == UNKNOWN and known.mean() > 0.98:
         info["platform"] = annotations[0].platform
     if on_chromosomes(joined, "chr23").any() and not on_chromosomes(joined, "chrX", "chr25").any():
         warn("The annotation has a chromosome 23 and no X. If that is X, name it so for the sex filters.")

@@ -55,7 +55,7 @@ def read_table(
     if columns.ids is None:
         texts = with_position_ids(texts.rename({"site": "chrom"}), str(path))
 
-    rows, names = pd.Index(texts["site"].to_list()), pd.Index(columns.names)
+    rows, names = pd.Index(texts["site"].to_numpy()), pd.Index(columns.names)
     for index, is_samples in ((rows, columns.rows_are_samples), (names, not columns.rows_are_samples)):
         require_unique(index, "sample" if is_samples else "site", str(path))
     arrays = _arrays(values, numbers, columns, rows, path)

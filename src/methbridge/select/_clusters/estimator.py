@@ -8,6 +8,7 @@ import pandas as pd
 from pandas.api.extensions import take
 
 from methbridge.core.errors import InputError, check_ranges, count, warn
+from methbridge.core.matrix.memory import release_freed_memory
 from methbridge.core.parallel import single_threaded_blas
 from methbridge.core.scale import BETA_CLIP
 from methbridge.select._base import Columns, Selector, relative
@@ -76,6 +77,8 @@ class Clusters(Selector):
                 raise InputError("No site has enough values to estimate its noise.")
             found = infer(channels, line, strata, problem.matrix, rng)
         self._describe(channels, found, line)
+        if problem.matrix.is_bulky:
+            release_freed_memory()
         along = self._along_line(problem, line, channels, found)
         # On a long line these take as much memory as the table that is still to be made.
         del channels, found

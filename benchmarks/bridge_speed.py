@@ -33,6 +33,7 @@ def stock(matrix: mb.r.Matrix) -> None:
 
 def interrupt() -> float:
     """In the middle of C code, which R itself does not interrupt."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A job in the background ignores it.
     threading.Timer(2, os.kill, (os.getpid(), signal.SIGINT)).start()
     start = time.perf_counter()
     try:

@@ -224,3 +224,12 @@ def test_an_uncovered_row_still_tells_its_strand(tmp_path):
     (tmp_path / "a.CpG_report.txt").write_text("chr1\t100\t+\t1\t1\tCG\tCGA\nchr1\t101\t-\t0\t0\tCG\tCGA\n")
     (tmp_path / "b.cov").write_text("chr1\t100\t100\t100\t2\t0\nchr1\t101\t101\t0\t0\t8\n")
     np.testing.assert_allclose(mb.read(tmp_path).X, [[0.5], [0.2]])
+
+
+def test_a_context_counts_in_any_letter_case_and_an_unknown_one_is_not_passed_over(tmp_path):
+    path, rows = tmp_path / "s.CpG_report.txt", "chr1\t10\t+\t2\t2\t{}\tCGA\nchr1\t11\t-\t1\t3\tCG\tCGA\n"
+    path.write_text(rows.format("cg"))
+    assert mb.read(path).X.tolist() == [[0.375]]
+    path.write_text(rows.format("CG."))
+    with pytest.raises(mb.InputError, match="context 'CG.'"):
+        mb.read(path)

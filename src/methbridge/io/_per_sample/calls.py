@@ -167,7 +167,12 @@ def _parse(chunk: str, kind: CallFormat, width: int, path: Path) -> pl.DataFrame
 def _calls(table: pl.DataFrame, kind: CallFormat, path: Path) -> pl.DataFrame:
     has: Callable[[str], bool] = table.columns.__contains__
     if has("context"):
-        table = table.filter(pl.col("context").is_in(["CG", "CpG"]))
+        contexts = table["context"].unique().to_list()
+        if unknown := [name for name in contexts if not re.fullmatch(r"(?i)cpg|[acgthn]+", name, re.ASCII)]:
+            raise InputError(f"{path} has the context {unknown[0]!r}, which is none of CG, CHG and CHH.")
+        table = table.filter(
+            pl.col("context").is_in([name for name in contexts if name.upper() in ("CG", "CPG")])
+        )
     if kind is MODKIT:
         table = table.filter(pl.col("code").str.contains(r"^m($|,CG,)"))
     if (

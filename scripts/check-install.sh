@@ -9,7 +9,7 @@ cd "$work"
 "${PYTHON:-python3}" -m venv venv
 
 case "${1:-wheel}" in
-    git) source="git+file://$checkout" ;;
+    git) source="git+file://localhost$checkout" ;;
     *)
         venv/bin/pip wheel --quiet --no-deps --wheel-dir dist "$checkout"
         source="file://$(ls "$work"/dist/*.whl)"

@@ -155,6 +155,11 @@ def median_and_mad(values: Values) -> NDArray[np.float64]:
     return np.array([median, 1.4826 * float(np.median(np.abs(values - median)))], dtype=np.float64)
 
 
+def undetected_shares(adata: AnnData) -> NDArray[np.float64]:
+    """Each sample's share of probes that do not rise above the background."""
+    return MatrixView.of(adata, "detection_p").count(lambda p: p > DETECTED)[0] / adata.n_vars
+
+
 def raw_probes(adata: AnnData, method: str) -> Probes:
     """The probes of a cohort that still has its whole raw array, which `method` needs."""
     info = adata.uns.get(KEY, {})

@@ -46,7 +46,8 @@ def genotype_pairs(adata: AnnData, subject: str | None = "subject") -> pd.DataFr
 
     parts = zip(*parallel_map(pairs_of, spans(adata.n_obs, TILE_CELLS // adata.n_obs)), strict=True)
     found = [np.concatenate(each) for each in parts]
-    first, second, correlation, same = (each[np.lexsort(found[1::-1])] for each in found)
+    order = np.lexsort((found[1], found[0]))
+    first, second, correlation, same = (each[order] for each in found)
     problem = np.select(
         [same & (correlation < ONE_PERSON), ~same & (correlation > SURELY_ONE_PERSON)], [0, 1], -1
     )

@@ -9,7 +9,7 @@ from sklearn.utils.extmath import randomized_svd
 from methbridge.core.contract import KEY, MOST_MISSING, metadata, record_step
 from methbridge.core.errors import listing, warn
 from methbridge.core.matrix.blocks import MatrixView, evenly
-from methbridge.core.signals import DETECTED, MOST_UNDETECTED
+from methbridge.core.signals import MOST_UNDETECTED, undetected_shares
 from methbridge.core.sites import SEX_CHROMOSOMES, on_chromosomes
 from methbridge.pp._genotype import FEWEST_PROBES, check_genotypes, snp_probes
 from methbridge.pp._sex import predict_sex, sex_mismatches
@@ -29,9 +29,7 @@ def qc(adata: AnnData, *, subject: str | None = "subject", copy: bool = False) -
     columns = {"qc_missing": missing}
     problems = {"many missing values": columns["qc_missing"] > MOST_MISSING}
     if "detection_p" in adata.layers:
-        columns["qc_undetected"] = (
-            MatrixView.of(adata, "detection_p").count(lambda p: p > DETECTED)[0] / adata.n_vars
-        )
+        columns["qc_undetected"] = undetected_shares(adata)
         problems["many undetected probes"] = columns["qc_undetected"] > MOST_UNDETECTED
     if "coverage" in adata.layers:
         depths = MatrixView.of(adata, "coverage")

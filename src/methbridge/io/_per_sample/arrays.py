@@ -15,13 +15,19 @@ from methbridge import pp, r
 from methbridge.core.contract import metadata, record_step
 from methbridge.core.errors import DownloadError, InputError, count, listing, warn
 from methbridge.core.matrix.assembly import assemble, stack_samples
-from methbridge.core.matrix.blocks import MatrixView
 from methbridge.core.matrix.disk import stays_on_disk
 from methbridge.core.matrix.memory import require_memory
 from methbridge.core.noob import Noob
 from methbridge.core.parallel import parallel_map
 from methbridge.core.platforms import UNKNOWN, Annotation, agreed, platform_of_beads
-from methbridge.core.signals import DETECTED, MOST_UNDETECTED, OUT_OF_BAND, RAW, Probes, raw_arrays
+from methbridge.core.signals import (
+    MOST_UNDETECTED,
+    OUT_OF_BAND,
+    RAW,
+    Probes,
+    raw_arrays,
+    undetected_shares,
+)
 from methbridge.io._files import plain_name, suffix
 from methbridge.io._per_sample.idat import count_beads, read_idat
 from methbridge.io._samples.files import SampleFiles
@@ -90,8 +96,7 @@ def read_arrays(
             pp.normalize(cohort, normalize)
         cohorts[array] = cohort
     adata = cohort if len(cohorts) == 1 else pp.merge(cohorts, key="platform")
-    undetected = MatrixView.of(adata, "detection_p").count(lambda p: p > DETECTED)[0] / adata.n_vars
-    if len(poor := adata.obs_names[undetected > MOST_UNDETECTED]):
+    if len(poor := adata.obs_names[undetected_shares(adata) > MOST_UNDETECTED]):
         warn(f"Over a tenth of the probes of {listing(poor)} are undetected. mb.pp.preprocess masks them.")
     return adata
 

@@ -49,8 +49,9 @@ def infer(
     precisions = np.array([channel.precision for channel in channels])
     shares = np.sqrt(precisions / precisions.sum())
     noise, correlations, excess = _noise(channels, line, shares)
+    pieces = line.pieces(LONG_PIECE)
     # A long line gives four decoys from a sample of its pieces.
-    sampled, sampled_pieces = _packed(line.pieces(LONG_PIECE)[:: -(-len(line) * 4 // DECOY_SITES)])
+    sampled, sampled_pieces = _packed(pieces[:: -(-len(line) * 4 // DECOY_SITES)])
     decoys = np.nan_to_num(np.stack([channel.decoys[sampled] for channel in channels], axis=-1))
     peaks, salience = scan(partial(_combined, channels, shares), line.gaps, correlations, excess)
     channels[:] = [replace(channel, decoys=np.empty((0, 0))) for channel in channels]
@@ -59,7 +60,7 @@ def infer(
     def track(z: NDArray[np.float32], sites: NDArray[np.intp] | slice) -> Track:
         return Track(z.astype(np.float64), noise[sites], line.bins[sites], 1 / excess[sites])
 
-    observed, pieces = track(condition, slice(None)), line.pieces(LONG_PIECE)
+    observed = track(condition, slice(None))
     largest = np.sqrt(np.einsum("sc,sc->s", observed.z, observed.z).max())
     groups = Groups.covering(largest, shares, np.array([channel.df for channel in channels]))
     training, weights = _training_pieces(line, salience)

@@ -62,18 +62,20 @@ class Engine:
         for name, selector in selectors.items():
             with self._noting_failure(name):
                 selector.check_problem(self.problem)
+        usable = {name: each for name, each in selectors.items() if name not in self.failures}
+
+        def judged(*, whole: bool) -> list[Outcomes]:
+            everyone = len(self.study.rows)
+            if not plan or not (splits := [s for s in plan.splits if (len(s.train) == everyone) == whole]):
+                return []
+            task = partial(self._judge_split, usable, plan, sizes, classifiers)
+            bulky, doing = self.problem.matrix.is_bulky, "Judging on held-out samples"
+            return parallel_map(task, splits, doing, remote=not whole, bulky=bulky)
+
         # The parts come first, so that the tables of the whole are not in memory beside them.
-        everyone, outcomes = len(self.study.rows), list[Outcomes]()
-        for is_whole in (False, True):
-            usable = {name: each for name, each in selectors.items() if name not in self.failures}
-            if is_whole:
-                self._fit_whole(usable)
-            if plan and (
-                splits := [each for each in plan.splits if (len(each.train) == everyone) == is_whole]
-            ):
-                judged = partial(self._judge_split, usable, plan, sizes, classifiers)
-                bulky, doing = self.problem.matrix.is_bulky, "Judging on held-out samples"
-                outcomes[:0] = parallel_map(judged, splits, doing, remote=not is_whole, bulky=bulky)
+        of_parts = judged(whole=False)
+        self._fit_whole(usable)
+        outcomes = judged(whole=True) + of_parts
         run = {**self.study.describe(), "seed": self.seed, "top_k": top_k, **settings}
         run["design"] = plan.description if plan else "no samples held out"
         result = Comparison(

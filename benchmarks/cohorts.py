@@ -9,9 +9,9 @@ from anndata import AnnData
 from harness import DATA, write_idats
 
 import methbridge as mb
-from methbridge.core.matrix.assembly import assemble, stack_samples
-from methbridge.core.matrix.disk import is_large
-from methbridge.core.parallel import parallel_map
+from methbridge._runtime.parallel import parallel_map
+from methbridge.matrix.assembly import assemble, stack_samples
+from methbridge.matrix.disk import is_large
 
 MANIFEST = [DATA / f"annotation/hm450_{name}.tsv.gz" for name in ("manifest_hg19", "controls")]
 RUNS, RUN_LENGTH = 40, 8

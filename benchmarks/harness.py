@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import methbridge as mb
-from methbridge.core.parallel import worker_count
+from methbridge._runtime.parallel import worker_count
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from helpers import write_idats as write_idats

@@ -13,9 +13,9 @@ from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.svm import SVC
 
 import methbridge as mb
-from methbridge.core.design import Design
-from methbridge.core.parallel import parallel_map
-from methbridge.select._subset_svm import SubsetJudge, draw_subset
+from methbridge._runtime.parallel import parallel_map
+from methbridge.select._subset_svm import SubsetScorer, draw_subset
+from methbridge.study.design import Design
 
 
 def timed(work: Callable[[], Any]) -> tuple[Any, float]:
@@ -107,7 +107,7 @@ def subset_svm() -> tuple[object, ...]:
     """One subset of each size of the default grids, over five folds."""
     adata, y = simulated(476, 8000)
     rng, folds = np.random.default_rng(0), np.arange(476) % 5
-    judge = SubsetJudge(adata.X.astype(np.float64), Design.build(y), folds, "linear")
+    judge = SubsetScorer(adata.X.astype(np.float64), Design.build(y), folds, "linear")
     subsets = [draw_subset(8000, size, rng) for size in (*range(80, 801, 80), *range(1200, 4401, 400))]
 
     def plain(subset: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ from clusters_accuracy import real as real_cohort
 from harness import CONTRAST, header, row
 
 import methbridge as mb
-from methbridge.core.parallel import parallel_map
+from methbridge._runtime.parallel import parallel_map
 from methbridge.tl._compare.statistics import against_truth
 
 SEEDS = range(100, 110)

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import jupyter_client
 
+from methbridge.cli._methods import markdown_table, registries
+
 project = "methbridge"
 extensions = ["myst_nb", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
 html_theme, html_title, html_show_copyright = "furo", project, False
@@ -28,7 +30,7 @@ autodoc_default_options = {
     "members": True,
     "imported-members": True,
     "exclude-members": ", ".join(
-        f"set_{name}_request" for name in ("fit", "score", "transform", "predict", "predict_proba")
+        f"set_{name}_request" for name in ("fit", "score", "transform", "predict", "predict_proba", "split")
     ),
 }
 autodoc_typehints, autodoc_preserve_defaults = "none", True
@@ -36,6 +38,8 @@ napoleon_use_param, napoleon_custom_sections = False, [("Attributes", "params_st
 
 generated = Path(__file__).parent / "generated"
 generated.mkdir(exist_ok=True)
+for kind, registry in registries().items():
+    (generated / f"{kind}.table").write_text(markdown_table(registry))
 reference = ["methbridge.cli", "utils", "docs", "--name", project, "--title", "Commands"]
 subprocess.run(
     [sys.executable, "-m", "typer", *reference, "--output", generated / "commands.md"],

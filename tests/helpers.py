@@ -9,8 +9,8 @@ from typer.testing import CliRunner
 
 import methbridge as mb
 from methbridge.cli import app
-from methbridge.core.contract import layers_of
 from methbridge.datasets._arrays import write_idat
+from methbridge.matrix.layers import layers_of
 
 CONTRAST = {"case": "case", "control": "control"}
 NATIVE = [name for name in mb.select.METHODS if not name.startswith("r.")]

@@ -1,15 +1,33 @@
 import ast
 import inspect
+import re
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
+from helpers import run
+
 import methbridge as mb
-from methbridge.report import _methods
+from methbridge.cli._methods import registries
 
 SOURCE = Path(mb.__file__).parent
-LAYERS = [{"core"}, {"r"}, {"io", "pp", "select", "classify"}, {"tl", "pl", "datasets"}, {"report", "cli"}]
+LAYERS = [
+    {"_runtime"},
+    {"matrix"},
+    {"cohort"},
+    {"study", "illumina"},
+    {"stats", "r"},
+    {"io"},
+    {"pp", "classify"},
+    {"select"},
+    {"tl", "datasets", "_read"},
+    {"pl"},
+    {"report"},
+    {"cli"},
+]
 LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names}
+MODULES = [path for path in SOURCE.rglob("*.py") if path.parent != SOURCE or path.stem == "_read"]
 
 
 def imports(path):
@@ -20,14 +38,58 @@ def imports(path):
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
-def test_imports_point_down_the_layers_and_only_r_imports_rpy2():
-    for path in SOURCE.glob("*/**/*.py"):
-        layer = path.relative_to(SOURCE).parts[0]
-        for parts in (name.split(".") for name in imports(path)):
-            assert parts[0] != "rpy2" or layer == "r", path
-            if parts[0] == "methbridge":
-                target = LEVEL.get(parts[1], 0) if len(parts) > 1 else len(LAYERS) - 1
-                assert target <= LEVEL[layer], f"{path} imports {'.'.join(parts)}"
+def package_of(path):
+    return path.relative_to(SOURCE).with_suffix("").parts[0]
+
+
+def test_imports_point_strictly_down_and_never_into_another_packages_private_modules():
+    assert set(map(package_of, MODULES)) == set(LEVEL)
+    for path in MODULES:
+        own = package_of(path)
+        for name in imports(path):
+            top, target, *rest = [*name.split("."), ""]
+            assert top != "rpy2" or own == "r", path
+            if top == "methbridge" and target not in (own, "", "__version__"):
+                assert LEVEL[target] < LEVEL[own], f"{path} imports {name}"
+                assert not any(part.startswith("_") for part in rest), f"{path} imports {name}"
+
+
+def test_other_libraries_private_names_are_used_in_one_module():
+    trees = {path: ast.parse(path.read_text()) for path in MODULES if path.name != "compat.py"}
+    nodes = [(path, node) for path, tree in trees.items() for node in ast.walk(tree)]
+    ours = {getattr(node, "name", None) or getattr(node, "id", None) for _, node in nodes}
+    ours |= {
+        node.attr
+        for _, node in nodes
+        if isinstance(getattr(node, "ctx", None), ast.Store) and hasattr(node, "attr")
+    }
+    documented = {"_replace", "_asdict", "_make", "_fields", "_exit"}  # of named tuples, and `os._exit`
+    for path, node in nodes:
+        name = (
+            node.attr
+            if isinstance(node, ast.Attribute)
+            else node.arg
+            if isinstance(node, ast.keyword)
+            else ""
+        )
+        if name and re.fullmatch("_[a-z].*", name):
+            assert name in ours | documented, f"{path} uses {name}"
+    for path in trees:
+        foreign = [name for name in imports(path) if not name.startswith(("methbridge", "__future__"))]
+        assert not [name for name in foreign if "._" in name], path
+
+
+def test_every_imported_library_is_declared():
+    project = tomllib.loads((SOURCE.parents[1] / "pyproject.toml").read_text())["project"]
+    listed = [
+        *project["dependencies"],
+        *project["optional-dependencies"]["r"],
+        *project["optional-dependencies"]["dask"],
+    ]
+    declared = {re.match(r"[\w-]+", each)[0].replace("-", "_") for each in listed}
+    imported = {name.partition(".")[0] for path in MODULES for name in imports(path)}
+    # IPython is imported only inside a notebook.
+    assert imported - declared - set(sys.stdlib_module_names) == {"methbridge", "sklearn", "IPython"}
 
 
 def test_import_and_help_load_nothing_heavy():
@@ -43,6 +105,19 @@ def test_workflows_take_data_first_and_the_rest_by_keyword():
             assert function.__doc__
 
 
-def test_every_method_is_public_and_described():
-    assert set(_methods._METHODS) == set(mb.select.METHODS)
-    assert {path.partition(":")[2] for path in mb.select.METHODS.values()} <= set(mb.select.__all__)
+def test_every_method_has_a_record_and_every_estimator_is_public():
+    listed = run("methods").output
+    for registry in registries().values():
+        assert all(
+            record.description and record.estimator and f"`{name}`" in listed
+            for name, record in registry.items()
+        )
+    for package, registry in ((mb.select, mb.select.METHODS), (mb.classify, mb.classify.CLASSIFIERS)):
+        for name, record in registry.items():
+            assert getattr(package, record.estimator.__name__) is record.estimator
+            assert bool(record.r_packages) == name.startswith("r.")
+
+
+def test_the_names_of_the_manual_are_still_there():
+    assert mb.io.read is mb.read
+    assert mb.select.Problem is mb.select.Study

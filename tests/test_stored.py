@@ -8,8 +8,10 @@ import pandas as pd
 import pytest
 
 import methbridge as mb
+from methbridge.cohort.state import State, state_of
 
 STORED = Path(__file__).parent / "stored/format_1"
+FORMAT_2 = STORED.with_name("format_2")
 
 
 @pytest.mark.parametrize("on_disk", [False, True])
@@ -29,3 +31,23 @@ def test_a_cohort(name, on_disk, tmp_path):
 def test_a_model_predicts_what_it_did(name):
     predictions = mb.tl.predict(mb.read(STORED / "cohort.h5ad"), model=STORED / f"{name}.npz")
     np.testing.assert_allclose(predictions["p_case"], pd.read_csv(STORED / "p_case.csv")[name], atol=1e-9)
+
+
+@pytest.mark.parametrize("folder", [STORED, FORMAT_2], ids=lambda path: path.name)
+def test_a_cohort_has_its_state(folder):
+    state = state_of(mb.read(folder / "cohort.h5ad"))
+    assert state == State(imputation={"method": state.imputation["method"], "options": {}})
+
+
+def test_a_model_of_format_1_says_that_its_figures_may_not_hold(tmp_path):
+    with pytest.warns(mb.MethbridgeWarning, match="Train it again"):
+        model = mb.tl.load_model(STORED / "mlp.npz")
+    assert "sensitivity" in repr(model)
+    adata = mb.read(STORED / "cohort.h5ad")
+    assert mb.report.write_predictions(adata, model, mb.tl.predict(adata, model=model), tmp_path).exists()
+
+
+@pytest.mark.parametrize("name", ["mlp", "logistic", "svm", "random_forest"])
+def test_a_model_of_format_2_predicts_what_it_did(name):
+    predictions = mb.tl.predict(mb.read(FORMAT_2 / "cohort.h5ad"), model=FORMAT_2 / f"{name}.npz")
+    np.testing.assert_allclose(predictions["p_case"], pd.read_csv(FORMAT_2 / "p_case.csv")[name], atol=1e-9)

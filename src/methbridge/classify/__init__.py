@@ -1,5 +1,5 @@
 """Classifiers on plain arrays, as scikit-learn estimators."""
 
-import lazy_loader
+from methbridge.classify._registry import CLASSIFIERS
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__getattr__, __dir__, __all__ = CLASSIFIERS.attach(__file__)

@@ -1,6 +1,6 @@
 """What the classifiers share."""
 
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -9,15 +9,23 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from methbridge.core.arrays import Array
-from methbridge.core.errors import InputError
+from methbridge._runtime.arrays import Array
+from methbridge._runtime.errors import InputError
+from methbridge._runtime.options import check_options
+from methbridge._runtime.registry import Method
 
 
 class Classifier(ClassifierMixin, BaseEstimator):
-    """A subclass implements `fit(X, y, groups)` and `_outputs`, and keeps what it learns in plain arrays."""
+    """A subclass implements `fit(X, y, groups, weights=)` and `_outputs`, and keeps what it learns in arrays.
+
+    `groups` names each sample's subject, and `weights` say how much each sample counts.
+    """
+
+    record: ClassVar[Method]
 
     def _training(self, X: Any, y: ArrayLike) -> tuple[Array, NDArray[np.intp]]:
         """The values, and each sample's place in `classes_`."""
+        check_options(self)
         X, y = validate_data(self, X, y, dtype=np.float64)
         check_classification_targets(y)
         self.classes_, labels = np.unique(y, return_inverse=True)
@@ -31,6 +39,33 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def _outputs(self, values: Array) -> Array:
         """A column of logits a class, or for two classes only the log-odds of the second."""
         raise NotImplementedError
+
+    def settings(self) -> dict[str, Any]:
+        """What a report shows of a fitted classifier."""
+        return self.get_params()
+
+    def to_arrays(self) -> dict[str, NDArray[Any]]:
+        """What it needs to predict. A list's arrays are numbered, as `layers_.0`."""
+        arrays: dict[str, NDArray[Any]] = {}
+        for name, value in vars(self).items():
+            if name.endswith("_") and isinstance(value, list):
+                arrays |= {f"{name}.{number}": item for number, item in enumerate(value)}
+            elif name.endswith("_") and isinstance(value, np.ndarray | int):
+                arrays[name] = np.asarray(value)
+        return arrays
+
+    def with_arrays(self, arrays: dict[str, NDArray[Any]]) -> Self:
+        """Become the fitted classifier whose `to_arrays` these are."""
+        for key in sorted(arrays, key=lambda key: (len(key), key)):
+            name, numbered, _ = key.partition(".")
+            if name.endswith("_") and not name.startswith("_"):
+                value = arrays[key] if arrays[key].ndim else arrays[key].item()
+                setattr(self, name, [*getattr(self, name, []), value] if numbered else value)
+        self._check_arrays()
+        return self
+
+    def _check_arrays(self) -> None:
+        """Raise ValueError if what was read from a file is not safe to predict with."""
 
     def logits(self, X: Any) -> Array:
         check_is_fitted(self)

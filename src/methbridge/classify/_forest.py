@@ -1,18 +1,20 @@
 """Breiman's random forest."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import check_random_state
 
+from methbridge._runtime.arrays import Array
+from methbridge._runtime.compat import interval
+from methbridge._runtime.parallel import parallel_map
+from methbridge._runtime.registry import Method
 from methbridge.classify._base import Classifier
 from methbridge.classify._trees import BINS, count_votes, grow_trees
-from methbridge.core.arrays import Array
-from methbridge.core.matrix.blocks import spans
-from methbridge.core.parallel import parallel_map
+from methbridge.matrix.blocks import spans
 
 _TREES_A_TASK = 125
 
@@ -38,7 +40,16 @@ class RandomForest(Classifier):
     importance: bool = False
     random_state: Any = 0
 
-    def fit(self, X: Any, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+    record = Method(
+        description="a random forest of 500 trees",
+    )
+    _parameter_constraints: ClassVar = {
+        "n_estimators": [interval(1, 10**6, whole=True)],
+    }
+
+    def fit(
+        self, X: Any, y: ArrayLike, groups: ArrayLike | None = None, *, weights: Array | None = None
+    ) -> Self:
         """`groups` names subjects, whose samples are then in the bag or out of it together."""
         values, labels = self._training(X, y)
         ordered = np.sort(values, axis=0)
@@ -49,9 +60,13 @@ class RandomForest(Classifier):
             np.arange(len(labels)) if groups is None else pd.factorize(np.asarray(groups), sort=True)[0]
         )
         seeds = check_random_state(self.random_state).randint(2**63, size=self.n_estimators, dtype=np.uint64)
+        # A fully grown tree learns nothing more from a repeated sample, so the light ones are thinned out.
+        shares = np.ones(len(labels)) if weights is None else weights * (weights.sum() / (weights @ weights))
         tried = max(int(len(bins) ** 0.5), 1)
         parts = parallel_map(
-            lambda part: grow_trees(bins, labels, n_classes, subjects, tried, seeds[part], self.importance),
+            lambda part: grow_trees(
+                bins, labels, n_classes, subjects, shares, tried, seeds[part], self.importance
+            ),
             spans(self.n_estimators, _TREES_A_TASK),
         )
         nodes, starts, votes, importances = zip(*parts, strict=True)
@@ -69,7 +84,7 @@ class RandomForest(Classifier):
         # Half a vote for each class keeps the logits finite.
         return np.log(count_votes(self.nodes_, self.starts_, self._binned(values), len(self.classes_)) + 0.5)
 
-    def check_trees(self) -> None:
+    def _check_arrays(self) -> None:
         """Compiled code checks no bounds, so the trees of a damaged file must not reach it."""
         sizes = np.diff(self.starts_, append=len(self.nodes_))
         place, size = np.arange(len(self.nodes_)) - np.repeat(self.starts_, sizes), np.repeat(sizes, sizes)

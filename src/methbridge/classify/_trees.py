@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from methbridge.core.compiled import compiled
+from methbridge._runtime.compiled import compiled
 
 BINS = 64
 Ints = NDArray[Any]
@@ -113,9 +113,16 @@ def _walk(nodes: Ints, bins: Ints, sample: int, swapped: int, donor: int) -> int
 
 @compiled
 def grow_trees(
-    bins: Ints, labels: Ints, n_classes: int, subjects: Ints, tried: int, seeds: Ints, with_importance: bool
+    bins: Ints,
+    labels: Ints,
+    n_classes: int,
+    subjects: Ints,
+    shares: NDArray[np.float64],
+    tried: int,
+    seeds: Ints,
+    with_importance: bool,
 ) -> tuple[Ints, Ints, Ints, NDArray[np.float64]]:
-    """One tree a seed, each on a bootstrap sample of the subjects.
+    """One tree a seed, each on a bootstrap sample of the subjects, in which samples count by their `shares`.
 
     Returns all nodes, each tree's first, the out-of-bag votes, and the summed loss of out-of-bag accuracy
     from permuting each site.
@@ -129,6 +136,8 @@ def grow_trees(
         for _ in range(n_subjects):
             drawn[_draw(state, n_subjects)] += 1
         weights, tree = drawn[subjects], nodes[starts[number] : starts[number] + 2 * n_samples]
+        for sample in np.flatnonzero(shares != 1):
+            weights[sample] = int(weights[sample] * shares[sample] + _draw(state, 2**20) / 2**20)
         size = _grow(bins, labels, n_classes, weights, tried, state, tree)
         starts[number + 1] = starts[number] + size
         unseen, correct = np.flatnonzero(weights == 0), 0

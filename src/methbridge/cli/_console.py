@@ -1,22 +1,22 @@
 """How commands talk: notes and a one-line cause on standard error, results on standard output."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
 import typer
 
-from methbridge.core.errors import MethbridgeError, MethbridgeWarning
+from methbridge._runtime.errors import MethbridgeError, MethbridgeWarning
+from methbridge._runtime.settings import settings
 
 
 @contextmanager
-def command(out: Path | None = None, scheduler: str | None = None) -> Iterator[list[str]]:
+def command(
+    out: Path | None = None, scheduler: str | None = None, threads: int | None = None
+) -> Iterator[list[str]]:
     """Yield the list that collects the run's warnings. They are printed if the run succeeds."""
-    from methbridge.core.cluster import connected
-    from methbridge.core.scratch import scratch_near
-
     notes: list[str] = []
 
     def collect(message: Warning | str, *_: Any, **__: Any) -> None:
@@ -26,8 +26,8 @@ def command(out: Path | None = None, scheduler: str | None = None) -> Iterator[l
         warnings.showwarning = collect
         try:
             with (
-                scratch_near(out) if out else nullcontext(),
-                connected(scheduler) if scheduler else nullcontext(),
+                _threads(threads),
+                _workplace(out, scheduler),
             ):
                 yield notes
         except (MethbridgeError, OSError, MemoryError) as error:
@@ -38,7 +38,35 @@ def command(out: Path | None = None, scheduler: str | None = None) -> Iterator[l
         typer.echo(f"Note: {note}", err=True)
 
 
+@contextmanager
+def _threads(number: int | None) -> Iterator[None]:
+    """It comes before the libraries load, since some read their limit only then."""
+    if number is None:
+        yield
+        return
+    settings.threads = number
+    try:
+        yield
+    finally:
+        settings.threads = None
+
+
+@contextmanager
+def _workplace(out: Path | None, scheduler: str | None) -> Iterator[None]:
+    from methbridge._runtime.cluster import connected
+    from methbridge._runtime.scratch import scratch_near
+
+    with scratch_near(out) if out else nullcontext(), connected(scheduler) if scheduler else nullcontext():
+        yield
+
+
+def require_free(folder: Path, names: Iterable[str], *, force: bool) -> None:
+    from methbridge._runtime.output import check_writable
+
+    check_writable(folder, names, force=force)
+
+
 def status(doing: str) -> AbstractContextManager[object]:
-    from methbridge.core.progress import progress
+    from methbridge._runtime.progress import progress
 
     return progress(doing)

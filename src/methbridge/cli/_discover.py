@@ -9,7 +9,7 @@ import typer
 
 import methbridge as mb
 from methbridge.cli import _options as options
-from methbridge.cli._console import command, status
+from methbridge.cli._console import command, require_free, status
 from methbridge.cli._options import grouped, option
 from methbridge.select import COMPARED_BY_DEFAULT, DEFAULT_METHOD, METHODS
 
@@ -28,13 +28,12 @@ def discover(
     folds: Annotated[int, option("N", "Folds for the held-out figure, or 0 to go without.")] = 5,
     gene_sets: GeneSets = None,
     scheduler: options.Scheduler = None,
+    threads: options.Threads = None,
     force: options.Force = False,
 ) -> None:
     """Rank a cohort's sites, and write markers.csv, run.json and report.html."""
-    from methbridge.core.output import check_writable
-
-    with command(out, scheduler) as notes:
-        check_writable(out, mb.report.DISCOVERY_FILES, force=force)
+    with command(out, scheduler, threads) as notes:
+        require_free(out, mb.report.DISCOVERY_FILES, force=force)
         keywords = {"top_k": top_k, "folds": folds, **options.keywords(settings)}
         adata, sets = cohort.read(), _gene_sets(gene_sets)
         result = mb.tl.discover(adata, method=method, **contrast.keywords(), **keywords)
@@ -48,10 +47,8 @@ def discover(
 
 def demo(out: options.Folder = Path("demo"), force: options.Force = False) -> None:
     """Run discover on a simulated cohort. It needs no files, R or network."""
-    from methbridge.core.output import check_writable
-
     with command() as notes, status("Ranking the sites of a simulated cohort"):
-        check_writable(out, mb.report.DISCOVERY_FILES, force=force)
+        require_free(out, mb.report.DISCOVERY_FILES, force=force)
         adata = mb.datasets.confounded_cohort()
         result = mb.tl.discover(adata, case="case", control="control")
         markers = result.markers[DEFAULT_METHOD]
@@ -79,14 +76,13 @@ def compare(
     ] = None,
     gene_sets: GeneSets = None,
     scheduler: options.Scheduler = None,
+    threads: options.Threads = None,
     force: options.Force = False,
 ) -> None:
     """Judge methods on the same held-out samples. Run again, it goes on where it was interrupted."""
-    from methbridge.core.output import check_writable
-
     checkpoint = out.resolve().with_name(f".{out.resolve().name}.unfinished")
-    with command(out, scheduler) as notes:
-        check_writable(out, mb.report.COMPARISON_FILES, force=force)
+    with command(out, scheduler, threads) as notes:
+        require_free(out, mb.report.COMPARISON_FILES, force=force)
         if test_samples and not test:
             raise mb.InputError("--test-samples needs --test, the cohort that it describes.")
         adata, sets, inputs = cohort.read(), _gene_sets(gene_sets), cohort.inputs()
@@ -130,7 +126,7 @@ def _gene_sets(source: str | None) -> str | None:
 
 
 def _enrichment(markers: Any, source: str | None) -> Any:
-    from methbridge.core.errors import warn
+    from methbridge._runtime.errors import warn
 
     try:
         return None if source is None else mb.tl.enrich(markers, gene_sets=source)
@@ -151,5 +147,11 @@ def _summarise(result: Any, report: Path) -> None:
     )
     if not result.curves.empty:
         interval = f"95% interval {row['auroc_low']:.2f} to {row['auroc_high']:.2f}"
-        typer.echo(f"Held-out AUROC of its top {result.run['top_k']}: {row['auroc']:.3f} ({interval}).")
+        adjusted = ", ".join(result.run["adjusted_for"])
+        beyond = f", beyond {adjusted}" if adjusted else ""
+        typer.echo(
+            f"Held-out AUROC of its top {result.run['top_k']}{beyond}: {row['auroc']:.3f} ({interval})."
+        )
+        if adjusted:
+            typer.echo(f"The covariates alone reach {result.run['covariates_auroc']:.3f}.")
     typer.echo(f"Report: {report.absolute()}")

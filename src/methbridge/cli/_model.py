@@ -6,8 +6,9 @@ from typing import Annotated
 import typer
 
 import methbridge as mb
+from methbridge.classify import CLASSIFIERS
 from methbridge.cli import _options as options
-from methbridge.cli._console import command, status
+from methbridge.cli._console import command, require_free, status
 from methbridge.cli._options import grouped, option
 from methbridge.select import DEFAULT_METHOD
 
@@ -26,6 +27,7 @@ def train(
     condition: options.Condition = "condition",
     subject: options.Subject = "subject",
     covariates: options.Covariates = "",
+    join_replicates: options.JoinReplicates = True,
     method: Annotated[str, option("NAME", "The selector that chooses the panel.")] = DEFAULT_METHOD,
     settings: options.Settings = None,
     top_k: Annotated[
@@ -34,24 +36,26 @@ def train(
     sites: Annotated[str | None, option("LIST", "A fixed panel: a file of ids, or pan_cancer_cpgs.")] = None,
     promoters: Annotated[bool, typer.Option("--promoters", help="Work on promoter averages.")] = False,
     features: Annotated[str, option("A,B", "Columns, such as age, that the classifier also reads.")] = "",
-    classifier: Annotated[str, option("NAME", "mlp, mlp_search, logistic, svm or random_forest.")] = "mlp",
+    classifier: Annotated[str, option("NAME", f"One of {', '.join(CLASSIFIERS)}.")] = "mlp",
     classifier_settings: Annotated[
         list[str] | None,
         option("NAME=VALUE", "An option of the classifier, such as n_networks=1000.", "--classifier-set"),
     ] = None,
     specificity: Annotated[float | None, option("SHARE", "Set the threshold for this specificity.")] = None,
+    max_missing: Annotated[
+        float, option("SHARE", "A sample that lacks more of the markers gets no call.")
+    ] = 0.2,
     tissue: Tissue = None,
     hold_out: Annotated[str, option("NAME", "folds, or tissue to leave out one at a time.")] = "folds",
     folds: Annotated[int, option("N", "The folds of cross-validation.")] = 5,
     seed: options.Seed = 0,
     scheduler: options.Scheduler = None,
+    threads: options.Threads = None,
     force: options.Force = False,
 ) -> None:
     """Choose a panel, train a classifier on it, and write model.npz with its held-out figures."""
-    from methbridge.core.output import check_writable
-
-    with command(out, scheduler) as notes:
-        check_writable(out, mb.report.TRAINING_FILES, force=force)
+    with command(out, scheduler, threads) as notes:
+        require_free(out, mb.report.TRAINING_FILES, force=force)
         selector = mb.select.make_selector(method, seed=seed, **options.keywords(settings))
         estimator = mb.classify.make_classifier(
             classifier, seed=seed, **options.keywords(classifier_settings)
@@ -66,12 +70,14 @@ def train(
                 condition=condition,
                 subject=options.column_or_none(subject),
                 covariates=options.names(covariates),
+                join_replicates=join_replicates,
                 method=selector,
                 top_k=top_k,
                 sites=sites,
                 features=options.names(features),
                 classifier=estimator,
                 specificity=specificity,
+                max_missing=max_missing,
                 tissue=tissue,
                 hold_out=hold_out,
                 folds=folds,
@@ -93,16 +99,19 @@ def predict(
         str | None, option("COL", "The sheet's column of true labels, to judge the calls by.")
     ] = None,
     tissue: Tissue = None,
-    max_missing: Annotated[float, option("SHARE", "The largest share of markers that may be missing.")] = 0.2,
+    max_missing: Annotated[
+        float | None,
+        option("SHARE", "The largest share of markers that may be missing. By default the model's."),
+    ] = None,
     scheduler: options.Scheduler = None,
+    threads: options.Threads = None,
     force: options.Force = False,
 ) -> None:
     """Apply a saved model to a cohort, and write predictions.csv. For research only."""
-    from methbridge.core.output import check_writable
-    from methbridge.core.study import require_column
+    with command(out, scheduler, threads) as notes:
+        from methbridge.study.columns import require_column
 
-    with command(out, scheduler) as notes:
-        check_writable(out, mb.report.PREDICTION_FILES, force=force)
+        require_free(out, mb.report.PREDICTION_FILES, force=force)
         loaded, adata = mb.tl.load_model(model), cohort.read()
         truth, by = (
             None if name is None else adata.obs[require_column(adata.obs, name, role)]

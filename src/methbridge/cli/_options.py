@@ -11,8 +11,8 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import methbridge as mb
+from methbridge._runtime.errors import InputError
 from methbridge.cli._console import status
-from methbridge.core.errors import InputError
 
 
 def option(metavar: str, explanation: str, *names: str) -> Any:
@@ -27,6 +27,10 @@ Settings = Annotated[
 Folder = Annotated[Path, option("DIR", "The folder for the results.", "--out", "-o")]
 Force = Annotated[bool, Option("--force", help="Replace an earlier result.")]
 Scheduler = Annotated[str | None, option("ADDRESS", "Run on the Dask cluster that has this scheduler.")]
+Threads = Annotated[int | None, option("N", "The number of cores to use. By default all.")]
+JoinReplicates = Annotated[
+    bool, Option(help="Count samples that their values show to be replicates as one subject.")
+]
 Condition = Annotated[str, option("COL", "The sheet's column of labels.")]
 Subject = Annotated[str, option("COL", "The sheet's column of subjects, or 'none'.")]
 Covariates = Annotated[str, option("A,B", "Columns to adjust for.")]
@@ -87,6 +91,7 @@ class Contrast:
     condition: Condition = "condition"
     subject: Subject = "subject"
     covariates: Covariates = ""
+    join_replicates: JoinReplicates = True
     seed: Seed = 0
 
     def keywords(self) -> dict[str, Any]:
@@ -131,8 +136,8 @@ def keywords(settings: list[str] | None) -> dict[str, Any]:
         name, equals, value = (part.strip() for part in setting.partition("="))
         if not equals:
             raise InputError(f"--set takes NAME=VALUE, not {setting!r}.")
-        if name in ("method", *(field.name for field in fields(Contrast))):
-            raise InputError(f"Give {name} as --{name}, not with --set.")
+        if name in ("method", "top_k", "folds", *(field.name for field in fields(Contrast))):
+            raise InputError(f"Give {name} as --{name.replace('_', '-')}, not with --set.")
         try:
             parsed[name] = json.loads(value.lower() if value.lower() in ("true", "false") else value)
         except json.JSONDecodeError:

@@ -7,7 +7,7 @@ import typer
 
 import methbridge as mb
 from methbridge.cli import _options as options
-from methbridge.cli._console import command, status
+from methbridge.cli._console import command, require_free, status
 from methbridge.cli._options import grouped, option
 
 
@@ -34,13 +34,12 @@ def convert(
         str, option("CLASS", "For .rds: also RGChannelSet, MethylSet, GenomicRatioSet or BSseq.")
     ] = "SummarizedExperiment",
     scheduler: options.Scheduler = None,
+    threads: options.Threads = None,
     force: options.Force = False,
 ) -> None:
     """Read a cohort in any format, and write it in another."""
-    from methbridge.core.output import check_writable
-
-    with command(out, scheduler):
-        check_writable(out.parent, mb.io.output_names(out), force=force)
+    with command(out, scheduler, threads):
+        require_free(out.parent, mb.io.output_names(out), force=force)
         if r_class.lower() == "rgchannelset" and cohort.data[0].suffix.lower() not in (
             ".h5ad",
             ".zarr",
@@ -75,13 +74,12 @@ def preprocess(
     impute: Annotated[str | None, option("NAME", "Fill missing values: em, mean, r.knn or r.champ.")] = None,
     batch: Annotated[str | None, option("COL", "Correct for this column's batches with ComBat.")] = None,
     scheduler: options.Scheduler = None,
+    threads: options.Threads = None,
     force: options.Force = False,
 ) -> None:
     """Check and clean a cohort, and write it with samples.csv, removed.csv, run.json and qc.html."""
-    from methbridge.core.output import check_writable
-
-    with command(out, scheduler) as notes:
-        check_writable(out, mb.report.QC_FILES, force=force)
+    with command(out, scheduler, threads) as notes:
+        require_free(out, mb.report.QC_FILES, force=force)
         checked = cohort.read()
         with status("Checking and cleaning"):
             mb.pp.qc(checked, subject=options.column_or_none(subject))

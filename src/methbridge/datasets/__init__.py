@@ -1,7 +1,7 @@
 """Simulated cohorts whose true markers are known, and published marker lists."""
 
+from methbridge.cohort.marker_lists import MARKER_LISTS
 from methbridge.datasets._arrays import write_arrays
-from methbridge.datasets._marker_lists import MARKER_LISTS
 from methbridge.datasets._plant import plant_runs
 from methbridge.datasets._simulate import cdreg_simulation, confounded_cohort
 

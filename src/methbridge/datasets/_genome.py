@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from methbridge.core.errors import InputError
+from methbridge._runtime.errors import InputError
 
 GENE_SIZES = (150,) * 10 + (100,) * 10 + (50,) * 10
 SITES_PER_SET = sum(GENE_SIZES)

@@ -5,12 +5,12 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 
-from methbridge.core.contract import check_cohort, record_step
-from methbridge.core.errors import InputError
-from methbridge.core.matrix.blocks import MatrixView
-from methbridge.core.matrix.memory import require_memory
-from methbridge.core.scale import betas_from_m, m_values
-from methbridge.core.sites import locations, positions
+from methbridge._runtime.errors import InputError
+from methbridge._runtime.memory import require_memory
+from methbridge.cohort.contract import check_cohort, record_step
+from methbridge.cohort.scale import betas_from_m, m_values
+from methbridge.cohort.sites import locations, positions
+from methbridge.matrix.blocks import MatrixView
 
 
 def plant_runs(

@@ -8,8 +8,8 @@ from anndata import AnnData
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from methbridge.core.contract import new_cohort, record_step
-from methbridge.core.errors import InputError
+from methbridge._runtime.errors import InputError
+from methbridge.cohort.contract import new_cohort, record_step
 from methbridge.datasets._genome import SITES_PER_SET, Genome, lay_out
 
 

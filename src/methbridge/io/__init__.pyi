@@ -1,7 +1,7 @@
 from ._bed import write_bed as write_bed
 from ._fetch import fetch as fetch
 from ._gene_sets import read_gene_sets as read_gene_sets
-from ._read import read as read
+from ._readers.registry import READERS as READERS
 from ._site_list import read_site_list as read_site_list
 from ._sites.annotation import read_annotation as read_annotation
 from ._sites.genes import read_genes as read_genes

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from methbridge.core.errors import count, warn
-from methbridge.core.output import check_writable, staged
+from methbridge._runtime.errors import count, warn
+from methbridge._runtime.output import check_writable, staged
 
 
 def write_bed(

@@ -7,11 +7,12 @@ import tarfile
 import tempfile
 from pathlib import Path, PurePosixPath
 
-from methbridge.core.errors import DownloadError, InputError
-from methbridge.core.output import staged
-from methbridge.core.platforms import platform_named
-from methbridge.io._download import download, opened
-from methbridge.io._files import reading
+from methbridge._runtime.errors import DownloadError, InputError
+from methbridge._runtime.output import staged
+from methbridge._runtime.scratch import Scratch
+from methbridge.illumina.platforms import platform_named
+from methbridge.io._download import download
+from methbridge.io.files import reading
 
 _GEO = "https://ftp.ncbi.nlm.nih.gov/geo"
 _XENA = "https://tcga.xenahubs.net/download"
@@ -65,8 +66,9 @@ def _fetch_geo(accession: str, folder: Path, raw: bool, force: bool) -> list[Pat
     group = re.sub(r"\d{1,3}$", "nnn", accession)
     base = f"{os.environ.get('METHBRIDGE_GEO_URL', _GEO)}/series/{group}/{accession}"
     # A series on several platforms has one matrix for each.
-    with opened(f"{base}/matrix/") as response:
-        page = response.read(2**22).decode(errors="replace")
+    scratch = Scratch()
+    download(f"{base}/matrix/", scratch.path / "listing")
+    page = (scratch.path / "listing").read_text(errors="replace")
     names = sorted(set(re.findall(rf"{accession}(?:-GPL\d+)?_series_matrix\.txt\.gz", page)))
     if not names:
         raise DownloadError(f"GEO lists no series matrix for {accession}.")

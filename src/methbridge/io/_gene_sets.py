@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from methbridge.core.errors import InputError
-from methbridge.core.names import require_unique
-from methbridge.io._files import open_text
+from methbridge._runtime.errors import InputError
+from methbridge.cohort.names import require_unique
 from methbridge.io._tables.layout import is_remark, split_line
+from methbridge.io.files import open_text
 
 
 def read_gene_sets(path: str | Path) -> tuple[dict[str, list[str]], pd.Series]:

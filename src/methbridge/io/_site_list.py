@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from methbridge.core.errors import InputError
-from methbridge.io._files import open_text
+from methbridge._runtime.errors import InputError
 from methbridge.io._sites.annotation import read_annotation
 from methbridge.io._tables.vocabulary import SITE_ID
+from methbridge.io.files import open_text
 
 
 def read_site_list(path: str | Path) -> pd.Index:

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from methbridge.core.matrix import disk
-from methbridge.core.scratch import Scratch
+from methbridge._runtime.scratch import Scratch
+from methbridge.matrix import disk
 
 
 class Spool:

@@ -10,9 +10,9 @@ import anndata
 import zarr
 from anndata import AnnData
 
-from methbridge.core.errors import InputError
-from methbridge.core.matrix.assembly import copy_into, new_array
-from methbridge.core.matrix.disk import ArrayFile, DiskMatrix, readable
+from methbridge._runtime.errors import InputError
+from methbridge.matrix.assembly import copy_into, new_array
+from methbridge.matrix.disk import ArrayFile, DiskMatrix, readable
 
 # The attribute of an array that has a file for every chunk. Zarr itself reads an absent one as blank.
 _EVERY_CHUNK = "methbridge_every_chunk"

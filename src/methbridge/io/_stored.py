@@ -11,15 +11,15 @@ import zarr
 from anndata import AnnData
 
 from methbridge import r
-from methbridge.core.cluster import active_client
-from methbridge.core.errors import InputError
-from methbridge.core.matrix import disk
-from methbridge.core.matrix.assembly import assemble
-from methbridge.core.matrix.disk import ArrayFile, DiskMatrix
-from methbridge.core.platforms import Annotation
-from methbridge.core.scratch import Scratch
-from methbridge.io._files import reading
+from methbridge._runtime.cluster import active_client
+from methbridge._runtime.errors import InputError
+from methbridge._runtime.scratch import Scratch
+from methbridge.illumina.platforms import Annotation
 from methbridge.io._store import require_whole
+from methbridge.io.files import reading
+from methbridge.matrix import disk
+from methbridge.matrix.assembly import assemble
+from methbridge.matrix.disk import ArrayFile, DiskMatrix
 
 _OPTIONAL_SLOTS = ("uns", "obsm", "varm", "obsp", "varp")
 

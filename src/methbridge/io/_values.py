@@ -5,12 +5,12 @@ from pathlib import Path
 import numpy as np
 from anndata import AnnData
 
-from methbridge.core.contract import BETA_SLACK, check_betas
-from methbridge.core.errors import InputError, listing
-from methbridge.core.matrix.assembly import Arrays, assemble
-from methbridge.core.matrix.blocks import MatrixView
-from methbridge.core.scale import betas_from_m
+from methbridge._runtime.errors import InputError, listing
+from methbridge.cohort.contract import BETA_SLACK, are_betas, check_betas
+from methbridge.cohort.scale import betas_from_m
 from methbridge.io._tables.table import read_table
+from methbridge.matrix.assembly import Arrays, assemble
+from methbridge.matrix.blocks import MatrixView, evenly_spaced
 
 
 def looks_like_betas_on_disk(adata: AnnData) -> bool:
@@ -19,16 +19,10 @@ def looks_like_betas_on_disk(adata: AnnData) -> bool:
     if not matrix.on_disk:
         return False
     blocks = matrix.site_spans()
-    for block in (blocks[0], blocks[len(blocks) // 2], blocks[-1]):
-        values = matrix.read_sites(block)
-        if (
-            not -BETA_SLACK
-            <= np.fmin.reduce(values, axis=None)
-            <= np.fmax.reduce(values, axis=None)
-            <= 1 + BETA_SLACK
-        ):
-            return False
-    return True
+    sampled = (matrix.read_sites(blocks[at]) for at in evenly_spaced(np.arange(len(blocks)), 3))
+    return all(
+        are_betas(*(end.reduce(values, axis=None) for end in (np.fmin, np.fmax))) for values in sampled
+    )
 
 
 def convert_to_betas(adata: AnnData, values: str, where: str) -> None:

@@ -10,14 +10,17 @@ from anndata import AnnData
 from xopen import xopen
 
 from methbridge import r
-from methbridge.core.contract import check_cohort, layers_of
-from methbridge.core.errors import InputError
-from methbridge.core.matrix.blocks import BLOCK_CELLS, MatrixView, spans
-from methbridge.core.matrix.memory import require_memory
-from methbridge.core.names import storable
-from methbridge.core.output import check_writable, inert, staged, write_csv
-from methbridge.io._files import plain_name, suffix
+from methbridge._runtime.errors import InputError
+from methbridge._runtime.memory import require_memory
+from methbridge._runtime.output import check_writable, escape_formulas, staged, write_csv
+from methbridge.cohort.contract import check_cohort
+from methbridge.cohort.names import storable
+from methbridge.cohort.state import state_of
 from methbridge.io._store import write_store
+from methbridge.io._tables.label_use import marked_heading
+from methbridge.io.files import plain_name, suffix
+from methbridge.matrix.blocks import BLOCK_CELLS, MatrixView, spans
+from methbridge.matrix.layers import layers_of
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": "\t"}
 _WHOLE = (".h5ad", ".zarr", ".rds")
@@ -96,8 +99,8 @@ def _write_table(adata: AnnData, path: Path) -> None:
     is_text = suffix(path) in _SEPARATORS
     sites, samples = (pl.Series(ids.tolist(), dtype=pl.String) for ids in (adata.var_names, adata.obs_names))
     if is_text:
-        sites, samples = inert(sites), inert(samples)
-    heading = "site" if "site" not in adata.obs_names else "site_id"
+        sites, samples = escape_formulas(sites), escape_formulas(samples)
+    heading = marked_heading("site" if "site" not in adata.obs_names else "site_id", state_of(adata))
     blocks = (
         pl.from_numpy(np.ascontiguousarray(values[:, part], np.float32), samples.to_list(), orient="col")
         .fill_nan(None)

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from methbridge.core.errors import InputError
-from methbridge.core.names import choice
+from methbridge._runtime.errors import InputError
+from methbridge._runtime.options import choice
 from methbridge.pl._style import INK, MUTED, PALETTE, axes, legend_above, plain
 from methbridge.tl import Comparison
 

@@ -6,12 +6,11 @@ from anndata import AnnData
 from matplotlib.axes import Axes
 from scipy import stats
 
-from methbridge.core.contract import KEY
-from methbridge.core.design import encode
-from methbridge.core.errors import InputError
-from methbridge.core.study import covariate_values
+from methbridge._runtime.errors import InputError
+from methbridge.cohort.contract import KEY, QUALITY_COLUMNS
 from methbridge.pl._quality import checked
 from methbridge.pl._style import axes, coloured_groups, legend_above, plain
+from methbridge.study.columns import covariate_values, encode
 
 _MOST_COVARIATES = 14
 
@@ -45,7 +44,7 @@ def component_associations(adata: AnnData) -> pd.DataFrame:
     """For each column of the sheet that can be tested, the p-value of its F-test on each component."""
     labels, rows = _labels(adata), {}
     for name in adata.obs:
-        if str(name).startswith(("qc_", "sex_score", "cell_fit")):
+        if name in QUALITY_COLUMNS:
             continue
         try:
             values = covariate_values(adata.obs[name])

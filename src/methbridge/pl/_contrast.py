@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from methbridge.core.errors import InputError
+from methbridge._runtime.errors import InputError
 from methbridge.pl._style import CASE, CONTROL, INK, MUTED, axes, legend_above, plain
 from methbridge.tl import Comparison
 

@@ -5,8 +5,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from scipy import stats
 
-from methbridge.core.errors import InputError
-from methbridge.core.sites import chromosome_order, locations, positions
+from methbridge._runtime.errors import InputError
+from methbridge.cohort.sites import chromosome_order, locations, positions
 from methbridge.pl._style import (
     CASE,
     CONTROL,

@@ -9,7 +9,7 @@ from matplotlib.patches import Patch
 from numpy.typing import NDArray
 from scipy.cluster import hierarchy
 
-from methbridge.core.matrix.blocks import MatrixView
+from methbridge.matrix.blocks import MatrixView, evenly_spaced
 from methbridge.pl._style import CASE, CONTROL, INK, axes, plain, study_of
 
 # A tree of more samples takes long and shows nothing more.
@@ -22,7 +22,7 @@ def heatmap(adata: AnnData, markers: pd.DataFrame, *, top: int = 25, ax: Axes | 
         study_of(adata, markers),
         markers.iloc[np.argsort(markers["rank"].to_numpy())[:top]].dropna(subset="delta_beta"),
     )
-    rows = np.arange(0, len(study.rows), -(-len(study.rows) // _MOST_SAMPLES))
+    rows = evenly_spaced(np.arange(len(study.rows)), _MOST_SAMPLES)
     betas = (
         MatrixView.of(adata).take_rows(study.rows[rows]).take_sites(adata.var_names.get_indexer(best.index)).T
     )
@@ -51,7 +51,10 @@ def heatmap(adata: AnnData, markers: pd.DataFrame, *, top: int = 25, ax: Axes | 
         interpolation="nearest",
     )
     strip.set_axis_off()
-    groups = [Patch(color=CASE, label=plain(study.case)), Patch(color=CONTROL, label=plain(study.control))]
+    groups = [
+        Patch(color=CASE, label=plain(study.specification.labels[1])),
+        Patch(color=CONTROL, label=plain(study.specification.labels[0])),
+    ]
     ax.legend(handles=groups, frameon=False, fontsize=8, loc="lower left", bbox_to_anchor=(0.79, 0.82))
     bar = ax.figure.colorbar(image, ax.inset_axes((0.28, 0.015, 0.3, 0.022)), orientation="horizontal")
     bar.set_label("Beta (white is missing)", fontsize=8)

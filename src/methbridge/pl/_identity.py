@@ -4,11 +4,12 @@ import numpy as np
 from anndata import AnnData
 from matplotlib.axes import Axes
 
-from methbridge.core.contract import steps
+from methbridge.cohort.contract import steps
+from methbridge.cohort.genotypes import ONE_PERSON
 from methbridge.pl._quality import checked
 from methbridge.pl._style import CASE, CONTROL, INK, MUTED, axes, legend_above, plain
-from methbridge.pp._genotype import ONE_PERSON, genotype_pairs
-from methbridge.pp._sex import sex_mismatches, stated_sex
+from methbridge.study.genotypes import genotype_pairs
+from methbridge.study.sex import sex_mismatches, stated_sex
 
 _NAMED = 8
 

@@ -6,9 +6,9 @@ from anndata import AnnData
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from methbridge.core.errors import InputError
-from methbridge.core.matrix.blocks import MatrixView
-from methbridge.core.sites import positions
+from methbridge._runtime.errors import InputError
+from methbridge.cohort.sites import positions
+from methbridge.matrix.blocks import MatrixView
 from methbridge.pl._style import CASE, CONTROL, INK, MUTED, axes, plain, study_of
 
 _SIDE = 0.2
@@ -56,8 +56,8 @@ def locus(
         ax.add_collection(lines)
         ax.plot([], [], color=MUTED, label="same subject")
     for members, colour, label, side in (
-        (~design.is_case, CONTROL, study.control, -_SIDE),
-        (design.is_case, CASE, study.case, _SIDE),
+        (~design.is_case, CONTROL, study.specification.labels[0], -_SIDE),
+        (design.is_case, CASE, study.specification.labels[1], _SIDE),
     ):
         size, label = (14 if len(betas) < 100 else 6), f"{plain(label)} ({members.sum()})"
         ax.scatter(x[members], betas[members], size, colour, alpha=0.7, lw=0, label=label, zorder=2)

@@ -7,11 +7,11 @@ from matplotlib.ticker import MaxNLocator
 from scipy import stats
 from sklearn.metrics import roc_curve
 
-from methbridge.core.contract import KEY
-from methbridge.core.errors import InputError
-from methbridge.core.metrics import auroc
+from methbridge._runtime.errors import InputError
+from methbridge.cohort.contract import KEY
 from methbridge.pl._style import CASE, CONTROL, INK, MUTED, PALETTE, axes, legend_above, plain
-from methbridge.tl._model.evaluation import true_labels
+from methbridge.stats.metrics import auroc, rate_interval, sample_weights
+from methbridge.study.columns import true_labels
 
 
 def _labelled(predictions: pd.DataFrame, truth: pd.Series | None) -> tuple[pd.DataFrame, list[str]]:
@@ -37,9 +37,14 @@ def roc(
     for number, (name, part, label) in enumerate(curves):
         is_case, scores = (part["truth"] == label).to_numpy(), part[f"p_{label}"].to_numpy()
         if is_case.any() and not is_case.all():
-            title = f"{plain(name)[:18]} {auroc(is_case, scores):.3f}" if number < len(PALETTE) else None
+            weights = sample_weights(part)
+            title = (
+                f"{plain(name)[:18]} {auroc(is_case, scores, weights):.3f}" if number < len(PALETTE) else None
+            )
             colour, width = PALETTE[number] if title else MUTED, 2.2 if name == "all" else 1.1
-            ax.plot(*roc_curve(is_case, scores)[:2], color=colour, lw=width, label=title)
+            ax.plot(
+                *roc_curve(is_case, scores, sample_weight=weights)[:2], color=colour, lw=width, label=title
+            )
     ax.plot([0, 1], [0, 1], color=INK, lw=0.7, ls="--")
     ax.set(xlabel="1 − specificity", ylabel="Sensitivity")
     if ax.get_legend_handles_labels()[0]:
@@ -52,18 +57,15 @@ def calibration(predictions: pd.DataFrame, *, truth: pd.Series | None = None, ax
     ax, (table, labels) = axes(ax, (4.8, 4.4)), _labelled(predictions, truth)
     shown = labels[len(labels) == 2 :]
     stated = np.concatenate([table[f"p_{label}"] for label in shown])
-    points = pd.DataFrame(
-        {"stated": stated, "true": np.concatenate([table["truth"] == label for label in shown])}
+    true, weights = (
+        np.concatenate([table["truth"] == label for label in shown]),
+        np.tile(sample_weights(table), len(shown)),
     )
-    bins = points.groupby(np.minimum(stated * 5, 4).astype(int)).agg(
-        x=("stated", "mean"), hits=("true", "sum"), n=("true", "size")
-    )
-    low, high = (
-        stats.beta.ppf(end, bins["hits"] + 0.5, bins["n"] - bins["hits"] + 0.5) for end in (0.025, 0.975)
-    )
+    for members in pd.Series(stated).groupby(np.minimum(stated * 5, 4).astype(int)).indices.values():
+        x, y = (np.average(each[members], weights=weights[members]) for each in (stated, true))
+        ax.vlines(x, *rate_interval(true[members], members, weights[members]), CONTROL, lw=1)
+        ax.plot(x, y, "o", color=CONTROL)
     ax.plot([0, 1], [0, 1], color=INK, lw=0.7, ls="--")
-    ax.vlines(bins["x"], low, high, CONTROL, lw=1)
-    ax.plot(bins["x"], bins["hits"] / bins["n"], "o", color=CONTROL)
     ax.set(xlabel="Stated probability", ylabel="Share that came true")
     return ax
 

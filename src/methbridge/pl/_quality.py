@@ -8,10 +8,10 @@ from matplotlib.collections import LineCollection
 from matplotlib.ticker import PercentFormatter
 from scipy.ndimage import gaussian_filter1d
 
-from methbridge.core.contract import MOST_MISSING
-from methbridge.core.errors import InputError
-from methbridge.core.matrix.blocks import MatrixView, evenly
-from methbridge.core.signals import DETECTED, MOST_UNDETECTED
+from methbridge._runtime.errors import InputError
+from methbridge.cohort.contract import MOST_MISSING
+from methbridge.illumina.signals import DETECTED, MOST_UNDETECTED
+from methbridge.matrix.blocks import MatrixView, evenly_spaced, sites_that_fit
 from methbridge.pl._style import CASE, CONTROL, INK, axes, coloured_groups, legend_above, plain
 
 _DENSITY_SITES, _NAMED_SAMPLES = 50_000, 40
@@ -58,7 +58,8 @@ def _ranked_shares(shares: pd.Series, limit: float, label: str, ax: Axes | None)
 def densities(adata: AnnData, *, color: str | None = "condition", ax: Axes | None = None) -> Axes:
     """Each sample's distribution of betas, coloured by a column of `obs`."""
     ax = axes(ax)
-    betas = MatrixView.of(adata).take_sites(evenly(np.arange(adata.n_vars), _DENSITY_SITES, adata.n_obs))
+    sites = evenly_spaced(np.arange(adata.n_vars), sites_that_fit(_DENSITY_SITES, adata.n_obs))
+    betas = MatrixView.of(adata).take_sites(sites)
     edges = np.linspace(0, 1, 201)
     counts = np.array([np.histogram(row[~np.isnan(row)], edges)[0] for row in betas], dtype=np.float64)
     smoothing = np.clip(60 * betas.shape[1] ** -0.35, 1.5, 10)

@@ -9,10 +9,11 @@ from anndata import AnnData
 from matplotlib.axes import Axes
 from numpy.typing import NDArray
 
-from methbridge.core.contract import KEY
-from methbridge.core.errors import InputError, quiet
-from methbridge.core.names import find_column
-from methbridge.core.study import Study, as_text, require_column, resolve_study
+from methbridge._runtime.errors import InputError, quiet
+from methbridge.cohort.contract import KEY
+from methbridge.cohort.names import find_column
+from methbridge.study.columns import as_text, require_column
+from methbridge.study.samples import Samples, resolve_samples
 
 # Told apart with any kind of colour vision (Okabe and Ito).
 CASE, CONTROL, MUTED, INK = "#D55E00", "#0072B2", "#B8BEC6", "#22272E"
@@ -105,10 +106,15 @@ def number_best(ax: Axes, markers: pd.DataFrame, x: NDArray[Any], y: NDArray[Any
             taken.append(point)
 
 
-def study_of(adata: AnnData, markers: pd.DataFrame) -> Study:
+def study_of(adata: AnnData, markers: pd.DataFrame) -> Samples:
     if KEY not in markers.attrs:
         raise InputError("The marker table must come from mb.tl.select, which records the contrast in it.")
-    contrast = {name: markers.attrs[KEY][name] for name in ("case", "control", "condition", "subject")}
+    run = markers.attrs[KEY]
     # The selection has already said what it left out.
     with quiet():
-        return resolve_study(adata.obs, **contrast)
+        return resolve_samples(
+            adata.obs,
+            labels=(run["control"], run["case"]),
+            condition=run["condition"],
+            subject=run["subject"],
+        )

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from methbridge.core.contract import KEY
+from methbridge.cohort.contract import KEY
 from methbridge.pl._style import (
     CASE,
     CONTROL,

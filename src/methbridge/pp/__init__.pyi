@@ -1,3 +1,4 @@
+from ._batch import BATCH_CORRECTIONS as BATCH_CORRECTIONS
 from ._batch import correct_batch as correct_batch
 from ._cells import cell_fractions as cell_fractions
 from ._champ import champ_filter as champ_filter
@@ -12,9 +13,11 @@ from ._imputers import EMImputer as EMImputer
 from ._merge import by_locus as by_locus
 from ._merge import merge as merge
 from ._normalize import normalize as normalize
+from ._normalizers.registry import NORMALIZERS as NORMALIZERS
 from ._presets import preprocess as preprocess
 from ._promoters import promoters as promoters
 from ._qc import qc as qc
 from ._sex import predict_sex as predict_sex
 from ._step import history as history
 from ._step import removed as removed
+from .imputation import IMPUTERS as IMPUTERS

@@ -9,16 +9,33 @@ from anndata import AnnData
 from numpy.typing import NDArray
 
 from methbridge import r
-from methbridge.core.arrays import column_basis
-from methbridge.core.contract import record_step
-from methbridge.core.design import encode
-from methbridge.core.errors import InputError, count, listing, warn
-from methbridge.core.names import choice
-from methbridge.core.scale import BETA_CLIP
-from methbridge.core.study import as_levels, covariate_values, require_column
+from methbridge._runtime import citations
+from methbridge._runtime.errors import InputError, count, listing, warn
+from methbridge._runtime.options import as_list, choice
+from methbridge._runtime.registry import Method
+from methbridge.cohort.contract import record_step
+from methbridge.cohort.scale import BETA_CLIP
+from methbridge.cohort.state import update_state
+from methbridge.matrix.algebra import column_basis
 from methbridge.pp._step import editable, whole_betas
+from methbridge.study.columns import as_levels, covariate_values, encode, require_column
 
-_FUNCTIONS = {"r.combat": "sva/combat", "r.champ_combat": "champ/combat"}
+BATCH_CORRECTIONS = {
+    "r.combat": Method(
+        description="sva's ComBat",
+        citation=citations.COMBAT,
+        r_packages=("sva",),
+        memory_copies=14,
+        estimator="sva/combat",
+    ),
+    "r.champ_combat": Method(
+        description="champ.runCombat",
+        citation=citations.COMBAT,
+        r_packages=("ChAMP",),
+        memory_copies=14,
+        estimator="champ/combat",
+    ),
+}
 # Past this share of the condition explained by batch, ComBat makes differences out of noise.
 _MOST_EXPLAINED = 0.5
 
@@ -45,24 +62,26 @@ def correct_batch(
     batch
         The column of `obs` that names each sample's batch.
     condition, covariates
-        Columns whose effects are left in place. With a condition, the step has used the labels.
+        Columns whose effects are left in place. With a condition, or with a covariate that gives it away,
+        the step has used the labels.
     **options
         Further arguments of the R function.
     """
-    method = choice(method, _FUNCTIONS)
+    method = choice(method, BATCH_CORRECTIONS)
+    record = BATCH_CORRECTIONS[method]
     adata = editable(adata, copy)
     batches = _labels(adata.obs, batch, "batch")
     sizes = batches.value_counts()
     if len(sizes) < 2 or sizes.min() < 2:
         cause = f"{listing(sizes.index[sizes < 2])} has one sample" if len(sizes) > 1 else "there is only one"
         raise InputError(f"ComBat needs batches of two samples or more, and in {batch!r} {cause}.")
-    names = [covariates] if isinstance(covariates, str) else list(covariates)
-    kept = [covariate_values(adata.obs[require_column(adata.obs, name, "covariates")]) for name in names]
+    names = [require_column(adata.obs, name, "covariates") for name in as_list(covariates)]
+    kept = [covariate_values(adata.obs[name]) for name in names]
     if condition is not None:
         kept.insert(0, _labels(adata.obs, condition, "condition"))
     protected = _protected(kept, batches)
 
-    betas = whole_betas(adata, method, copies=14)
+    betas = whole_betas(adata, method, copies=record.memory_copies)
     missing, values = np.isnan(betas), betas.astype(np.float64).clip(BETA_CLIP, 1 - BETA_CLIP)
     usable = ~missing.all(axis=0)
     for name in sizes.index:
@@ -75,7 +94,7 @@ def correct_batch(
         raise InputError("ComBat needs sites that vary within every batch, and there are none.")
     corrected = betas.copy()
     corrected[:, usable] = r.run(
-        _FUNCTIONS[method], values[:, usable].T, batches.to_numpy(), protected, options
+        record.estimator, values[:, usable].T, batches.to_numpy(), protected, options
     ).T
     corrected[missing] = np.nan
     if left := int((~usable & ~missing.all(axis=0)).sum()):
@@ -88,6 +107,8 @@ def correct_batch(
         "covariates": names,
         "options": options,
     }
+    labelled = [] if condition is None else ["correct_batch"]
+    update_state(adata, cohort_wide=[method], labels_used_by=labelled, columns_used=names)
     record_step(adata, "correct_batch", **details, cohort_wide=True, uses_labels=condition is not None)
     return adata if copy else None
 

@@ -8,11 +8,11 @@ from anndata import AnnData
 from numpy.typing import NDArray
 from scipy.optimize import nnls
 
-from methbridge.core.contract import check_betas, record_step, steps
-from methbridge.core.errors import InputError, listing, warn
-from methbridge.core.matrix.blocks import MatrixView
-from methbridge.core.sites import loci
-from methbridge.io import read
+from methbridge._runtime.errors import InputError, listing, warn
+from methbridge.cohort.contract import check_betas, record_step, steps
+from methbridge.cohort.sites import loci
+from methbridge.io.sources import read_cohort
+from methbridge.matrix.blocks import MatrixView
 from methbridge.pp._merge import by_locus
 from methbridge.pp._step import editable
 
@@ -35,7 +35,7 @@ def cell_fractions(
         The betas of pure cell types at sites that tell them apart: sites by cell types, matched by locus.
     """
     adata = editable(adata, copy)
-    table = reference if isinstance(reference, pd.DataFrame) else read(reference).to_df().T
+    table = reference if isinstance(reference, pd.DataFrame) else read_cohort(reference).to_df().T
     table = table.astype(np.float64).groupby(loci(table.index.astype(str))).mean().dropna()
     check_betas(table.min(axis=None), table.max(axis=None), "the reference")
     table = table[table.index.isin(loci(adata.var_names))]

@@ -6,7 +6,7 @@ import numpy as np
 from anndata import AnnData
 
 from methbridge import r
-from methbridge.core.contract import metadata
+from methbridge.cohort.contract import metadata
 from methbridge.pp._impute import replace_betas
 from methbridge.pp._step import editable, remove, whole_betas
 
@@ -32,5 +32,5 @@ def champ_filter(adata: AnnData, *, copy: bool = False, **options: Any) -> AnnDa
     gone_sites = {"champ.filter": ~adata.var_names.isin(kept.index)}
     gone_samples = {"champ.filter": ~adata.obs_names.isin(kept.columns)}
     remove(adata, "champ_filter", sites=gone_sites, samples=gone_samples, options=options)
-    replace_betas(adata, kept.loc[adata.var_names, adata.obs_names].to_numpy().T)
+    replace_betas(adata, kept.loc[adata.var_names, adata.obs_names].to_numpy().T, {})
     return adata if copy else None

@@ -7,12 +7,12 @@ import numpy as np
 from anndata import AnnData
 
 from methbridge import r
-from methbridge.core.contract import record_step
-from methbridge.core.errors import InputError
-from methbridge.core.matrix.assembly import Arrays, assemble
-from methbridge.core.matrix.blocks import MatrixView
-from methbridge.core.names import choice
-from methbridge.core.signals import raw_probes, signal_reader
+from methbridge._runtime.errors import InputError
+from methbridge._runtime.options import choice
+from methbridge.cohort.contract import record_step
+from methbridge.illumina.signals import raw_probes, signal_reader
+from methbridge.matrix.assembly import Arrays, assemble
+from methbridge.matrix.blocks import MatrixView
 from methbridge.pp._step import betas_of, check_share, editable, refuse_options
 
 
@@ -39,6 +39,7 @@ def detection_p(
             by="samples",
             on_disk=MatrixView.of(adata).on_disk,
             doing="Detection p-values",
+            costly=True,
         )["detection_p"]
     else:
         table = r.run("minfi/detection_p", r.as_class(adata, "RGChannelSet"), options)

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from methbridge.core.arrays import Array
-from methbridge.core.matrix.blocks import MatrixView, spans
-from methbridge.core.parallel import parallel_map
+from methbridge._runtime.arrays import Array
+from methbridge._runtime.parallel import parallel_map
+from methbridge.matrix.blocks import MatrixView, evenly_spaced, spans
 
 # More samples are split into groups of similar ones, so that time grows in step with the cohort.
 LARGEST_GROUP = 400
@@ -42,7 +42,7 @@ class Completion:
         self._linked, self._refined = np.empty(0, np.intp), np.empty((betas.shape[0], 0))
         if not ((counts > 0) & (counts < betas.shape[0])).any():
             return
-        fitted = spread(means, counts >= np.median(counts[counts > 0]))
+        fitted = sites_by_level(means, counts >= np.median(counts[counts > 0]))
         values = betas.take_sites(fitted)
         self._fits = parallel_map(
             lambda rows: _Group(rows, *_fit_normal(values[rows].T.astype(np.float64), means[fitted])),
@@ -85,27 +85,26 @@ class Completion:
         missing = np.isnan(betas.T)
         values = self._expected(group, betas, self._linked).T.astype(np.float64)
         # What the other samples leave unexplained of each observed value.
-        surprises = np.where(
+        residuals = np.where(
             missing, 0, (values - group.centre) @ group.precision / group.precision.diagonal()
         )
-        refined = self.bounded((values + _from_other_sites(surprises, missing)).T, self._linked)
+        refined = self.bounded((values + _from_other_sites(residuals, missing)).T, self._linked)
         return np.where(missing.T, refined, values.T)
 
 
 def _groups(betas: MatrixView, means: Array) -> list[NDArray[np.intp]]:
     if betas.shape[0] <= LARGEST_GROUP:
         return [np.arange(betas.shape[0])]
-    sites = spread(means, ~np.isnan(means))[::10]
+    sites = sites_by_level(means, ~np.isnan(means))[::10]
     deviations = np.nan_to_num(betas.take_sites(sites) - means[sites])
     axis = np.linalg.eigh(deviations.T @ deviations)[1][:, -1]
     return np.array_split(np.argsort(deviations @ axis), -(-betas.shape[0] // LARGEST_GROUP))
 
 
-def spread(means: Array, usable: NDArray[np.bool_]) -> NDArray[np.intp]:
+def sites_by_level(means: Array, usable: NDArray[np.bool_]) -> NDArray[np.intp]:
     """Sites over the whole range of methylation, in an order that does not depend on the columns'."""
     sites = np.flatnonzero(usable)
-    sites = sites[np.argsort(means[sites])]
-    return sites[:: max(-(-len(sites) // _FITTED_SITES), 1)]
+    return evenly_spaced(sites[np.argsort(means[sites])], _FITTED_SITES)
 
 
 def _fit_normal(values: Array, site_means: Array) -> tuple[Array, Array]:
@@ -166,11 +165,11 @@ def _by_count(missing: NDArray[np.bool_]) -> Iterator[tuple[NDArray[np.intp], ND
             yield alike[part, None], np.nonzero(missing[alike[part]])[1].reshape(-1, number)
 
 
-def _from_other_sites(surprises: Array, missing: NDArray[np.bool_]) -> Array:
-    """Predict each site's surprises from the sites that follow them more closely than chance would."""
-    n_sites, n_samples = surprises.shape
-    lengths = np.linalg.norm(surprises, axis=1, keepdims=True).clip(1e-12)
-    units = (surprises / lengths).astype(np.float32)
+def _from_other_sites(residuals: Array, missing: NDArray[np.bool_]) -> Array:
+    """Predict each site's residuals from the sites that follow them more closely than chance would."""
+    n_sites, n_samples = residuals.shape
+    lengths = np.linalg.norm(residuals, axis=1, keepdims=True).clip(1e-12)
+    units = (residuals / lengths).astype(np.float32)
     chance = 1 - np.exp(-2 * np.log(n_sites + 1) / max(n_samples - 2, 1e-9))
 
     def predict(block: slice) -> Array:

@@ -8,12 +8,23 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 
-from methbridge.core.contract import FAILED
-from methbridge.core.errors import InputError, listing, warn
-from methbridge.core.sites import FLAGS, SEX_CHROMOSOMES, gene_groups, locations, loci, marked, on_chromosomes
+from methbridge._runtime.errors import InputError, listing, warn
+from methbridge.cohort.contract import FAILED
+from methbridge.cohort.sites import (
+    FLAGS,
+    SEX_CHROMOSOMES,
+    gene_groups,
+    locations,
+    loci,
+    marked,
+    on_chromosomes,
+)
+from methbridge.cohort.state import update_state
 from methbridge.io import read_site_list
 from methbridge.pp._step import betas_of, check_share, editable, missing_shares, remove
-from methbridge.select import Problem, TTest
+from methbridge.stats.p_values import two_sided_p
+from methbridge.stats.ttest import t_tests
+from methbridge.study.study import Study
 
 
 def filter_sites(
@@ -130,8 +141,12 @@ def filter_by_test(
     """
     check_share("max_p", max_p)
     adata = editable(adata, copy)
-    study, problem = Problem.pose(adata, case=case, control=control, condition=condition, subject=None)
-    p_values = TTest(scale="beta").fit_problem(problem).table_["p_value"].to_numpy()
-    details = {"case": study.case, "control": study.control, "max_p": max_p, "uses_labels": True}
+    study = Study.from_anndata(
+        adata, labels=(control, case), condition=condition, subject=None, join_replicates=False
+    )
+    p_values = two_sided_p(*t_tests(study, "beta")[1:])
+    control, case = study.specification.labels
+    details = {"case": case, "control": control, "max_p": max_p, "uses_labels": True}
     remove(adata, "filter_by_test", {"t-test": ~(p_values <= max_p)}, {}, **details)
+    update_state(adata, labels_used_by=["filter_by_test"])
     return adata if copy else None

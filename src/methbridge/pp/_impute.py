@@ -1,6 +1,6 @@
 """`mb.pp.impute`."""
 
-from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,18 +8,14 @@ from anndata import AnnData
 from numpy.typing import NDArray
 
 from methbridge import r
-from methbridge.core.contract import IMPUTED, record_step
-from methbridge.core.errors import count, warn
-from methbridge.core.matrix.assembly import Arrays, assemble
-from methbridge.core.matrix.blocks import MatrixView
-from methbridge.core.matrix.memory import require_memory
-from methbridge.core.names import choice
-from methbridge.pp._em import Completion
-from methbridge.pp._step import betas_of, editable, refuse_options, remove, whole_betas
-
-METHODS = ("em", "mean", "r.knn", "r.champ")
-_R_COPIES = 8
-Fill = Callable[[NDArray[Any], slice], NDArray[Any]]
+from methbridge._runtime.options import choice
+from methbridge.cohort.contract import record_step
+from methbridge.cohort.state import set_state, state_of
+from methbridge.matrix.assembly import Arrays, assemble
+from methbridge.matrix.blocks import MatrixView
+from methbridge.matrix.layers import IMPUTED
+from methbridge.pp._step import betas_of, editable, remove, whole_betas
+from methbridge.pp.imputation import IMPUTERS, Fill, filler
 
 
 def impute(adata: AnnData, method: str = "em", *, copy: bool = False, **options: Any) -> AnnData | None:
@@ -33,58 +29,28 @@ def impute(adata: AnnData, method: str = "em", *, copy: bool = False, **options:
     **options
         Further arguments of the R function. `champ.impute`'s own `method` is spelt `champ_method`.
     """
-    method = choice(method, METHODS)
+    method = choice(method, IMPUTERS)
     adata = editable(adata, copy)
     if method == "r.champ":
         extra = {name.removeprefix("champ_"): value for name, value in options.items()}
-        betas = whole_betas(adata, method, _R_COPIES)
+        betas = whole_betas(adata, method, IMPUTERS[method].memory_copies)
         kept = r.run("champ/impute", r.Matrix(betas.T, adata.var_names, adata.obs_names), extra)
         sites = {"too often missing": ~adata.var_names.isin(kept.index)}
         samples = {"too many missing values": ~adata.obs_names.isin(kept.columns)}
         remove(adata, "champ.impute", sites=sites, samples=samples)
-        number = replace_betas(adata, kept.loc[adata.var_names, adata.obs_names].to_numpy().T)
+        number = replace_betas(adata, kept.loc[adata.var_names, adata.obs_names].to_numpy().T, options)
     else:
-        number = _fill(adata, filler(betas_of(adata), method, options))
+        number = _fill(adata, filler(betas_of(adata), method, options), method, options)
     record_step(adata, "impute", method=method, options=options, imputed_values=number)
     return adata if copy else None
 
 
-def filler(betas: MatrixView, method: str, options: dict[str, Any]) -> Fill:
-    """Learn from `betas` how to fill a block of them."""
-    means = betas.site_means()
-    measured = ~np.isnan(means)
-    if not measured.all():
-        warn(f"Left missing: {count(int((~measured).sum()), 'site')} without a value in any sample.")
-    if method == "r.knn":
-        require_memory(method, betas.shape, _R_COPIES)
-        filled = np.array(betas)
-        filled[:, measured] = r.run("impute/knn", filled[:, measured].T, options).T
-        return lambda _, sites: filled[:, sites]
-    refuse_options(method, options)
-    if method == "em":
-        return Completion(betas, means).fill
-    return lambda values, sites: np.where(np.isnan(values), means[sites].astype(np.float32), values)
+def replace_betas(adata: AnnData, betas: NDArray[Any], options: dict[str, Any]) -> int:
+    """Set `X` to what ChAMP has returned, and mark and count the values that were missing before."""
+    return _fill(adata, lambda _, sites: betas[:, sites], "r.champ", options)
 
 
-def filled_anew(betas: MatrixView, method: str) -> MatrixView:
-    """For the training part of a cohort that was imputed by `method`."""
-    fill = filler(betas, method.replace("champ", "knn"), {})
-    arrays = assemble(
-        lambda sites: {"X": fill(betas.read_sites(sites), sites)},
-        betas.shape,
-        ["X"],
-        by="sites",
-        on_disk=betas.on_disk,
-    )
-    return MatrixView(arrays["X"])
-
-
-def replace_betas(adata: AnnData, betas: NDArray[Any]) -> int:
-    """Set `X`, and mark and count the values that were missing before."""
-    return _fill(adata, lambda _, sites: betas[:, sites])
-
-
-def _fill(adata: AnnData, fill: Fill) -> int:
+def _fill(adata: AnnData, fill: Fill, method: str, options: dict[str, Any]) -> int:
     betas = MatrixView.of(adata)
     earlier = MatrixView.of(adata, IMPUTED) if IMPUTED in adata.layers else None
 
@@ -99,4 +65,5 @@ def _fill(adata: AnnData, fill: Fill) -> int:
     adata.X = arrays["X"]
     if number := int(arrays["count"].sum()):
         adata.layers[IMPUTED] = arrays[IMPUTED]
+        set_state(adata, replace(state_of(adata), imputation={"method": method, "options": options}))
     return number

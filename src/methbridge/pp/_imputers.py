@@ -8,10 +8,10 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from methbridge.core.arrays import Array
-from methbridge.core.matrix.blocks import MatrixView
-from methbridge.core.parallel import parallel_map
-from methbridge.pp._em import LARGEST_GROUP, RIDGES, Completion, spread
+from methbridge._runtime.arrays import Array
+from methbridge._runtime.parallel import parallel_map
+from methbridge.matrix.blocks import MatrixView, evenly_spaced
+from methbridge.pp._em import LARGEST_GROUP, RIDGES, Completion, sites_by_level
 
 
 class EMImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
@@ -42,8 +42,8 @@ class EMImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         betas, means = self._validated(X, reset=False), self.completion_.means
         known = ~np.isnan(means)
-        fitted, rows = spread(means, known), np.concatenate(self.completion_.groups)
-        rows = rows[:: -(-len(rows) // LARGEST_GROUP)]
+        fitted, rows = sites_by_level(means, known), np.concatenate(self.completion_.groups)
+        rows = evenly_spaced(rows, LARGEST_GROUP)
         basis = self.completed_[np.ix_(rows, fitted)] - means[fitted]
         products = basis @ basis.T
 

@@ -8,17 +8,20 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
-from scipy import sparse
 
-from methbridge.core.contract import IMPUTED, KEY, check_cohort, derived_cohort, metadata, record_step, steps
-from methbridge.core.errors import InputError, count, listing, warn
-from methbridge.core.matrix.assembly import Arrays, assemble
-from methbridge.core.matrix.blocks import MatrixView
-from methbridge.core.matrix.disk import is_large
-from methbridge.core.names import choice, find_column, require_unique, storable
-from methbridge.core.platforms import UNKNOWN, agreed
-from methbridge.core.sites import FLAGS, is_position, locations, loci, marked
-from methbridge.core.study import as_levels
+from methbridge._runtime.errors import InputError, count, listing, warn
+from methbridge._runtime.options import choice
+from methbridge.cohort.contract import KEY, check_cohort, derived_cohort, metadata, record_step, steps
+from methbridge.cohort.genome import UNKNOWN, agreed
+from methbridge.cohort.names import find_column, require_unique, storable
+from methbridge.cohort.sites import FLAGS, is_position, locations, loci, marked
+from methbridge.cohort.state import merged_state, set_state, state_of
+from methbridge.matrix.algebra import average_columns, membership
+from methbridge.matrix.assembly import Arrays, assemble
+from methbridge.matrix.blocks import MatrixView
+from methbridge.matrix.disk import is_large
+from methbridge.matrix.layers import IMPUTED
+from methbridge.study.columns import as_levels
 
 _MERGED_LAYERS = ("detection_p", "coverage", IMPUTED)
 _OF_A_PROBE = ["address_a", "address_b", "channel", "n_cpg"]
@@ -41,10 +44,7 @@ def by_locus(adata: AnnData, *, sites: Collection[str] | None = None) -> AnnData
     columns = np.flatnonzero(target >= 0)
     if not len(columns):
         raise InputError(f"The cohort has none of these loci: {listing(wanted[:3], 3)}.")
-    members = sparse.csr_array(
-        (np.ones(len(columns), np.float32), (target[columns], np.arange(len(columns)))),
-        (len(wanted), len(columns)),
-    )
+    members = membership(target[columns], len(wanted))
     var = adata.var.iloc[columns].set_axis(own[columns]).drop(columns=_OF_A_PROBE, errors="ignore")
     var = (
         var[~var.index.duplicated()].reindex(wanted).assign(locus=wanted, replicates=np.diff(members.indptr))
@@ -85,15 +85,6 @@ def _as_layer(name: str, values: NDArray[np.float32]) -> NDArray[Any]:
     return values > 0 if name == IMPUTED else values
 
 
-def average_columns(values: NDArray[Any], members: sparse.csr_array) -> NDArray[np.float32]:
-    """For each row of `members`, the mean of the values that its columns have."""
-    values = values.T.astype(np.float32, order="C")
-    observed = ~np.isnan(values)
-    values[~observed] = 0
-    with np.errstate(invalid="ignore"):
-        return ((members @ values) / (members @ observed)).T
-
-
 def merge(
     cohorts: Sequence[AnnData] | Mapping[str, AnnData], *, join: str = "inner", key: str = "cohort"
 ) -> AnnData:
@@ -126,6 +117,7 @@ def merge(
     for name, part in parts.items():
         for step in steps(part):
             record_step(merged, step.pop("step"), **{"cohort": name, **step})
+    set_state(merged, merged_state([state_of(part) for part in parts.values()]))
     sizes = {name: {"samples": part.n_obs, "loci": part.n_vars} for name, part in parts.items()}
     record_step(merged, "merge", join=join, cohorts=sizes, loci=len(var))
     return merged

@@ -6,12 +6,14 @@ from typing import Any
 
 from anndata import AnnData
 
-from methbridge.core.contract import record_step, steps
-from methbridge.core.errors import InputError, warn
-from methbridge.core.matrix.blocks import MatrixView
-from methbridge.core.names import choice
-from methbridge.core.signals import DETECTED, MOST_UNDETECTED
-from methbridge.core.sites import FLAGS
+from methbridge._runtime.compat import replace_contents
+from methbridge._runtime.errors import InputError, warn
+from methbridge._runtime.options import choice
+from methbridge.cohort.contract import record_step
+from methbridge.cohort.sites import FLAGS
+from methbridge.cohort.state import BMIQ, state_of
+from methbridge.illumina.signals import DETECTED, MOST_UNDETECTED
+from methbridge.matrix.blocks import MatrixView
 from methbridge.pp._champ import champ_filter
 from methbridge.pp._detection import mask
 from methbridge.pp._filter import filter_by_test, filter_samples, filter_sites
@@ -37,7 +39,7 @@ def _default(adata: AnnData) -> None:
 def _bmiq_unless_done(adata: AnnData) -> None:
     if "design" in adata.var and not adata.var["design"].eq("II").any():
         warn("BMIQ is left out, since the array has only type I probes.")
-    elif not any("bmiq" in str(step.get("method")) for step in steps(adata)):
+    elif BMIQ not in state_of(adata).normalization:
         normalize(adata, "bmiq")
 
 
@@ -109,5 +111,5 @@ def preprocess(
     record_step(result, "preprocess", preset=preset.lower(), samples=result.n_obs, sites=result.n_vars)
     if copy:
         return result
-    editable(adata, copy=False)._init_as_actual(result)
+    replace_contents(editable(adata, copy=False), result)
     return None

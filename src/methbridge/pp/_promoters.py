@@ -1,5 +1,6 @@
 """Promoter averages, as in the pan-cancer marker paper."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -7,7 +8,8 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
-from methbridge.core.contract import (
+from methbridge._runtime.errors import InputError
+from methbridge.cohort.contract import (
     PROMOTER_SITES,
     check_cohort,
     derived_cohort,
@@ -15,15 +17,15 @@ from methbridge.core.contract import (
     metadata,
     record_step,
 )
-from methbridge.core.errors import InputError
-from methbridge.core.matrix.assembly import Arrays, assemble
-from methbridge.core.matrix.blocks import MatrixView
-from methbridge.core.matrix.disk import is_large
-from methbridge.core.names import storable
-from methbridge.core.platforms import agreed
-from methbridge.core.sites import locations, loci
+from methbridge.cohort.genome import agreed
+from methbridge.cohort.names import storable
+from methbridge.cohort.sites import locations, loci
+from methbridge.cohort.state import set_state, state_of
 from methbridge.io import read_genes
-from methbridge.pp._merge import average_columns
+from methbridge.matrix.algebra import average_columns
+from methbridge.matrix.assembly import Arrays, assemble
+from methbridge.matrix.blocks import MatrixView
+from methbridge.matrix.disk import is_large
 
 
 def promoters(adata: AnnData, *, genes: str | Path | None = None) -> AnnData:
@@ -73,6 +75,7 @@ def promoters(adata: AnnData, *, genes: str | Path | None = None) -> AnnData:
     result = derived_cohort(adata, arrays["X"], var.set_axis(ids).assign(gene=pd.Categorical(ids)))
     behind = {"gene": ids[gene], "locus": loci(adata.var_names[names.index]), "mean": site_means[column]}
     metadata(result).update({"platform": "promoters", PROMOTER_SITES: storable(pd.DataFrame(behind))})
+    set_state(result, replace(state_of(adata), imputation=None, gaps_filled=bool(arrays["filled"].any())))
     record_step(
         result,
         "promoters",

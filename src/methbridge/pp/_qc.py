@@ -6,14 +6,16 @@ from anndata import AnnData
 from numpy.typing import NDArray
 from sklearn.utils.extmath import randomized_svd
 
-from methbridge.core.contract import KEY, MOST_MISSING, metadata, record_step
-from methbridge.core.errors import listing, warn
-from methbridge.core.matrix.blocks import MatrixView, evenly
-from methbridge.core.signals import MOST_UNDETECTED, undetected_shares
-from methbridge.core.sites import SEX_CHROMOSOMES, on_chromosomes
-from methbridge.pp._genotype import FEWEST_PROBES, check_genotypes, snp_probes
-from methbridge.pp._sex import predict_sex, sex_mismatches
+from methbridge._runtime.errors import listing, warn
+from methbridge.cohort.contract import KEY, MOST_MISSING, metadata, record_step
+from methbridge.cohort.genotypes import FEWEST_SNP_PROBES, snp_probes
+from methbridge.cohort.sites import SEX_CHROMOSOMES, on_chromosomes
+from methbridge.illumina.signals import MOST_UNDETECTED, undetected_shares
+from methbridge.matrix.blocks import MatrixView, evenly_spaced, sites_that_fit
+from methbridge.pp._genotype import check_genotypes
+from methbridge.pp._sex import predict_sex
 from methbridge.pp._step import editable, missing_shares
+from methbridge.study.sex import sex_mismatches
 
 _PCA_SITES, _COMPONENTS = 20_000, 6
 
@@ -36,7 +38,7 @@ def qc(adata: AnnData, *, subject: str | None = "subject", copy: bool = False) -
         columns["qc_coverage"] = depths.map_samples(
             lambda rows: np.nan_to_num(depths.read_samples(rows)).mean(axis=1, dtype=np.float64)
         )
-    if genotyped := len(snp_probes(adata)) >= FEWEST_PROBES:
+    if genotyped := len(snp_probes(adata.var_names)) >= FEWEST_SNP_PROBES:
         for problem, pairs in check_genotypes(adata, subject=subject).groupby("problem", observed=True):
             problems[str(problem)] = adata.obs_names.isin([*pairs["first"], *pairs["second"]])
     if on_chromosomes(adata.var, *SEX_CHROMOSOMES).any():
@@ -59,7 +61,7 @@ def _components(
 ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
     autosomal = measured & ~on_chromosomes(adata.var, *SEX_CHROMOSOMES)
     sites = np.flatnonzero(autosomal if autosomal.any() else measured)
-    betas = MatrixView.of(adata).take_sites(evenly(sites, _PCA_SITES, adata.n_obs))
+    betas = MatrixView.of(adata).take_sites(evenly_spaced(sites, sites_that_fit(_PCA_SITES, adata.n_obs)))
     centred = np.nan_to_num(betas - np.nanmean(betas, axis=0))
     number = max(min(_COMPONENTS, len(centred) - 1, centred.shape[1]), 1)
     scores, strengths, _ = randomized_svd(centred, number, random_state=0)

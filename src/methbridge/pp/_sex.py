@@ -9,24 +9,15 @@ from anndata import AnnData
 from numpy.typing import NDArray
 
 from methbridge import r
-from methbridge.core.arrays import Array
-from methbridge.core.contract import record_step
-from methbridge.core.errors import InputError, listing, quiet, warn
-from methbridge.core.matrix.blocks import MatrixView
-from methbridge.core.names import choice, find_column
-from methbridge.core.sites import on_chromosomes
-from methbridge.core.study import as_text
+from methbridge._runtime.arrays import Array
+from methbridge._runtime.errors import InputError, listing, quiet, warn
+from methbridge._runtime.options import choice
+from methbridge.cohort.contract import record_step
+from methbridge.cohort.sites import on_chromosomes
+from methbridge.matrix.blocks import MatrixView
 from methbridge.pp._step import editable, refuse_options
+from methbridge.study.sex import CANNOT_TELL, SPELLINGS, sex_mismatches
 
-UNKNOWN = "cannot tell"
-_SPELLINGS = {
-    "f": "female",
-    "female": "female",
-    "woman": "female",
-    "m": "male",
-    "male": "male",
-    "man": "male",
-}
 # The 27k array's seven probes on Y glow in women too, so there the betas on X are the better guide.
 _FEWEST_X, _FEWEST_Y = 20, 10
 
@@ -52,7 +43,7 @@ def predict_sex(
     elif "meth" not in adata.layers or not on_chromosomes(adata.var, "chrY").any():
         raise InputError("minfi's getSex needs intensities of probes on both X and Y.")
     predicted = _two_groups(scores, least_gap)
-    if (predicted == UNKNOWN).all():
+    if (predicted == CANNOT_TELL).all():
         cause = "the samples are too few, or all of one sex" if evidence else "there are too few sites on X"
         warn(f"The sex check cannot tell: {cause}.")
     elif method == "r.minfi":
@@ -60,25 +51,13 @@ def predict_sex(
             signals = r.as_class(adata[:, on_chromosomes(adata.var, "chrX", "chrY")], "MethylSet")
         table = r.run("minfi/predict_sex", signals, options)
         scores = (table["yMed"] - table["xMed"]).to_numpy()
-        predicted = table["predictedSex"].astype(str).str.lower().map(_SPELLINGS).to_numpy()
-    adata.obs["predicted_sex"] = pd.Categorical(predicted, ["female", "male", UNKNOWN])
+        predicted = table["predictedSex"].astype(str).str.lower().map(SPELLINGS).to_numpy()
+    adata.obs["predicted_sex"] = pd.Categorical(predicted, ["female", "male", CANNOT_TELL])
     adata.obs["sex_score"] = scores
     if len(wrong := adata.obs_names[sex_mismatches(adata.obs)]):
         warn(f"The predicted sex of {listing(wrong, 10)} is not the sheet's. Samples may have been swapped.")
     record_step(adata, "predict_sex", method=method, evidence=evidence, mismatches=list(wrong))
     return adata if copy else None
-
-
-def stated_sex(obs: pd.DataFrame) -> pd.Series:
-    """Missing where the sheet does not say, or only in a code such as 1 and 2."""
-    column = find_column(obs.columns, "sex", "gender")
-    texts = as_text(obs[column]) if column else pd.Series(None, obs.index, dtype=object)
-    return texts.map(lambda text: _SPELLINGS.get(str(text).lower()))
-
-
-def sex_mismatches(obs: pd.DataFrame) -> NDArray[np.bool_]:
-    stated, predicted = stated_sex(obs), obs["predicted_sex"].astype(object)
-    return (stated.notna() & (predicted != UNKNOWN) & (stated != predicted)).to_numpy()
 
 
 def _scores(adata: AnnData) -> tuple[Array, str, float]:
@@ -112,7 +91,7 @@ def _scores(adata: AnnData) -> tuple[Array, str, float]:
 
 
 def _two_groups(scores: Array, least_gap: float) -> NDArray[np.object_]:
-    predicted = np.full(len(scores), UNKNOWN, dtype=object)
+    predicted = np.full(len(scores), CANNOT_TELL, dtype=object)
     ordered = np.sort(scores[~np.isnan(scores)])
     if len(ordered) < 3:
         return predicted

@@ -1,6 +1,6 @@
 """What all steps share: the cohort that they may change, and the record of what they did."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -8,11 +8,13 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 
-from methbridge.core.arrays import Index
-from methbridge.core.contract import KEY, check_betas, check_cohort, layers_of, metadata, record_step, steps
-from methbridge.core.errors import InputError
-from methbridge.core.matrix.blocks import MatrixView, narrowed
-from methbridge.core.matrix.memory import require_memory
+from methbridge._runtime.arrays import Index
+from methbridge._runtime.compat import replace_contents
+from methbridge._runtime.errors import InputError
+from methbridge._runtime.memory import require_memory
+from methbridge.cohort.contract import KEY, check_betas, check_cohort, metadata, record_step, steps
+from methbridge.matrix.blocks import MatrixView, narrowed
+from methbridge.matrix.layers import layers_of
 
 Reasons = Mapping[str, NDArray[np.bool_]]
 _REMOVED = "removed_sites"
@@ -27,7 +29,7 @@ def editable(adata: AnnData, copy: bool) -> AnnData:
         raise InputError("A cohort that is backed by a file cannot be changed in place; pass copy=True.")
     if adata.is_view:
         # Otherwise AnnData would write through to the cohort that this is a slice of.
-        adata._init_as_actual(adata.copy())
+        replace_contents(adata, adata.copy())
     return adata
 
 
@@ -50,7 +52,7 @@ def missing_shares(adata: AnnData) -> tuple[NDArray[np.float64], NDArray[np.bool
     return (by_sample - (~measured).sum()) / measured.sum(), measured
 
 
-def refuse_options(method: str, options: Mapping[str, Any]) -> None:
+def refuse_options(method: str, options: Collection[str]) -> None:
     if options:
         raise InputError(f"{method} has no option {', '.join(map(repr, options))}.")
 
@@ -94,7 +96,7 @@ def _keep(adata: AnnData, rows: slice | Index, columns: slice | Index) -> None:
     matrices = {name: narrowed(values, rows, columns) for name, values in layers_of(adata).items()}
     betas = narrowed(adata.X, rows, columns)
     adata.X, adata.layers = None, {}
-    adata._init_as_actual(adata[rows, columns].copy())
+    replace_contents(adata, adata[rows, columns].copy())
     adata.X = betas
     adata.layers.update(matrices)
 

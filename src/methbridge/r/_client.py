@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from methbridge.core.errors import InputError, RError, RUnavailableError, warn
-from methbridge.core.parallel import used_software
+from methbridge._runtime.errors import InputError, RError, RUnavailableError, warn
+from methbridge._runtime.parallel import used_software
 from methbridge.r._process import Worker
 from methbridge.r._values import Arguments
 

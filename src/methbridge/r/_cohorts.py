@@ -8,23 +8,24 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from methbridge.core.contract import KEY, check_cohort, layers_of, metadata, new_cohort
-from methbridge.core.errors import InputError, listing, warn
-from methbridge.core.matrix.assembly import stack_samples
-from methbridge.core.matrix.blocks import MatrixView
-from methbridge.core.matrix.memory import require_memory
-from methbridge.core.names import storable
-from methbridge.core.platforms import UNKNOWN, Annotation, genome_named, platform_named
-from methbridge.core.scale import betas_from_m
-from methbridge.core.signals import RAW, Probes, beta, channels, raw_arrays, raw_probes
-from methbridge.core.sites import locations
+from methbridge._runtime.errors import InputError, listing, warn
+from methbridge._runtime.memory import require_memory
+from methbridge.cohort.contract import KEY, TRAVELLING, check_cohort, inherit, metadata, new_cohort
+from methbridge.cohort.genome import UNKNOWN, genome_named
+from methbridge.cohort.names import storable
+from methbridge.cohort.scale import betas_from_m
+from methbridge.cohort.sites import locations
+from methbridge.illumina.platforms import Annotation, platform_named
+from methbridge.illumina.signals import RAW, Probes, beta, channels, raw_arrays, raw_probes
+from methbridge.matrix.assembly import stack_samples
+from methbridge.matrix.blocks import MatrixView
+from methbridge.matrix.layers import layers_of
 from methbridge.r._values import Matrix
 
 CLASSES = ("SummarizedExperiment", "RGChannelSet", "MethylSet", "GenomicRatioSet", "BSseq")
 CLASS_FIELD = "methbridge_class"
 # Of each matrix: Python's, the message, R's doubles and the container's.
 _COPIES = 3
-_TRAVELLING = ("format_version", "platform", "genome", "steps")
 _MINFI_RAW = "Raw (no normalization or bg correction)"
 
 
@@ -50,7 +51,7 @@ def as_class(adata: AnnData, r_class: str = "SummarizedExperiment") -> dict[str,
         "genome": info.get("genome", UNKNOWN),
         "signals": _MINFI_RAW if info.get("signals") == RAW else info.get("signals", UNKNOWN),
         "info": json.dumps(
-            {name: info[name] for name in _TRAVELLING if name in info}, default=np.ndarray.tolist
+            {name: info[name] for name in TRAVELLING if name in info}, default=np.ndarray.tolist
         ),
     }
     rows = adata.var_names
@@ -114,7 +115,7 @@ def cohort_from(parts: Mapping[str, Any], manifest: Annotation | None = None) ->
             metadata(adata)["signals"] = (
                 RAW if _MINFI_RAW in parts.get("method", "") else parts.get("method", UNKNOWN)
             )
-    metadata(adata).update(json.loads(parts.get("info") or "{}"))
+    inherit(adata, json.loads(parts.get("info") or "{}"))
     return adata
 
 

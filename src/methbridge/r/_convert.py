@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from rpy2 import rinterface as ri
 
-from methbridge.core.errors import InputError
+from methbridge._runtime.errors import InputError
 from methbridge.r._scripts import script
 from methbridge.r._values import Arguments, Matrix
 

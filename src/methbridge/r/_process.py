@@ -13,7 +13,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from methbridge.core.errors import RError, RUnavailableError
+from methbridge._runtime.errors import RError, RUnavailableError
 from methbridge.r._wire import receive, send
 
 INSTALL_R = "Install R (on Debian or Ubuntu: sudo apt-get install r-base r-base-dev)"

@@ -4,7 +4,7 @@ from typing import Any
 
 from anndata import AnnData
 
-from methbridge.core.errors import InputError
+from methbridge._runtime.errors import InputError
 from methbridge.r._client import unwrap
 from methbridge.r._cohorts import as_class, with_cohorts
 from methbridge.r._process import require_r

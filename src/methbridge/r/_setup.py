@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from methbridge.core.errors import RError, RUnavailableError
+from methbridge._runtime.errors import RError, RUnavailableError
 from methbridge.r._client import run, shutdown
 from methbridge.r._process import INSTALL_R, INSTALL_RPY2, find_r
 

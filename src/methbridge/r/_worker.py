@@ -8,6 +8,8 @@ import threading
 import time
 from typing import Any
 
+from methbridge._runtime.compat import RPY2_START_OPTIONS
+
 
 def _follow_parent(parent: int, folder: str) -> None:
     """R may be deep in C code when the parent is killed, and would never notice."""
@@ -18,7 +20,7 @@ def _follow_parent(parent: int, folder: str) -> None:
 
 
 def _answer(request: list[Any]) -> dict[str, Any]:
-    from methbridge.core.errors import InputError
+    from methbridge._runtime.errors import InputError
     from methbridge.r._convert import from_sexp, to_sexp
     from methbridge.r._scripts import script
 
@@ -45,7 +47,7 @@ def main(parent: int, folder: str) -> None:
 
     options: Any = ("R", "--quiet", "--no-save", "--no-restore")
     embedded.set_initoptions(options)
-    ri.initr(interactive=False, _want_setcallbacks=False)
+    ri.initr(**RPY2_START_OPTIONS)
     from methbridge.r._wire import receive, send
 
     send(replies, "ready")

@@ -8,9 +8,9 @@ import pandas as pd
 from anndata import AnnData
 
 from methbridge import pl
-from methbridge.core.contract import KEY
-from methbridge.core.errors import InputError
-from methbridge.core.output import check_writable, staged, write_csv, write_json
+from methbridge._runtime.errors import InputError
+from methbridge._runtime.output import check_writable, staged, write_csv, write_json
+from methbridge.cohort.contract import KEY
 from methbridge.report._discovery import write_markers
 from methbridge.report._html import picture, write_page
 from methbridge.report._markers import contrast_plots, marker_section

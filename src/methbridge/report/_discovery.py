@@ -7,9 +7,9 @@ import pandas as pd
 from anndata import AnnData
 
 from methbridge import io, pl
-from methbridge.core.contract import KEY
-from methbridge.core.errors import InputError, quiet
-from methbridge.core.output import check_writable, staged, write_csv, write_json
+from methbridge._runtime.errors import InputError, quiet
+from methbridge._runtime.output import check_writable, staged, write_csv, write_json
+from methbridge.cohort.contract import KEY
 from methbridge.report._html import picture, write_page
 from methbridge.report._markers import contrast_plots, marker_section
 from methbridge.report._methods import methods_paragraph
@@ -55,7 +55,7 @@ def write_discovery(
     regions = next(iter(result.regions.values()), None) if result else None
     record, curve = {**markers.attrs[KEY], "held_out": None, **provenance(adata, inputs, notes)}, None
     if result and not result.curves.empty:
-        record |= {name: result.run[name] for name in ("design", "top_k")}
+        record |= {name: result.run[name] for name in ("design", "top_k", "adjusted_for", "covariates_auroc")}
         record["held_out"] = result.curves.xs(result.run["top_k"], level="k").iloc[0].to_dict()
         curve = picture(pl.panel_size, result, metric="auroc", size=(8.6, 2.8))
     with staged(folder, outdated=DISCOVERY_FILES) as stage:
@@ -81,4 +81,4 @@ def write_markers(markers: pd.DataFrame, regions: pd.DataFrame | None, folder: P
         with quiet():
             io.write_bed(markers, folder / "markers.bed")
     if regions is not None:
-        write_csv(regions if regions.index.name else regions.set_index("coord"), folder / "regions.csv")
+        write_csv(regions, folder / "regions.csv")

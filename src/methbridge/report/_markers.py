@@ -6,7 +6,7 @@ import pandas as pd
 from anndata import AnnData
 
 from methbridge import pl
-from methbridge.core.contract import KEY
+from methbridge.cohort.contract import KEY
 from methbridge.report._html import picture
 from methbridge.tl import Comparison
 

@@ -9,12 +9,12 @@ import pandas as pd
 from anndata import AnnData
 
 from methbridge import pl, tl
-from methbridge.core.errors import InputError, quiet
-from methbridge.core.names import find_column
-from methbridge.core.output import check_writable, staged, write_csv, write_json
+from methbridge._runtime.errors import InputError, quiet
+from methbridge._runtime.output import check_writable, staged, write_csv, write_json
+from methbridge.cohort.names import find_column
 from methbridge.report._html import picture, write_page
 from methbridge.report._provenance import provenance
-from methbridge.tl._model.model import MODEL_FILE
+from methbridge.tl import MODEL_FILE
 
 TRAINING_FILES = (MODEL_FILE, "evaluation.csv", "held_out.csv", "panel.csv", "run.json", "report.html")
 PREDICTION_FILES = ("predictions.csv", "evaluation.csv", "run.json", "report.html")

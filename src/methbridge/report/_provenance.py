@@ -3,6 +3,7 @@
 import hashlib
 import platform
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -11,8 +12,9 @@ from typing import Any
 from anndata import AnnData
 
 from methbridge import r
-from methbridge.core.contract import steps
-from methbridge.core.parallel import parallel_map
+from methbridge._runtime.parallel import parallel_map
+from methbridge.cohort.contract import steps
+from methbridge.cohort.state import state_of
 
 _PACKAGES = ("methbridge", "anndata", "numpy", "pandas", "scikit-learn", "scipy", "torch")
 
@@ -21,6 +23,7 @@ def provenance(adata: AnnData, inputs: Mapping[str, Path] | None, notes: Sequenc
     return {
         "notes": list(dict.fromkeys(notes)),
         "steps": steps(adata),
+        "state": asdict(state_of(adata)),
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
         "inputs": {
             role: {"path": str(path), "sha256": _checksum(Path(path))}

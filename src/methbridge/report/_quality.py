@@ -6,11 +6,11 @@ from pathlib import Path
 from anndata import AnnData
 
 from methbridge import io, pl, pp
-from methbridge.core.contract import metadata, steps
-from methbridge.core.errors import InputError
-from methbridge.core.matrix.blocks import MatrixView
-from methbridge.core.names import find_column
-from methbridge.core.output import check_writable, staged, write_csv, write_json
+from methbridge._runtime.errors import InputError
+from methbridge._runtime.output import check_writable, staged, write_csv, write_json
+from methbridge.cohort.contract import metadata, steps
+from methbridge.cohort.names import find_column
+from methbridge.matrix.blocks import MatrixView
 from methbridge.report._html import picture, write_page
 from methbridge.report._provenance import provenance
 

@@ -1,5 +1,5 @@
 """Marker selectors, as scikit-learn estimators."""
 
-import lazy_loader
+from methbridge.select._registry import METHODS
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__getattr__, __dir__, __all__ = METHODS.attach(__file__)

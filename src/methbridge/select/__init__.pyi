@@ -1,11 +1,13 @@
+from ._base import Problem as Problem
 from ._base import Selector as Selector
+from ._base import SelectorMethod as SelectorMethod
+from ._base import Study as Study
 from ._cdreg.estimator import CDReg as CDReg
 from ._cdreg.estimator import SparseGroupLasso as SparseGroupLasso
 from ._clusters.estimator import Clusters as Clusters
 from ._consensus import Consensus as Consensus
 from ._foreign import Foreign as Foreign
 from ._moderated_t import ModeratedT as ModeratedT
-from ._problem import Problem as Problem
 from ._r.dmp import RChampDmp as RChampDmp
 from ._r.dmp import RDmpFinder as RDmpFinder
 from ._r.dmrcate import RDmrcate as RDmrcate

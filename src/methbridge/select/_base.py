@@ -1,6 +1,7 @@
 """What all selectors share: the scikit-learn interface, and the step from scores to ranks."""
 
 from abc import abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -10,20 +11,50 @@ from anndata import AnnData
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator
 from sklearn.feature_selection import SelectorMixin
-from sklearn.utils import Tags
+from sklearn.utils import ClassifierTags, Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from methbridge.core.errors import InputError, listing
-from methbridge.core.matrix.memory import require_memory
-from methbridge.core.scale import Scale
-from methbridge.select._problem import Problem
+from methbridge._runtime.compat import interval, one_of
+from methbridge._runtime.errors import InputError, listing
+from methbridge._runtime.memory import require_memory
+from methbridge._runtime.options import check_options
+from methbridge._runtime.registry import Method
+from methbridge.cohort.scale import Scale
+from methbridge.matrix.blocks import MatrixView
+from methbridge.select._registry import METHODS
+from methbridge.select._stability.lasso import Array
+from methbridge.study.study import Study
 
 Columns = dict[str, NDArray[Any]]
+# The manual names the study by both words.
+Problem = Study
+
+
+@dataclass(frozen=True, kw_only=True)
+class SelectorMethod(Method):
+    """A selector's record: `description`, `citation`, `r_packages`, `memory_copies`, and what it can do.
+
+    Attributes
+    ----------
+    adjusts_for_covariates
+        Otherwise it refuses them.
+    states_error_rate
+        Whether `selected` holds a false discovery rate, which is true only if the method sees every site.
+    gives_regions
+        Whether a fit sets `regions_`.
+    chooses_panel
+        Whether the selected sites are meant to serve together, as a classifier's panel.
+    """
+
+    adjusts_for_covariates: bool = True
+    states_error_rate: bool = False
+    gives_regions: bool = False
+    chooses_panel: bool = False
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Selector(SelectorMixin, BaseEstimator):
-    """Ranks sites by their worth as markers. A subclass implements `_score`.
+    """Ranks sites by their worth as markers. A subclass implements `_score` and sets `record`.
 
     Parameters
     ----------
@@ -41,67 +72,103 @@ class Selector(SelectorMixin, BaseEstimator):
         The positions of the columns, best first.
     info_
         What the fit found out or decided, such as scaled defaults and convergence.
+    regions_
+        The table that `mb.tl.regions` describes, or None for a method that gives no regions.
+    converged_
+        False if an iterative fit has stopped short of its optimum.
     """
 
     top_k: int | None = None
     scale: Scale = "m"
 
-    uses_covariates: ClassVar[bool] = True
-    # Whether the selected sites are meant to serve together, as a classifier's panel.
-    chooses_panel: ClassVar[bool] = False
-    # For a method that cannot work in blocks, its peak memory in matrices of doubles.
-    whole_copies: ClassVar[float] = 0
+    record: ClassVar[SelectorMethod] = SelectorMethod(description="supplied by the user")
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        "top_k": [interval(1, None, whole=True), None],
+        "scale": [one_of("m", "beta")],
+        "random_state": [interval(0, None, whole=True), None],
+        "r_args": [Mapping, None],
+    }
 
     @abstractmethod
-    def _score(self, problem: Problem) -> Columns:
+    def _score(self, study: Study) -> Columns:
         """`score` (0 to 1, NaN if untestable), `selected` and any further columns, one value a site."""
 
+    @property
+    def method_name(self) -> str | None:
+        """Its name in `mb.select.METHODS`, or None for a user's own selector."""
+        return METHODS.name_of(type(self))
+
     def fit(
-        self, X: Any, y: ArrayLike, *, sites: pd.DataFrame | None = None, design: pd.DataFrame | None = None
+        self,
+        X: Any,
+        y: ArrayLike,
+        *,
+        sites: pd.DataFrame | None = None,
+        design: pd.DataFrame | None = None,
+        join_replicates: bool = True,
     ) -> Self:
-        """Rank the columns of `X`.
+        """Rank the columns of `X`. For a cohort, the result is that of `mb.tl.select`.
 
         Parameters
         ----------
         X
             Betas, samples by sites, NaN where missing: an array, a DataFrame, or an AnnData, which may be a
-            slice of a cohort on disk.
+            slice of a cohort on disk. An AnnData brings its read depths, its sites and its subjects.
         y
             Two classes. As in scikit-learn, the one that sorts last (1, True) is the case.
         sites
             `chrom`, `pos` and `gene`, indexed by site id.
         design
             One row a sample. The column `subject` names subjects, and all others are covariates.
+        join_replicates
+            Count samples whose values show them to be replicates as one subject.
         """
+        check_options(self)
+        validate_data(self, _column_ids(X) if isinstance(X, AnnData) else X, y, skip_check_array=True)
+        return self.fit_study(Study.from_arrays(X, y, sites, design, join_replicates=join_replicates))
+
+    def transform(self, X: Any) -> Any:
+        """The values of the sites that are kept. Of an AnnData, only those are read, by id."""
         if not isinstance(X, AnnData):
-            validate_data(self, X, y, skip_check_array=True)
-        return self.fit_problem(Problem.build(X, y, sites, design))
+            return super().transform(X)
+        kept = self.get_support(indices=True)
+        if not hasattr(self, "feature_names_in_"):
+            validate_data(self, _column_ids(X), reset=False, skip_check_array=True)
+            return MatrixView.of(X).take_sites(kept)
+        columns = X.var_names.get_indexer(ids := self.feature_names_in_[kept])
+        if (columns < 0).any():
+            raise InputError(f"The cohort lacks the selected sites {listing(ids[columns < 0])}.")
+        return MatrixView.of(X).take_sites(columns)
 
-    def check_problem(self, problem: Problem) -> None:
+    def check_study(self, study: Study) -> None:
         """Refuse at once what the fit would refuse."""
-        if problem.design.covariate_names and not self.uses_covariates:
+        check_options(self)
+        name = self.method_name or type(self).__name__
+        if study.design.covariate_names and not self.record.adjusts_for_covariates:
             raise InputError(
-                f"{type(self).__name__} cannot adjust for covariates "
-                f"({listing(problem.design.covariate_names)}); moderated_t and cdreg can."
+                f"{name} cannot adjust for covariates ({listing(study.design.covariate_names)}); "
+                "moderated_t and cdreg can."
             )
-        if not problem.testable.any():
+        if not study.testable.any():
             raise InputError("No site varies and has values in both groups, so there is nothing to rank.")
-        if self.whole_copies:
-            require_memory(
-                type(self).__name__, (problem.matrix.shape[0], problem.testable.sum()), self.whole_copies
-            )
+        if self.record.memory_copies:
+            require_memory(name, (study.matrix.shape[0], study.testable.sum()), self.record.memory_copies)
 
-    def fit_problem(self, problem: Problem) -> Self:
-        self.check_problem(problem)
+    def fit_study(self, study: Study) -> Self:
+        self.check_study(study)
         self.info_: dict[str, Any] = {}
-        columns = self._score(problem)
-        ranked = problem.testable & ~np.isnan(columns["score"])
+        self.converged_ = True
+        self.regions_: pd.DataFrame | None = None
+        self.embedding_: Array | None = None
+        self.start_embedding_: Array | None = None
+        columns = self._score(study)
+        ranked = study.testable & ~np.isnan(columns["score"])
         self.n_features_in_ = len(ranked)
-        self.order_ = _best_first(np.where(ranked, columns["score"], -1), problem.sites.index)
+        self.order_ = _best_first(np.where(ranked, columns["score"], -1), study.sites.index)
         rank = np.empty(len(ranked), dtype=np.int64)
         rank[self.order_] = np.arange(1, len(ranked) + 1)
         columns |= {"score": np.where(ranked, columns["score"], 0), "selected": columns["selected"] & ranked}
-        self.table_ = pd.DataFrame({"rank": rank, **columns}, index=problem.sites.index, copy=False)
+        self.table_ = pd.DataFrame({"rank": rank, **columns}, index=study.sites.index, copy=False)
         return self
 
     def _get_support_mask(self) -> NDArray[np.bool_]:
@@ -113,7 +180,13 @@ class Selector(SelectorMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         tags.target_tags.required = True
+        tags.classifier_tags = ClassifierTags(multi_class=False)
         return tags
+
+
+def _column_ids(adata: AnnData) -> pd.DataFrame:
+    """All that scikit-learn needs of a cohort to note or to check its features."""
+    return pd.DataFrame(np.empty((0, adata.n_vars)), columns=adata.var_names)
 
 
 def _best_first(scores: NDArray[np.float64], ids: pd.Index) -> NDArray[np.intp]:

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from methbridge.core.errors import warn
-from methbridge.select._base import Columns
-from methbridge.select._logistic import coefficient_table
-from methbridge.select._problem import Problem
+from methbridge._runtime import citations
+from methbridge._runtime.errors import warn
+from methbridge.select._base import Columns, SelectorMethod
 from methbridge.select._rf_elimination import RFElimination
 from methbridge.select._stability.estimator import StabilityLasso
+from methbridge.stats.logistic import coefficient_table
+from methbridge.study.study import Study
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -20,10 +21,15 @@ class Consensus(StabilityLasso, RFElimination):
     `coefficient`, `se`, `z` and `wald_p` from one logistic regression. Those p-values ignore the selection.
     """
 
-    uses_covariates = False
+    record = SelectorMethod(
+        description="the sites that the stability lasso and the forests both select",
+        citation=citations.PAN_CANCER,
+        adjusts_for_covariates=False,
+        chooses_panel=True,
+    )
 
-    def _score_screened(self, problem: Problem) -> Columns:
-        lasso, forest = (kind._score_screened(self, problem) for kind in (StabilityLasso, RFElimination))
+    def _score_screened(self, study: Study) -> Columns:
+        lasso, forest = (kind._score_screened(self, study) for kind in (StabilityLasso, RFElimination))
         votes = lasso["selected"].astype(int) + forest["selected"]
         counts = {
             "selected_by_lasso": int(lasso["selected"].sum()),
@@ -32,7 +38,7 @@ class Consensus(StabilityLasso, RFElimination):
         self.info_ |= counts
         both, wald = np.flatnonzero(votes == 2), np.full((len(votes), 4), np.nan)
         if len(both):
-            table = coefficient_table(problem.take_sites(both))
+            table = coefficient_table(study.take_sites(both))
             wald[both], self.info_["coefficients"] = table.iloc[1:].to_numpy(), table.attrs["estimate"]
             self.info_["intercept"] = table["coefficient"].iloc[0]
         else:

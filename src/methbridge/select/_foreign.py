@@ -7,11 +7,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy import stats
 from sklearn.base import clone
+from sklearn.pipeline import Pipeline
 
-from methbridge.core.errors import InputError, listing
-from methbridge.select._base import Columns, Selector, relative
-from methbridge.select._problem import Problem
+from methbridge._runtime.errors import InputError, listing
+from methbridge.select._base import Columns, Selector, SelectorMethod, relative
+from methbridge.select._stability.lasso import Array
+from methbridge.stats.ttest import t_tests
+from methbridge.study.study import Study
+
+_FEWEST_CHECKED = 20
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -22,31 +28,35 @@ class Foreign(Selector):
     ----------
     estimator
         An object with `fit(X, y)` and then `scores_`, `ranking_`, `feature_importances_`, `coef_` or
-        `get_support()`. Or a function of `X` and `y` that returns one score a site, higher being better.
+        `get_support()`. Or a function of `X` and `y` that returns one score a site, higher being better;
+        scores that fall as the groups differ more, as p-values do, are refused.
         Either also gets `sites=` and `design=` if it takes them.
     """
 
     estimator: Any = None
 
-    whole_copies = 3
+    record = SelectorMethod(
+        description="supplied by the user",
+        memory_copies=3,
+    )
 
-    def _score(self, problem: Problem) -> Columns:
+    def _score(self, study: Study) -> Columns:
         estimator = clone(self.estimator, safe=False) if hasattr(self.estimator, "fit") else None
         fit = self.estimator if estimator is None else estimator.fit
         design, columns, takes = (
-            problem.design,
-            np.flatnonzero(problem.testable),
+            study.design,
+            np.flatnonzero(study.testable),
             inspect.signature(fit).parameters,
         )
         if design.covariate_names and "design" not in takes:
             raise InputError(
                 f"It takes no design=, so it cannot adjust for {listing(design.covariate_names)}."
             )
-        sites = problem.sites.iloc[columns]
+        sites = study.sites.iloc[columns]
         table = pd.DataFrame(design.covariates).add_prefix("covariate_").assign(subject=design.subjects)
         extras = {name: value for name, value in (("sites", sites), ("design", table)) if name in takes}
         returned = fit(
-            pd.DataFrame(problem.imputed(columns), columns=sites.index), design.is_case.astype(int), **extras
+            pd.DataFrame(study.imputed(columns), columns=sites.index), design.is_case.astype(int), **extras
         )
 
         evidence = returned if estimator is None else _evidence(estimator)
@@ -60,8 +70,9 @@ class Foreign(Selector):
         finite = evidence[np.isfinite(evidence)]
         if not len(finite):
             raise InputError("It gave no site a score.")
+        _refuse_reversed(evidence, np.abs(t_tests(study, "beta")[1][columns]))
         evidence = evidence.clip(finite.min(initial=0), 2 * finite.max(initial=1))
-        score, selected = np.full(len(problem.testable), np.nan), np.zeros(len(problem.testable), dtype=bool)
+        score, selected = np.full(len(study.testable), np.nan), np.zeros(len(study.testable), dtype=bool)
         # Shifting can round values, such as minus tiny p-values, to one. Their order keeps them apart.
         order = relative(pd.Series(evidence).rank(method="dense").to_numpy())
         score[columns] = (1 - 1e-6) * relative(evidence - finite.min(initial=0)) + 1e-6 * order
@@ -72,13 +83,28 @@ class Foreign(Selector):
         return {"score": score, "selected": selected}
 
 
+def _refuse_reversed(scores: Array, t: Array) -> None:
+    """p-values and ranks are lowest at the best sites. Signed statistics may well be, and are left alone."""
+    known = np.isfinite(scores) & np.isfinite(t)
+    scores, t = scores[known], t[known]
+    if len(scores) < _FEWEST_CHECKED or scores.min() < 0 or not (np.ptp(scores) and np.ptp(t)):
+        return
+    # Adjusted p-values are mostly tied at 1, and show only in their logarithm.
+    as_p_values = np.corrcoef(-np.log(scores.clip(1e-300)), t**2)[0, 1] if scores.max() <= 1 else 0
+    if stats.spearmanr(scores, t).statistic < -0.5 or as_p_values > 0.7:
+        raise InputError(
+            "Its scores are lowest where the groups differ most, as p-values or ranks are. A higher score "
+            "must mean a better site, so return -log10(p), or minus the rank."
+        )
+
+
 def _evidence(estimator: Any) -> NDArray[Any]:
     if hasattr(estimator, "ranking_"):
         return -estimator.ranking_
     for holder in (
         estimator,
         getattr(estimator, "estimator_", None),
-        getattr(estimator, "_final_estimator", None),
+        estimator[-1] if isinstance(estimator, Pipeline) else None,
     ):
         for name in ("scores_", "feature_importances_", "coef_"):
             if isinstance(values := getattr(holder, name, None), np.ndarray | pd.Series | list):

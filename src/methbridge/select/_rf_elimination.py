@@ -1,15 +1,17 @@
 """Backward elimination with random forests, natively."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
+from methbridge._runtime import citations
+from methbridge._runtime.compat import interval
+from methbridge._runtime.progress import progress
 from methbridge.classify import RandomForest
-from methbridge.core.errors import check_ranges
-from methbridge.core.progress import progress
-from methbridge.select._base import Columns, relative
-from methbridge.select._problem import Problem
+from methbridge.select._base import Columns, SelectorMethod, relative
 from methbridge.select._screened import PanelSelector
+from methbridge.study.study import Study
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -32,11 +34,20 @@ class RFElimination(PanelSelector):
     n_trees_later: int = 2000
     drop: float = 0.3
 
-    uses_covariates = False
+    record = SelectorMethod(
+        description="backward elimination with random forests",
+        citation=citations.VARSELRF,
+        adjusts_for_covariates=False,
+        chooses_panel=True,
+    )
+    _parameter_constraints: ClassVar = {
+        "n_trees": [interval(1, 10**6, whole=True)],
+        "n_trees_later": [interval(1, 10**6, whole=True)],
+        "drop": [interval(0.01, 0.99)],
+    }
 
-    def _score_screened(self, problem: Problem) -> Columns:
-        check_ranges(self, n_trees=(1, 10**6), n_trees_later=(1, 10**6), drop=(0.01, 0.99))
-        design, values = problem.design, problem.imputed(np.arange(len(problem.sites)))
+    def _score_screened(self, study: Study) -> Columns:
+        design, values = study.design, study.imputed(np.arange(len(study.sites)))
         sizes, rng = [values.shape[1]], np.random.default_rng(self.random_state)
         while (fewer := sizes[-1] - max(round(sizes[-1] * self.drop), 1)) >= 2:
             sizes.append(fewer)

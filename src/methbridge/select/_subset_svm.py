@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -11,17 +11,18 @@ from scipy import stats
 from sklearn import config_context
 from sklearn.svm import SVC
 
+from methbridge._runtime.arrays import Array, Index
+from methbridge._runtime.compat import interval
+from methbridge._runtime.errors import InputError, warn
+from methbridge._runtime.memory import require_memory
+from methbridge._runtime.options import choice
+from methbridge._runtime.parallel import parallel_map
 from methbridge.classify import kernel_matrix
-from methbridge.core.arrays import Array, Index
-from methbridge.core.design import Design
-from methbridge.core.errors import InputError, check_ranges, warn
-from methbridge.core.matrix.memory import require_memory
-from methbridge.core.names import choice
-from methbridge.core.parallel import parallel_map
-from methbridge.core.splits import deal_folds, fewest_subjects
-from methbridge.select._base import Columns, Selector, relative
+from methbridge.select._base import Columns, Selector, SelectorMethod, relative
 from methbridge.select._moderated_t import ModeratedT
-from methbridge.select._problem import Problem
+from methbridge.study.design import Design
+from methbridge.study.splits import assign_folds, fewest_subjects
+from methbridge.study.study import Study
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -68,50 +69,59 @@ class SubsetSVM(Selector):
     n_folds: int = 5
     random_state: int | None = 0
 
-    chooses_panel = True
+    record = SelectorMethod(
+        description="a search over random subsets, judged by an SVM",
+        citation="Alzheimer identification through DNA methylation and artificial intelligence techniques.",
+        chooses_panel=True,
+    )
+    _parameter_constraints: ClassVar = {
+        "max_p": [interval(0, 1)],
+        "n_draws": [interval(2, 10**4, whole=True)],
+        "max_iter": [interval(1, 1000, whole=True)],
+        "desired": [interval(0, 1)],
+        "n_folds": [interval(2, 1000, whole=True)],
+    }
 
-    def _score(self, problem: Problem) -> Columns:
-        check_ranges(
-            self, max_p=(0, 1), n_draws=(2, 10**4), max_iter=(1, 1000), desired=(0, 1), n_folds=(2, 1000)
-        )
-        rule, design = choice(self.rule, ("max", "confidence"), "rule"), problem.design
-        p_values = self._filter(problem)
+    def _score(self, study: Study) -> Columns:
+        rule, design = choice(self.rule, ("max", "confidence"), "rule"), study.design
+        p_values = self._filter(study)
         with np.errstate(divide="ignore"):
             evidence = relative(-np.log(p_values.clip(1e-300)))
         passed = np.flatnonzero(p_values < self.max_p)
-        passed = passed[np.lexsort((problem.sites.index[passed], p_values[passed]))]
+        passed = passed[np.lexsort((study.sites.index[passed], p_values[passed]))]
         selected, self.info_["passed_filter"] = np.zeros(len(p_values), dtype=bool), len(passed)
         self.search_ = pd.DataFrame(columns=["round", "size", "hit_rate"])
+        self.n_iter_ = 1
         if len(passed):
             rng = np.random.default_rng(self.random_state)
-            require_memory("subset_svm", (problem.matrix.shape[0], len(passed)), 3)
+            require_memory("subset_svm", (study.matrix.shape[0], len(passed)), 3)
             n_folds = min(self.n_folds, fewest_subjects(design.is_case, design.subjects))
-            judge = SubsetJudge(
-                problem.imputed(passed),
+            scorer = SubsetScorer(
+                study.imputed(passed),
                 design,
-                deal_folds(design.is_case, design.subjects, n_folds, rng),
+                assign_folds(design.is_case, design.subjects, n_folds, rng),
                 self.kernel,
             )
-            selected[passed[self._search(judge, len(passed), rule, rng)]] = True
+            selected[passed[self._search(scorer, len(passed), rule, rng)]] = True
         else:
             warn(f"No site passes the filter at p < {self.max_p}, so none is selected.")
         return {"score": (selected + evidence) / 2, "selected": selected, "filter_p": p_values}
 
-    def _filter(self, problem: Problem) -> Array:
+    def _filter(self, study: Study) -> Array:
         """Each site's largest p-value over the cohorts, or 1 where they disagree on its direction."""
-        design, parts = problem.design, [problem]
+        design, parts = study.design, [study]
         if self.cohorts is not None:
             if self.cohorts not in design.covariate_names:
                 raise InputError(f"cohorts={self.cohorts!r} must also be among the covariates.")
             parts = [
-                problem.take_rows(rows)
+                study.take_rows(rows)
                 for rows in design.table.groupby(self.cohorts, observed=True).indices.values()
             ]
-        tests = [_Regression(scale="beta").fit_problem(part).table_ for part in parts]
+        tests = [_LeastSquares(scale="beta").fit_study(part).table_ for part in parts]
         p_values, signs = (np.array([test[name] for test in tests]) for name in ("p_value", "t"))
         return np.where((signs > 0).all(axis=0) | (signs < 0).all(axis=0), p_values.max(axis=0), 1)
 
-    def _search(self, judge: "SubsetJudge", n_sites: int, rule: str, rng: np.random.Generator) -> Index:
+    def _search(self, scorer: "SubsetScorer", n_sites: int, rule: str, rng: np.random.Generator) -> Index:
         fine = np.linspace(0.01, 0.1, 10) * n_sites if self.fine is None else self.fine
         broad = np.linspace(0.15, 0.55, 9) * n_sites if self.broad is None else self.broad
         sizes = np.unique(np.round([*fine, *broad]).clip(1, n_sites).astype(int))
@@ -120,7 +130,7 @@ class SubsetSVM(Selector):
         subsets, rows, best, stop = list[Index](), list[tuple[int, int, float]](), -1.0, "max_iter"
         for number in range(1, self.max_iter + 1):
             drawn = [draw_subset(n_sites, size, rng) for size in sizes for _ in range(self.n_draws)]
-            rates = parallel_map(judge.hit_rate, drawn, f"Searching subsets, round {number}", remote=True)
+            rates = parallel_map(scorer.hit_rate, drawn, f"Searching subsets, round {number}", remote=True)
             subsets += drawn
             rows += [(number, len(subset), rate) for subset, rate in zip(drawn, rates, strict=True)]
             self.search_ = pd.DataFrame(rows, columns=self.search_.columns)
@@ -139,6 +149,7 @@ class SubsetSVM(Selector):
                 )
                 break
             best = rate
+        self.n_iter_ = number
         winner = self.search_.loc[self.search_["size"] == chosen, "hit_rate"].idxmax()
         summary = (
             by_size.agg(["mean", "sem", "max", "size"])
@@ -156,14 +167,14 @@ class SubsetSVM(Selector):
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class _Regression(ModeratedT):
+class _LeastSquares(ModeratedT):
     """Plain least squares. Its p-value is the same whichever of site and condition is the response."""
 
     def _prior(self, residual_squares: Array, df: Array) -> tuple[float, float]:
         return 0.0, 0.0
 
 
-class SubsetJudge:
+class SubsetScorer:
     """A subset's kernel comes from one matrix product that all folds share, which is where the speed lies."""
 
     def __init__(self, values: Array, design: Design, folds: Index, kernel: str) -> None:

@@ -1,20 +1,11 @@
 """Welch's and the paired t-test."""
 
 from dataclasses import dataclass
-from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-from scipy import sparse
-
-from methbridge.core.arrays import Array
-from methbridge.core.scale import on_scale
-from methbridge.select._base import Columns
-from methbridge.select._problem import Problem
+from methbridge.select._base import Columns, SelectorMethod
 from methbridge.select._sitewise import SitewiseTest
-
-# Below this standard error only rounding is left, and t would be arbitrary.
-_SMALLEST_ERROR = 1e-12
+from methbridge.stats.ttest import t_tests
+from methbridge.study.study import Study
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -24,46 +15,13 @@ class TTest(SitewiseTest):
     A subject's samples of one condition are averaged first, so that replicates do not count as evidence.
     """
 
-    uses_covariates = False
+    record = SelectorMethod(
+        description="a t-test of each site",
+        adjusts_for_covariates=False,
+        states_error_rate=True,
+    )
 
-    def _score(self, problem: Problem) -> Columns:
-        self._begin(problem)
-        design = problem.design
-        paired = bool(design.is_paired.all())
-        self.info_["test"] = "paired" if paired else "welch"
-        groups = design.subject_means(design.is_case), design.subject_means(~design.is_case)
-
-        def test(betas: NDArray[Any], _: slice, weights: Array | None) -> Array:
-            values = on_scale(betas, self.scale)
-            with np.errstate(divide="ignore", invalid="ignore"):
-                cases, controls = (average(group, values, weights) for group in groups)
-                if paired:
-                    precision = None if cases[1] is None else 1 / (1 / cases[1] + 1 / controls[1])
-                    return np.array(_mean_and_error(cases[0] - controls[0], precision))
-                mean_1, error_1, df_1 = _mean_and_error(*cases)
-                mean_0, error_0, df_0 = _mean_and_error(*controls)
-                error = np.hypot(error_1, error_0)
-                return np.array([mean_1 - mean_0, error, error**4 / (error_1**4 / df_1 + error_0**4 / df_0)])
-
-        effect, error, df = problem.matrix.map_sites(*problem.weighted(test))
-        error[~problem.testable | (error < _SMALLEST_ERROR)] = np.nan
-        return self._columns(effect, effect / error, df)
-
-
-def average(means: sparse.csr_array, values: Array, weights: Array | None) -> tuple[Array, Any]:
-    """Each subject's mean value, and its mean weight if there are weights."""
-    observed = ~np.isnan(values)
-    if weights is None and observed.all():
-        return means @ values, None
-    counted = observed if weights is None else observed * weights
-    total = means @ counted
-    return (means @ (np.where(observed, values, 0) * counted)) / total, None if weights is None else total
-
-
-def _mean_and_error(values: Array, weights: Array | None) -> tuple[Array, ...]:
-    """The mean of each column, its standard error and its degrees of freedom."""
-    observed = ~np.isnan(values)
-    counted = observed if weights is None else np.where(observed, weights, 0)
-    values, total, df = np.where(observed, values, 0), counted.sum(axis=0), observed.sum(axis=0) - 1.0
-    mean = (counted * values).sum(axis=0) / total
-    return mean, np.sqrt((counted * np.square(values - mean)).sum(axis=0) / df / total), df
+    def _score(self, study: Study) -> Columns:
+        self._begin(study)
+        self.info_["test"] = "paired" if study.design.is_paired.all() else "welch"
+        return self._columns(*t_tests(study, self.scale))

@@ -3,9 +3,11 @@ from ._compare.result import Comparison as Comparison
 from ._compare.workflows import compare as compare
 from ._compare.workflows import discover as discover
 from ._enrich import enrich as enrich
+from ._held_out.fold import SubjectSplitter as SubjectSplitter
 from ._model.evaluation import agreement as agreement
 from ._model.evaluation import evaluate as evaluate
 from ._model.explanation import explain as explain
+from ._model.model import MODEL_FILE as MODEL_FILE
 from ._model.model import Model as Model
 from ._model.model import load_model as load_model
 from ._model.model import predict as predict

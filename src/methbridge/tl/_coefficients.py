@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from methbridge.core.errors import InputError
-from methbridge.core.sites import loci
-from methbridge.select import Problem
-from methbridge.select._logistic import coefficient_table
-from methbridge.tl._model.recipe import listed_sites
+from methbridge._runtime.errors import InputError
+from methbridge.cohort.sites import loci
+from methbridge.stats.logistic import coefficient_table
+from methbridge.study.study import Study
+from methbridge.tl._site_lists import listed_sites
 
 
 def coefficients(
@@ -23,18 +23,24 @@ def coefficients(
     condition: str = "condition",
     subject: str | None = "subject",
     covariates: str | Sequence[str] = (),
+    join_replicates: bool = True,
 ) -> pd.DataFrame:
     """One logistic regression on a panel: each site's `coefficient` per unit of beta, `se`, `z` and `wald_p`.
 
     Where the panel parts the groups perfectly, the estimates are Firth's and `attrs["estimate"]` says so. If
     the panel was chosen on these samples, the p-values are too small.
     """
-    _, problem = Problem.pose(
-        adata, case=case, control=control, condition=condition, subject=subject, covariates=covariates
+    study = Study.from_anndata(
+        adata,
+        labels=(control, case),
+        condition=condition,
+        subject=subject,
+        covariates=covariates,
+        join_replicates=join_replicates,
     )
     wanted = listed_sites(adata, sites)
     places = wanted.get_indexer(loci(adata.var_names))
     columns = np.flatnonzero(places >= 0)
-    if len(columns) >= len(problem.design.is_case):
+    if len(columns) >= len(study.design.is_case):
         raise InputError(f"A regression on {len(columns):,} sites needs more than that many samples.")
-    return coefficient_table(problem.take_sites(columns[np.argsort(places[columns], kind="stable")]))
+    return coefficient_table(study.take_sites(columns[np.argsort(places[columns], kind="stable")]))

@@ -9,7 +9,7 @@ from scipy import sparse, stats
 from sklearn.isotonic import IsotonicRegression
 
 from methbridge import r
-from methbridge.core.errors import InputError, listing
+from methbridge._runtime.errors import InputError, listing
 from methbridge.io import read_gene_sets
 
 

@@ -6,8 +6,10 @@ from typing import Any
 import pandas as pd
 from anndata import AnnData
 
-from methbridge.core.errors import InputError
-from methbridge.select import Problem, make_selector
+from methbridge._runtime.errors import InputError
+from methbridge.select import METHODS
+from methbridge.study.study import Study
+from methbridge.tl._methods import named_selector
 
 
 def regions(
@@ -19,19 +21,30 @@ def regions(
     condition: str = "condition",
     subject: str | None = "subject",
     covariates: str | Sequence[str] = (),
+    join_replicates: bool = True,
     seed: int = 0,
     **options: Any,
 ) -> pd.DataFrame:
-    """The regions that `r.dmrcate` or `clusters` finds. The arguments are those of `mb.tl.select`.
+    """The regions that a method such as `r.dmrcate` or `clusters` finds.
+
+    The arguments are those of `mb.tl.select`.
 
     Returns
     -------
-    One row a region, with `chrom`, `start`, `end` (1-based, inclusive) and the method's own columns.
-    It is empty if there is no region.
+    One row a region, named like `chr1:100-900`. Every method gives `chrom`, `start`, `end` (1-based,
+    inclusive), `gene`, `n_sites`, the mean `delta_beta`, and the `fdr` and `score` of the best site. Its own
+    columns follow. The table is empty if there is no region.
     """
-    selector = make_selector(method, seed=seed, **options)
-    contrast = {"case": case, "control": control, "condition": condition}
-    _, problem = Problem.pose(adata, **contrast, subject=subject, covariates=covariates)
-    if not hasattr(selector.fit_problem(problem), "regions_"):
-        raise InputError(f"{method!r} finds no regions; clusters and r.dmrcate do.")
-    return selector.regions_
+    selector = named_selector(method, seed=seed, **options)
+    if not selector.record.gives_regions:
+        others = [name for name, record in METHODS.items() if record.gives_regions]
+        raise InputError(f"{method!r} finds no regions; {' and '.join(others)} do.")
+    study = Study.from_anndata(
+        adata,
+        labels=(control, case),
+        condition=condition,
+        subject=subject,
+        covariates=covariates,
+        join_replicates=join_replicates,
+    )
+    return selector.fit_study(study).regions_

@@ -7,11 +7,13 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from methbridge.core.contract import KEY, steps_that_used_labels
-from methbridge.core.errors import count, warn
-from methbridge.core.sites import flags
-from methbridge.core.study import Study
-from methbridge.select import DEFAULT_METHOD, ModeratedT, Problem, Selector, make_selector
+from methbridge._runtime.errors import count, warn
+from methbridge.cohort.contract import KEY
+from methbridge.cohort.sites import flags
+from methbridge.select import DEFAULT_METHOD, ModeratedT, Selector
+from methbridge.study.study import Study
+from methbridge.tl._held_out.leaks import label_users
+from methbridge.tl._methods import named_selector
 
 _LEADING_COLUMNS = ["rank", "score", "delta_beta", "p_value", "q_value", "selected", "chrom", "pos", "gene"]
 
@@ -25,6 +27,7 @@ def select(
     condition: str = "condition",
     subject: str | None = "subject",
     covariates: str | Sequence[str] = (),
+    join_replicates: bool = True,
     seed: int = 0,
     **options: Any,
 ) -> pd.DataFrame:
@@ -42,6 +45,8 @@ def select(
         The column of `obs` that names each sample's subject, or None if the samples are unrelated.
     covariates
         Columns of `obs` to adjust for.
+    join_replicates
+        Count samples whose values show them to be replicates as one subject, whatever the sheet says.
     seed
         Seeds the methods that draw random numbers.
     **options
@@ -53,43 +58,45 @@ def select(
     `chrom`, `pos`, `gene` and the method's own columns. Last, `flag` names what makes a site suspect.
     `attrs["methbridge"]` describes the run.
     """
-    selector = make_selector(method, seed=seed, **options)
-    study, problem = Problem.pose(
-        adata, case=case, control=control, condition=condition, subject=subject, covariates=covariates
+    selector = named_selector(method, seed=seed, **options)
+    study = Study.from_anndata(
+        adata,
+        labels=(control, case),
+        condition=condition,
+        subject=subject,
+        covariates=covariates,
+        join_replicates=join_replicates,
     )
-    markers = marker_table(adata, study, problem, selector.fit_problem(problem), seed)
-    markers.attrs[KEY]["method"] = method.lower()
-    return markers
+    return marker_table(adata, study, selector.fit_study(study), seed)
 
 
-def marker_table(
-    adata: AnnData, study: Study, problem: Problem, selector: Selector, seed: int
-) -> pd.DataFrame:
+def marker_table(adata: AnnData, study: Study, selector: Selector, seed: int) -> pd.DataFrame:
     """A fitted selector's sites in rank order, with the moderated t's p-values if it has none of its own."""
     has_test = "p_value" in selector.table_
-    tested, test = _site_test(selector if has_test else ModeratedT(scale=selector.scale).fit_problem(problem))
-    sites = adata.var if len(adata.var) == len(problem.sites) else adata.var.loc[problem.sites.index]
+    tested, test = _site_test(selector if has_test else ModeratedT(scale=selector.scale).fit_study(study))
+    sites = adata.var if len(adata.var) == len(study.sites) else adata.var.loc[study.sites.index]
     columns = {
-        "delta_beta": problem.delta_beta,
+        "delta_beta": study.delta_beta,
         **tested,
-        **{
-            name: values.array for table in (problem.sites, selector.table_) for name, values in table.items()
-        },
+        **{name: values.array for table in (study.sites, selector.table_) for name, values in table.items()},
         "flag": flags(sites),
     }
     order = np.asarray(selector.order_)
     ordered = {name: columns.pop(name).take(order) for name in dict.fromkeys([*_LEADING_COLUMNS, *columns])}
-    markers = pd.DataFrame(ordered, index=problem.sites.index.take(order).rename("site"), copy=False)
+    markers = pd.DataFrame(ordered, index=study.sites.index.take(order).rename("site"), copy=False)
 
-    if peeked := steps_that_used_labels(adata):
-        warn(f"{', '.join(peeked)} has used the labels, so the p-values and q-values are too small.")
-    if untestable := int((~problem.testable).sum()):
+    if peeked := label_users(adata, study):
+        warn(f"{' and '.join(peeked)} has used the labels, so the p-values and q-values are too small.")
+    if untestable := int((~study.testable).sum()):
         warn(f"Ranked last: {count(untestable, 'site')} without variation or without values in a group.")
-    states_fdr = "fdr" in selector.get_params()
-    if not states_fdr and markers["selected"].any() and not (markers["q_value"] <= 0.05).any():
+    if (
+        not selector.record.states_error_rate
+        and markers["selected"].any()
+        and not (markers["q_value"] <= 0.05).any()
+    ):
         warn("No site reaches a q-value of 0.05, so this ranking may be noise.")
     markers.attrs[KEY] = {
-        "method": None,
+        "method": selector.method_name,
         **study.describe(),
         "seed": seed,
         "scale": test.get("scale"),

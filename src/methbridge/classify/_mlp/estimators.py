@@ -1,16 +1,18 @@
 """The perceptron and its search as estimators. torch is needed to fit them, and not to predict."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 
+from methbridge._runtime import citations
+from methbridge._runtime.arrays import Array
+from methbridge._runtime.compat import interval
+from methbridge._runtime.registry import Method
 from methbridge.classify._base import StandardisedClassifier
-from methbridge.core.arrays import Array
-from methbridge.core.errors import check_ranges
-from methbridge.core.splits import fewest_subjects, subsample
+from methbridge.study.splits import fewest_subjects, subsample
 
 _SHAPE = ("hidden_layers", "hidden_units", "batch_size")
 _SCHEDULE = ("learning_rate", "decay", "weight_decay")
@@ -24,6 +26,12 @@ class _Perceptron(StandardisedClassifier):
     device: str = "auto"
     random_state: Any = 0
 
+    _parameter_constraints: ClassVar = {
+        "max_epochs": [interval(1, 10**5, whole=True)],
+        "patience": [interval(1, 10**5, whole=True)],
+        "validation_fraction": [interval(0.01, 0.5)],
+    }
+
     def _candidates(self, rng: np.random.Generator) -> list[dict[str, Any]]:
         raise NotImplementedError
 
@@ -33,36 +41,32 @@ class _Perceptron(StandardisedClassifier):
         y: ArrayLike,
         groups: ArrayLike | None = None,
         validation: tuple[Any, ArrayLike] | None = None,
+        *,
+        weights: Array | None = None,
     ) -> Self:
         """Early stopping watches `validation`, or else a share of the subjects that `groups` names."""
-        import torch
+        from methbridge._runtime.device import torch_device
+        from methbridge.classify._mlp.halving import successive_halving
+        from methbridge.classify._mlp.networks import Batch, Data, Schedule, Shape
 
-        from methbridge.classify._mlp.networks import Data, Schedule, Shape
-        from methbridge.classify._mlp.race import race
-        from methbridge.core.device import torch_device
-
-        check_ranges(self, max_epochs=(1, 10**5), patience=(1, 10**5), validation_fraction=(0.01, 0.5))
         values, labels = self._training(X, y)
         rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
-        subjects, watched = np.arange(len(labels)) if groups is None else np.asarray(groups), (values, labels)
+        subjects = np.arange(len(labels)) if groups is None else np.asarray(groups)
+        fitted = watched = values, labels, np.ones(len(labels)) if weights is None else weights
         if validation is not None:
-            watched = self._values(validation[0]), np.searchsorted(self.classes_, np.asarray(validation[1]))
+            classes = np.searchsorted(self.classes_, np.asarray(validation[1]))
+            watched = self._values(validation[0]), classes, np.ones(len(classes))
         elif fewest_subjects(labels, subjects) >= 3:
             held = np.isin(np.arange(len(labels)), subsample(labels, subjects, self.validation_fraction, rng))
-            watched, values, labels = (values[held], labels[held]), values[~held], labels[~held]
+            fitted, watched = ((values[part], labels[part], fitted[2][part]) for part in (~held, held))
         device = torch_device(self.device)
-        tensors: list[Any] = [
-            torch.tensor(np.ascontiguousarray(part), device=device)
-            for x, classes in ((values, labels), watched)
-            for part in (x.T.astype(np.float32), classes)
-        ]
+        data = Data(Batch.of(*fitted, device), Batch.of(*watched, device), len(self.classes_))
         candidates = self._candidates(rng)
         settings = [
             (Shape(*map(each.__getitem__, _SHAPE)), Schedule(*map(each.__getitem__, _SCHEDULE)))
             for each in candidates
         ]
-        data = Data._make([*tensors, len(self.classes_)])
-        winner = race(
+        winner = successive_halving(
             data, settings, max_epochs=self.max_epochs, patience=self.patience, seed=int(rng.integers(2**31))
         )
         self.layers_, self.best_params_, self.results_ = (
@@ -72,6 +76,9 @@ class _Perceptron(StandardisedClassifier):
         )
         self.n_iter_ = int(winner.table["epochs"][winner.number])
         return self
+
+    def settings(self) -> dict[str, Any]:
+        return self.best_params_
 
     def _outputs(self, values: Array) -> Array:
         for layer in self.layers_[:-1]:
@@ -102,9 +109,20 @@ class MLPClassifier(_Perceptron):
     decay: float = 0.97
     weight_decay: float = 0.01
 
+    record = Method(
+        description="a network of two layers of 100 ReLU units, with early stopping",
+        citation=citations.PAN_CANCER,
+    )
+    _parameter_constraints: ClassVar = {
+        "hidden_layers": [interval(1, 20, whole=True)],
+        "hidden_units": [interval(1, 10**4, whole=True)],
+        "batch_size": [interval(4, 10**6, whole=True)],
+        "learning_rate": [interval(0, 10)],
+        "decay": [interval(0, 1)],
+        "weight_decay": [interval(0, 100)],
+    }
+
     def _candidates(self, rng: np.random.Generator) -> list[dict[str, Any]]:
-        check_ranges(self, hidden_layers=(1, 20), hidden_units=(1, 10**4), batch_size=(4, 10**6))
-        check_ranges(self, learning_rate=(0, 10), decay=(0, 1), weight_decay=(0, 100))
         return [{name: getattr(self, name) for name in (*_SHAPE, *_SCHEDULE)}]
 
 
@@ -121,8 +139,15 @@ class MLPSearch(_Perceptron):
 
     n_networks: int = 100
 
+    record = Method(
+        description="the best of up to 1,000 networks with random settings",
+        citation=citations.PAN_CANCER,
+    )
+    _parameter_constraints: ClassVar = {
+        "n_networks": [interval(1, 1000, whole=True)],
+    }
+
     def _candidates(self, rng: np.random.Generator) -> list[dict[str, Any]]:
-        check_ranges(self, n_networks=(1, 1000))
         return [
             {
                 "hidden_layers": int(rng.integers(1, 4)),

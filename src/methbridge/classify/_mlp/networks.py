@@ -10,19 +10,34 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
+from methbridge._runtime.arrays import Array, Index
+from methbridge.matrix.blocks import spans
+
 _EPSILON = 1e-5
 # A small cohort is passed over several times an epoch, so that patience means as much as in a large one.
 _FEWEST_STEPS = 8
 _ACTIVATIONS = 2**22
 
 
-class Data(NamedTuple):
-    """Standardised values, sites by samples, and class numbers."""
+class Batch(NamedTuple):
+    """Standardised values, sites by samples, with the samples' classes and their weights in the loss."""
 
-    train: Tensor
-    train_labels: Tensor
-    validation: Tensor
-    validation_labels: Tensor
+    values: Tensor
+    labels: Tensor
+    weights: Tensor
+
+    @classmethod
+    def of(cls, values: Array, labels: Index, weights: Array, device: torch.device) -> "Batch":
+        arrays = values.T.astype(np.float32), labels, (weights / weights.mean()).astype(np.float32)
+        return cls(*(torch.tensor(np.ascontiguousarray(each), device=device) for each in arrays))
+
+    def take(self, rows: Tensor | slice) -> "Batch":
+        return Batch(self.values[:, rows], self.labels[rows], self.weights[rows])
+
+
+class Data(NamedTuple):
+    train: Batch
+    validation: Batch
     n_classes: int
 
 
@@ -52,7 +67,7 @@ class Networks:
     @classmethod
     def start(cls, data: Data, shape: Shape, schedules: list[Schedule], seed: int) -> "Networks":
         n_outputs = 1 if data.n_classes == 2 else data.n_classes
-        widths = [len(data.train), *[shape.hidden_units] * shape.hidden_layers, n_outputs]
+        widths = [len(data.train.values), *[shape.hidden_units] * shape.hidden_layers, n_outputs]
         networks = cls(widths, shape, torch.Generator().manual_seed(seed), {})
         n_networks, parts = len(schedules), []
         for inputs, outputs in pairwise(networks.widths):
@@ -73,7 +88,7 @@ class Networks:
             "best_epoch": torch.zeros(n_networks),
             "schedule": torch.tensor(schedules, dtype=torch.float32),
         }
-        networks.state = {name: values.to(data.train.device) for name, values in state.items()}
+        networks.state = {name: values.to(data.train.values.device) for name, values in state.items()}
         return networks
 
     def __len__(self) -> int:
@@ -93,12 +108,10 @@ class Networks:
             for at, outputs in enumerate(self.widths[1:])
         ]
 
-    def _losses(
-        self, parameters: Tensor, values: Tensor, labels: Tensor, moments: Tensor, momentum: float | None
-    ) -> Tensor:
+    def _losses(self, parameters: Tensor, batch: Batch, moments: Tensor, momentum: float | None) -> Tensor:
         """Each network's mean loss. With a `momentum` the batch normalises itself and moves `moments`."""
         *hidden, (last_weights, last_biases) = self._layers(parameters)
-        flow = values.expand(len(parameters), -1, -1)
+        flow = batch.values.expand(len(parameters), -1, -1)
         for (weights, biases, scale, shift), mean, variance in zip(hidden, *moments, strict=True):
             flow = torch.baddbmm(biases[..., None], weights, flow).relu_()
             channels = flow.view(1, -1, flow.shape[-1])
@@ -114,12 +127,14 @@ class Networks:
             ).view_as(flow)
         logits = torch.baddbmm(last_biases[..., None], last_weights, flow)
         if self.widths[-1] == 1:
-            return functional.softplus(logits[:, 0] * (1 - 2 * labels)).mean(dim=1)
-        return functional.cross_entropy(logits, labels.expand(len(logits), -1), reduction="none").mean(dim=1)
+            losses = functional.softplus(logits[:, 0] * (1 - 2 * batch.labels))
+        else:
+            losses = functional.cross_entropy(logits, batch.labels.expand(len(logits), -1), reduction="none")
+        return (losses * batch.weights).mean(dim=1)
 
     def train_epoch(self, data: Data) -> None:
         """Adam with decoupled weight decay. The rate falls by each network's `decay` an epoch."""
-        state, n_samples = self.state, len(data.train_labels)
+        state, n_samples = self.state, len(data.train.labels)
         rate, decay, weight_decay = state["schedule"].T[..., None]
         rate, n_batches = rate * decay**self.epoch, max(round(n_samples / self.shape.batch_size), 1)
         shrink, parameters = 1 - rate * weight_decay, state["parameters"]
@@ -133,9 +148,7 @@ class Networks:
             self.step += 1
             moving = parameters.detach().requires_grad_()
             # The moments start afresh each epoch, so that they never lag far behind the weights.
-            losses = self._losses(
-                moving, data.train[:, rows], data.train_labels[rows], moments, max(1 / number, 0.2)
-            )
+            losses = self._losses(moving, data.train.take(rows), moments, max(1 / number, 0.2))
             (gradient,) = torch.autograd.grad(losses.sum(), moving)
             state["momentum"].lerp_(gradient, 0.1)
             state["energy"].mul_(0.999).addcmul_(gradient, gradient, value=0.001)
@@ -149,9 +162,9 @@ class Networks:
 
     def _note_best(self, data: Data, moments: Tensor) -> None:
         state, size = self.state, max(_ACTIVATIONS // (len(self) * self.shape.hidden_units), 1)
-        parts = zip(data.validation.split(size, dim=1), data.validation_labels.split(size), strict=True)
-        sums = [self._losses(state["parameters"], x, y, moments, None) * len(y) for x, y in parts]
-        loss = torch.stack(sums).sum(dim=0) / len(data.validation_labels)
+        parts = (data.validation.take(rows) for rows in spans(len(data.validation.labels), size))
+        sums = [self._losses(state["parameters"], part, moments, None) * len(part.labels) for part in parts]
+        loss = torch.stack(sums).sum(dim=0) / len(data.validation.labels)
         better = loss < state["best_loss"] - 1e-4
         state["best_loss"][better], state["best_epoch"][better] = loss[better], self.epoch
         for name in ("parameters", "moments"):

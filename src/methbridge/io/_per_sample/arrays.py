@@ -11,16 +11,16 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 
-from methbridge import pp, r
-from methbridge.core.contract import metadata, record_step
-from methbridge.core.errors import DownloadError, InputError, count, listing, warn
-from methbridge.core.matrix.assembly import assemble, stack_samples
-from methbridge.core.matrix.disk import stays_on_disk
-from methbridge.core.matrix.memory import require_memory
-from methbridge.core.noob import Noob
-from methbridge.core.parallel import parallel_map
-from methbridge.core.platforms import UNKNOWN, Annotation, agreed, platform_of_beads
-from methbridge.core.signals import (
+from methbridge import r
+from methbridge._runtime.errors import DownloadError, InputError, count, listing, warn
+from methbridge._runtime.memory import require_memory
+from methbridge._runtime.parallel import parallel_map
+from methbridge.cohort.contract import record_step
+from methbridge.cohort.genome import UNKNOWN, agreed
+from methbridge.cohort.state import State, set_state
+from methbridge.illumina.noob import Noob
+from methbridge.illumina.platforms import Annotation, platform_of_beads
+from methbridge.illumina.signals import (
     MOST_UNDETECTED,
     OUT_OF_BAND,
     RAW,
@@ -28,10 +28,12 @@ from methbridge.core.signals import (
     raw_arrays,
     undetected_shares,
 )
-from methbridge.io._files import plain_name, suffix
 from methbridge.io._per_sample.idat import count_beads, read_idat
 from methbridge.io._samples.files import SampleFiles
 from methbridge.io._sites.annotation import downloaded, read_annotation
+from methbridge.io.files import plain_name, suffix
+from methbridge.matrix.assembly import assemble, stack_samples
+from methbridge.matrix.disk import stays_on_disk
 
 ENGINES = {"native": "noob", "r.minfi": "r.noob", "r.champ": RAW}
 _CHANNEL = re.compile(r"(.+?)[_.-]?(grn|red)\.idat", re.IGNORECASE)
@@ -66,11 +68,11 @@ def read_arrays(
     platform: str,
     genome: str,
     engine: str,
-    normalize: str,
+    noob: bool,
     options: dict[str, Any],
     on_disk: bool | None,
-) -> AnnData:
-    """Each kind of array is read and normalised alone, and several are then merged by locus."""
+) -> dict[str, AnnData]:
+    """A cohort for each kind of array. The native engine can apply noob as it reads, which saves memory."""
     by_array = defaultdict(list)
     for sample, n_beads in zip(samples, parallel_map(_count_beads, samples), strict=True):
         found = platform_of_beads(n_beads)
@@ -86,19 +88,16 @@ def read_arrays(
         if manifest is not None and engine == "native":
             probes = Probes(manifest)
             stored = stays_on_disk((len(samples), len(probes.sites)), on_disk)
-            cohort = _read_natively(members, probes, noob=normalize == "noob", on_disk=stored)
+            cohort = _read_natively(members, probes, noob=noob, on_disk=stored)
         else:
             require_memory(engine, (len(members), count_beads(members[0].paths[0])), _R_COPIES)
             cohort = _read_in_r(members, manifest, engine, options)
-        if metadata(cohort)["signals"] == "noob":
-            record_step(cohort, "normalize", method="noob")
-        elif normalize != RAW:
-            pp.normalize(cohort, normalize)
+        if len(poor := cohort.obs_names[undetected_shares(cohort) > MOST_UNDETECTED]):
+            warn(
+                f"Over a tenth of the probes of {listing(poor)} are undetected. mb.pp.preprocess masks them."
+            )
         cohorts[array] = cohort
-    adata = cohort if len(cohorts) == 1 else pp.merge(cohorts, key="platform")
-    if len(poor := adata.obs_names[undetected_shares(adata) > MOST_UNDETECTED]):
-        warn(f"Over a tenth of the probes of {listing(poor)} are undetected. mb.pp.preprocess masks them.")
-    return adata
+    return cohorts
 
 
 def _count_beads(sample: SampleFiles) -> int:
@@ -178,6 +177,7 @@ def _read_natively(samples: list[SampleFiles], probes: Probes, *, noob: bool, on
         by="samples",
         on_disk=on_disk,
         doing="Reading IDATs",
+        costly=True,
     )
     names = pd.Index([sample.name for sample in samples])
     lost = {name: int(number) for name, number in zip(names, arrays.pop("lost"), strict=True) if number}
@@ -186,7 +186,11 @@ def _read_natively(samples: list[SampleFiles], probes: Probes, *, noob: bool, on
         warn(
             f"The files of {count(len(lost), 'sample')} lack probes of the manifest, now missing ({losses})."
         )
-    return probes.cohort(names, arrays, "noob" if noob else RAW)
+    adata = probes.cohort(names, arrays, "noob" if noob else RAW)
+    if noob:
+        set_state(adata, State(normalization={"noob": "noob"}))
+        record_step(adata, "normalize", method="noob")
+    return adata
 
 
 def _in_order_of(wanted: NDArray[Any], addresses: NDArray[Any], values: NDArray[Any]) -> NDArray[Any]:

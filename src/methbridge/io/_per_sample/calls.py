@@ -19,11 +19,11 @@ from pathlib import Path
 
 import polars as pl
 
-from methbridge.core.errors import InputError
-from methbridge.core.names import fold
-from methbridge.io._files import PARQUET, open_text
+from methbridge._runtime.errors import InputError
+from methbridge.cohort.names import casefold
 from methbridge.io._tables.layout import NUMBER, is_remark
 from methbridge.io._tables.vocabulary import SITE_ID
+from methbridge.io.files import PARQUET, open_text
 
 _CHUNK_CHARACTERS = 2**22
 
@@ -90,7 +90,7 @@ def call_format(path: Path) -> CallFormat | None:
         if not is_remark(line) and not line.startswith("track")
     ]
     first = next((at for at, fields in enumerate(rows) if _has_position(fields)), len(rows))
-    headings, rows = [fold(cell) for cell in rows[first - 1]] if first else [], rows[first:]
+    headings, rows = [casefold(cell) for cell in rows[first - 1]] if first else [], rows[first:]
     if not rows:
         return None
     if headings[:7] == ["chrbase", "chr", "base", "strand", "coverage", "freqc", "freqt"]:

@@ -9,8 +9,8 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from methbridge.core.errors import InputError
-from methbridge.io._files import open_bytes
+from methbridge._runtime.errors import InputError
+from methbridge.io.files import open_bytes
 
 _COUNT, _ADDRESSES, _MEANS, _BEADS = 1000, 102, 104, 107
 _MAX_BYTES = 2**28

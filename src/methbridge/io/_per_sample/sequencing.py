@@ -10,17 +10,17 @@ import polars as pl
 from anndata import AnnData
 from numpy.typing import NDArray
 
-from methbridge.core.contract import new_cohort
-from methbridge.core.errors import InputError, listing, warn
-from methbridge.core.matrix.assembly import Arrays, assemble, stack_samples
-from methbridge.core.matrix.blocks import spans
-from methbridge.core.matrix.disk import stays_on_disk
-from methbridge.core.parallel import parallel_stream
-from methbridge.core.sites import chromosome_order, position_keys
+from methbridge._runtime.errors import InputError, listing, warn
+from methbridge._runtime.parallel import parallel_stream
+from methbridge.cohort.contract import new_cohort
+from methbridge.cohort.sites import chromosome_order, position_keys
 from methbridge.io._per_sample.calls import BED_GRAPH, CallFormat, read_calls
 from methbridge.io._samples.files import SampleFiles
 from methbridge.io._sites.facts import chromosome_names
 from methbridge.io._spool import Spool
+from methbridge.matrix.assembly import Arrays, assemble, stack_samples
+from methbridge.matrix.blocks import spans
+from methbridge.matrix.disk import stays_on_disk
 
 Keys = NDArray[np.int64]
 

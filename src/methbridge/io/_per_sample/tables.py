@@ -7,19 +7,20 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from methbridge.core.contract import layers_of, metadata, new_cohort
-from methbridge.core.errors import InputError, listing
-from methbridge.core.matrix.assembly import Arrays, assemble
-from methbridge.core.matrix.disk import stays_on_disk
-from methbridge.core.parallel import parallel_stream
-from methbridge.core.platforms import agreed
-from methbridge.io._files import open_text
+from methbridge._runtime.errors import InputError, listing
+from methbridge._runtime.parallel import parallel_stream
+from methbridge.cohort.contract import metadata, new_cohort
+from methbridge.cohort.genome import agreed
 from methbridge.io._samples.files import SampleFiles, sample_name
 from methbridge.io._samples.tcga import BARCODE
 from methbridge.io._spool import Spool
 from methbridge.io._tables.layout import MISSING, NUMBER, Layout, find_layout
 from methbridge.io._tables.table import read_table
 from methbridge.io._tables.vocabulary import SITE_COLUMNS, SITE_ID
+from methbridge.io.files import open_text
+from methbridge.matrix.assembly import Arrays, assemble
+from methbridge.matrix.disk import stays_on_disk
+from methbridge.matrix.layers import layers_of
 
 
 def sample_layout(path: Path) -> Layout | None:

@@ -8,10 +8,10 @@ from pathlib import Path, PureWindowsPath
 
 import pandas as pd
 
-from methbridge.core.errors import InputError, count, listing, warn
-from methbridge.core.names import find_column, require_unique
-from methbridge.io._files import plain_name
+from methbridge._runtime.errors import InputError, count, listing, warn
+from methbridge.cohort.names import find_column, require_unique
 from methbridge.io._samples.sheet import ID_COLUMNS, Sheet, sentrix_ids, typed_columns, without_row_numbers
+from methbridge.io.files import plain_name
 
 MAX_FILES = 200_000
 # What tools append to a sample's name.

@@ -6,10 +6,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
-from methbridge.core.errors import InputError, count, listing, warn
-from methbridge.io._files import open_text, plain_name, suffix
+from methbridge._runtime.errors import InputError, count, listing, warn
 from methbridge.io._per_sample.calls import FORMATS, CallFormat, call_format
 from methbridge.io._samples.files import SampleFiles, sample_name
+from methbridge.io.files import open_text, plain_name, suffix
 
 Kind = TypeVar("Kind")
 # What Bismark, the GDC and people leave beside the data.

@@ -11,8 +11,8 @@ from typing import Any
 
 import pandas as pd
 
-from methbridge.core.errors import InputError, count, listing, warn
-from methbridge.core.names import find_column, fold, require_unique
+from methbridge._runtime.errors import InputError, count, listing, warn
+from methbridge.cohort.names import casefold, find_column, require_unique
 from methbridge.io._tables.geo import is_series_matrix, read_header
 from methbridge.io._tables.layout import (
     NUMBER,
@@ -65,7 +65,7 @@ class Sheet:
             warn(f"{self.name} has no row for {count(len(unlisted), 'sample')}: {listing(unlisted)}.")
         joined = self.table.set_axis(matches)[matches.notna().to_numpy()].reindex(samples)
         # The id column is the index now, unless it doubles as something else, such as the subject.
-        if fold(column) in {*map(fold, ID_COLUMNS), "index", "column1"}:
+        if casefold(column) in {*map(casefold, ID_COLUMNS), "index", "column1"}:
             joined = joined.drop(columns=column)
         return typed_columns(joined)
 
@@ -149,7 +149,7 @@ def _id_column(source: Sheet, samples: pd.Index) -> tuple[str, pd.Series, pd.Ser
             f"{where} shares no ids with the data, whose samples are {listing(samples, 3)}; its first column "
             f"has {listing(sheet.iloc[:, 0], 3)}."
         )
-    usual = [name for wanted in ID_COLUMNS for name in best if fold(name) == fold(wanted)]
+    usual = [name for wanted in ID_COLUMNS for name in best if casefold(name) == casefold(wanted)]
     if not usual and any(not matches[name].equals(matches[best[0]]) for name in best):
         raise InputError(
             f"Columns {listing(best)} of {where} could each hold the sample ids; name one 'sample'."
@@ -162,14 +162,14 @@ def without_row_numbers(sheet: pd.DataFrame, matching: dict[str, Any]) -> dict[s
     """Where samples are numbered, the row numbers that R and pandas write match too, and must not win."""
 
     def counts_rows(name: str) -> bool:
-        if name not in sheet or not re.fullmatch(r"column1|index|x|unnamed0|no|row", fold(name)):
+        if name not in sheet or not re.fullmatch(r"column1|index|x|unnamed0|no|row", casefold(name)):
             return False
         return any(
             sheet[name].astype(str).tolist() == [str(first + n) for n in range(len(sheet))]
             for first in (0, 1)
         )
 
-    is_named = any(fold(name) in map(fold, ID_COLUMNS) for name in matching)
+    is_named = any(casefold(name) in map(casefold, ID_COLUMNS) for name in matching)
     return {name: found for name, found in matching.items() if not (is_named and counts_rows(name))}
 
 

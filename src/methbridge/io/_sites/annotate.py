@@ -4,10 +4,11 @@ import pandas as pd
 import polars as pl
 from anndata import AnnData
 
-from methbridge.core.contract import metadata
-from methbridge.core.errors import InputError, count, listing, warn
-from methbridge.core.platforms import PLATFORMS, UNKNOWN, Annotation, agreed, platform_of_probes
-from methbridge.core.sites import is_position, loci, on_chromosomes
+from methbridge._runtime.errors import InputError, count, listing, warn
+from methbridge.cohort.contract import metadata
+from methbridge.cohort.genome import UNKNOWN, agreed
+from methbridge.cohort.sites import is_position, loci, on_chromosomes
+from methbridge.illumina.platforms import PLATFORMS, Annotation, platform_of_probes
 from methbridge.io._sites.facts import categorical, chromosome_names
 from methbridge.io._sites.genes import GeneModels
 

@@ -10,14 +10,15 @@ import pandas as pd
 import polars as pl
 
 from methbridge import r
-from methbridge.core.errors import InputError, listing
-from methbridge.core.names import find_column
-from methbridge.core.platforms import UNKNOWN, Annotation, agreed, genome_named, known_genome, platform_named
-from methbridge.io._files import reading
+from methbridge._runtime.errors import InputError, listing
+from methbridge.cohort.genome import UNKNOWN, agreed, genome_named, known_genome
+from methbridge.cohort.names import find_column
+from methbridge.illumina.platforms import Annotation, platform_named
 from methbridge.io._sites.facts import fact_columns, site_table
 from methbridge.io._sites.manifests import cached_manifest
 from methbridge.io._tables.layout import SPACES, Layout, find_layout, split_line
 from methbridge.io._tables.vocabulary import FACTS, SITE_COLUMNS
+from methbridge.io.files import reading
 
 Source: TypeAlias = str | Path | pd.DataFrame | Annotation
 _PACKAGE = re.compile(r"IlluminaHumanMethylation(\w+?)(manifest|anno\.[\w.]+)")

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 import pandas as pd
 import polars as pl
 
-from methbridge.core.errors import InputError, count, warn
-from methbridge.core.names import find_column, require_unique
-from methbridge.core.platforms import UNKNOWN, Annotation, agreed, genome_named, platform_of_probes
-from methbridge.core.sites import FLAGS
+from methbridge._runtime.errors import InputError, count, warn
+from methbridge.cohort.genome import UNKNOWN, agreed, genome_named
+from methbridge.cohort.names import find_column, require_unique
+from methbridge.cohort.sites import FLAGS
+from methbridge.illumina.platforms import Annotation, platform_of_probes
 from methbridge.io._tables.layout import MISSING
 from methbridge.io._tables.vocabulary import FACTS
 

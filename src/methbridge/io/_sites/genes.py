@@ -9,11 +9,11 @@ import pandas as pd
 import polars as pl
 from numpy.typing import NDArray
 
-from methbridge.core.errors import InputError, listing
-from methbridge.core.platforms import UNKNOWN, genome_named
-from methbridge.core.sites import locations, position_keys, positions
-from methbridge.io._files import open_text, suffix
+from methbridge._runtime.errors import InputError, listing
+from methbridge.cohort.genome import UNKNOWN, genome_named
+from methbridge.cohort.sites import locations, position_keys, positions
 from methbridge.io._sites.facts import DOWNSTREAM, UPSTREAM, categorical, chromosome_names
+from methbridge.io.files import open_text, suffix
 
 _ATTRIBUTE = r'(?:^|;)\s*{}[ =]"?([^";]+)'
 _NAMES = ("gene_name", "gene", "Name", "gene_id", "ID")

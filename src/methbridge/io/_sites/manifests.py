@@ -4,9 +4,9 @@ import hashlib
 import os
 from pathlib import Path
 
-from methbridge.core.errors import DownloadError, InputError
-from methbridge.core.platforms import UNKNOWN
-from methbridge.core.scratch import cache_folder
+from methbridge._runtime.errors import DownloadError, InputError
+from methbridge._runtime.settings import settings
+from methbridge.cohort.genome import UNKNOWN
 from methbridge.io._download import download
 
 _URL = "https://github.com/eliopato/pylluminator-data/raw/ec1ac8366f732b6bf583f7d6731a9e35ed7d930b"
@@ -32,7 +32,7 @@ def cached_manifest(platform: str, genome: str) -> tuple[Path, str]:
         genome = "hg38" if platform in ("epicv2", "msa") else "hg19"
     if (platform, genome) not in _HASHES:
         raise InputError(f"The {platform} manifest is to be had for hg19 and hg38, not for {genome}.")
-    path = cache_folder() / f"{platform}_{genome}.csv.zip"
+    path = settings.cache / f"{platform}_{genome}.csv.zip"
     if not _is_whole(path, _HASHES[platform, genome]):
         base = os.environ.get("METHBRIDGE_MANIFEST_URL", _URL)
         url = f"{base}/annotations/{genome}/{_FOLDERS[platform]}/probe_infos.csv.zip"

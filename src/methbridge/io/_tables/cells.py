@@ -8,12 +8,12 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from methbridge.core.errors import InputError
-from methbridge.core.parallel import parallel_map, worker_count
-from methbridge.core.progress import progress
-from methbridge.io._files import PARQUET, reading
+from methbridge._runtime.errors import InputError
+from methbridge._runtime.parallel import parallel_map, worker_count
+from methbridge._runtime.progress import progress
 from methbridge.io._spool import Spool
 from methbridge.io._tables.layout import MISSING, SPACES, Layout
+from methbridge.io.files import PARQUET, reading
 
 Block = tuple[pl.DataFrame, NDArray[np.float32]]
 _CHUNK_CHARACTERS, _PARQUET_CELLS = 2**23, 2**26

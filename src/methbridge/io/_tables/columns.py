@@ -8,8 +8,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from methbridge.core.errors import InputError, listing, warn
-from methbridge.core.names import find_column, fold
+from methbridge._runtime.errors import InputError, listing, warn
+from methbridge.cohort.names import casefold, find_column
 from methbridge.io._tables.layout import MISSING, NUMBER, Layout
 from methbridge.io._tables.vocabulary import FACTS, SITE_COLUMNS, SITE_ID, describes_sites
 
@@ -53,7 +53,7 @@ def find_columns(layout: Layout, sample_ids: Collection[str]) -> Columns:
         sites = np.flatnonzero(is_value)
         others = [at for at in others if not (sites[0] < at < sites[-1] and _holds_fractions(layout, at))]
         return _samples_as_rows(layout, others, sample_ids)
-    if len(headings) < 30 and {"sentrixid", "samplegroup", "condition"} & set(map(fold, headings)):
+    if len(headings) < 30 and {"sentrixid", "samplegroup", "condition"} & set(map(casefold, headings)):
         raise InputError(f"{layout.path} looks like a sample sheet; pass it as samples= (--samples).")
     cells = [_cells(layout, at) for at in range(len(headings))]
     if all(NUMBER.fullmatch(name) or name in MISSING for name in headings[1:]) and not all(
@@ -120,7 +120,7 @@ def _is_row_number(heading: str, cells: list[str], later: list[list[str]]) -> bo
     """pandas and R write their row numbers in front of the ids."""
     numbers = [cell.removesuffix(".0") for cell in cells]
     return bool(
-        _UNNAMED.fullmatch(fold(heading))
+        _UNNAMED.fullmatch(casefold(heading))
         and all(map(str.isdigit, numbers))
         and all(int(a) != int(b) for a, b in pairwise(numbers))
         and any(map(_is_text, later[:3]))
@@ -129,20 +129,22 @@ def _is_row_number(heading: str, cells: list[str], later: list[list[str]]) -> bo
 
 def _id_column(layout: Layout, cells: list[list[str]], skipped: list[int]) -> int | None:
     headings, candidates = layout.columns, [at for at in range(len(cells)) if at not in skipped]
-    named = [at for name in SITE_COLUMNS for at in candidates if fold(headings[at]) == fold(name)]
+    named = [at for name in SITE_COLUMNS for at in candidates if casefold(headings[at]) == casefold(name)]
     named.sort(key=lambda at: not _is_text(cells[at]))
-    alike = [at for at in candidates if _share(cells[at], SITE_ID) > 0.5 and "snp" not in fold(headings[at])]
+    alike = [
+        at for at in candidates if _share(cells[at], SITE_ID) > 0.5 and "snp" not in casefold(headings[at])
+    ]
     placed = find_column(headings, *FACTS["chrom"]) and find_column(headings, *FACTS["pos"], *FACTS["start"])
     if placed and not (named or alike) and describes_sites(headings[candidates[0]]):
         return None
-    texts = [at for at in candidates if _is_text(cells[at]) and _UNNAMED.fullmatch(fold(headings[at]))]
+    texts = [at for at in candidates if _is_text(cells[at]) and _UNNAMED.fullmatch(casefold(headings[at]))]
     return next(iter([*(at for at in named if at in alike), *alike, *named, *texts, *candidates]))
 
 
 def _samples_as_rows(layout: Layout, others: list[int], sample_ids: Collection[str]) -> Columns:
     def likeness_to_ids(at: int) -> tuple[bool, bool, bool]:
         cells = _cells(layout, at)
-        is_named = fold(layout.columns[at]) in ("sample", "sampleid", "samplename", "id")
+        is_named = casefold(layout.columns[at]) in ("sample", "sampleid", "samplename", "id")
         return (
             any(cell in sample_ids for cell in cells) and len(set(cells)) == len(cells),
             is_named,
@@ -155,7 +157,7 @@ def _samples_as_rows(layout: Layout, others: list[int], sample_ids: Collection[s
     facts = {
         layout.columns[at]: at
         for at in others
-        if at != ids and not _UNNAMED.fullmatch(fold(layout.columns[at]))
+        if at != ids and not _UNNAMED.fullmatch(casefold(layout.columns[at]))
     }
     sites = sorted(set(range(len(layout.columns))) - set(others))
     return Columns(ids, facts, [layout.columns[at] for at in sites], {BETA: sites}, rows_are_samples=True)

@@ -6,10 +6,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from methbridge.core.errors import InputError
-from methbridge.core.platforms import UNKNOWN, platform_named
-from methbridge.io._files import open_text
+from methbridge._runtime.errors import InputError
+from methbridge.cohort.genome import UNKNOWN
+from methbridge.illumina.platforms import platform_named
 from methbridge.io._tables.layout import SHEET_MISSING, Layout, find_layout, split_line
+from methbridge.io.files import open_text
 
 _BEGIN, _END = "!series_matrix_table_begin", "!series_matrix_table_end"
 _FIELDS = {

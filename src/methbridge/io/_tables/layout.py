@@ -8,9 +8,9 @@ from itertools import islice
 from pathlib import Path
 from statistics import median_low
 
-from methbridge.core.errors import InputError
-from methbridge.core.names import fold
-from methbridge.io._files import open_text
+from methbridge._runtime.errors import InputError
+from methbridge.cohort.names import casefold
+from methbridge.io.files import open_text
 
 MISSING = (
     "",
@@ -117,7 +117,7 @@ def find_layout(path: Path, known_names: Collection[str] = ()) -> Layout:
         if len(cells) >= width - 1 and _filled(cells) >= max(min(filled, width - 1) - 1, 1)
         if number in data or (lines[number - 1].startswith("#") and _filled(cells) == width)
     ]
-    header_line = _header_line(rows, candidates or data, {fold(name) for name in known_names})
+    header_line = _header_line(rows, candidates or data, {casefold(name) for name in known_names})
     columns = rows[header_line]
     columns[0] = columns[0].lstrip("# ")
     below = [rows[number] for number in data if number > header_line]
@@ -160,7 +160,7 @@ def _filled(cells: list[str]) -> int:
 
 def _header_line(rows: dict[int, list[str]], candidates: list[int], known_names: set[str]) -> int:
     for number in candidates[:30]:
-        names = [fold(cell) for cell in rows[number][:100]]
+        names = [casefold(cell) for cell in rows[number][:100]]
         if known_names.intersection(names) and _filled(rows[number]) > 1:
             return number
     header = candidates[0]

@@ -1,6 +1,7 @@
 """A table of values as a cohort, whichever way it lies and whatever stands beside the betas."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,18 +11,20 @@ import polars as pl
 from anndata import AnnData
 from numpy.typing import NDArray
 
-from methbridge.core.contract import metadata, new_cohort
-from methbridge.core.errors import InputError, warn
-from methbridge.core.matrix.assembly import Arrays, assemble
-from methbridge.core.names import require_unique
-from methbridge.core.signals import beta
-from methbridge.io._files import PARQUET, reading
+from methbridge._runtime.errors import InputError, warn
+from methbridge.cohort.contract import metadata, new_cohort
+from methbridge.cohort.names import require_unique
+from methbridge.cohort.state import set_state
+from methbridge.illumina.signals import beta
 from methbridge.io._samples.sheet import typed_columns
 from methbridge.io._sites.facts import fact_columns, site_table, with_position_ids
 from methbridge.io._tables.cells import Numbers, read_cells
 from methbridge.io._tables.columns import BETA, Columns, find_columns
+from methbridge.io._tables.label_use import split_heading
 from methbridge.io._tables.layout import MISSING, Layout, find_layout
 from methbridge.io._tables.vocabulary import SITE_COLUMNS
+from methbridge.io.files import PARQUET, reading
+from methbridge.matrix.assembly import Arrays, assemble
 
 # Illumina's constant, which keeps the betas of dim probes from swinging.
 _OFFSET = 100
@@ -41,6 +44,13 @@ def read_table(
     layout = layout or (
         _parquet_layout(path) if path.suffix.lower() in PARQUET else find_layout(path, SITE_COLUMNS)
     )
+    heading, state = split_heading(layout.columns[0])
+    adata = _read(path, replace(layout, columns=[heading, *layout.columns[1:]]), sample_ids, on_disk)
+    set_state(adata, state)
+    return adata
+
+
+def _read(path: Path, layout: Layout, sample_ids: Collection[str], on_disk: bool | None) -> AnnData:
     columns = find_columns(layout, sample_ids)
     facts = columns.facts
     if not columns.rows_are_samples:

@@ -2,7 +2,7 @@
 
 import re
 
-from methbridge.core.names import fold
+from methbridge.cohort.names import casefold
 
 SITE_COLUMNS = (
     *("IlmnID", "probe_id", "site", "site_id", "ID_REF", "TargetID", "probe", "cpg", "cpg_id"),
@@ -56,7 +56,7 @@ FACTS = {
     "cross_reactive": ("cross_reactive", "MASK_mapping", "M_nonuniq"),
     "masked": ("masked", "MASK_general", "M_general", "MFG_Change_Flagged"),
 }
-_FOLDED = {fold(name) for names in (SITE_COLUMNS, *FACTS.values()) for name in names}
+_FOLDED = {casefold(name) for names in (SITE_COLUMNS, *FACTS.values()) for name in names}
 # The rest of Illumina's columns. Some hold numbers, which must never pass for a sample.
 _OTHER = re.compile(
     r"index|name|strand(fr|tb|co|hg38)?|width|probeid[ab]|nextbase|(forward|source)seq\w*|(chromosome|coordinate)36"
@@ -67,4 +67,4 @@ _OTHER = re.compile(
 
 
 def describes_sites(column: str) -> bool:
-    return (name := fold(column)) in _FOLDED or bool(_OTHER.fullmatch(name))
+    return (name := casefold(column)) in _FOLDED or bool(_OTHER.fullmatch(name))

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from methbridge.select._problem import Problem
+from methbridge.study.study import Study
 
 
 class StandardColumns:
@@ -14,19 +14,19 @@ class StandardColumns:
     An untestable column is zero throughout.
     """
 
-    def __init__(self, problem: Problem) -> None:
-        self._matrix, self._design = problem.matrix, problem.design
-        self._complete = problem.summary.n_observed == problem.matrix.shape[0]
+    def __init__(self, study: Study) -> None:
+        self._matrix, self._design = study.matrix, study.design
+        self._complete = study.summary.n_observed == study.matrix.shape[0]
         self.labels = self._design.adjust(self._design.is_case.astype(np.float64))
 
         def describe(values: NDArray[Any], sites: slice) -> NDArray[np.float64]:
             total = self._centre(values, 0.0, sites).sum(axis=0)
-            mean = total / np.maximum(problem.summary.n_observed[sites], 1)
+            mean = total / np.maximum(study.summary.n_observed[sites], 1)
             centred = self._centre(values, mean, sites)
             return np.array([mean, np.einsum("is,is->s", centred, centred), self.labels @ centred])
 
         self._mean, squares, products = self._matrix.map_sites(describe)
-        self._scale = problem.testable / np.sqrt(np.where(problem.testable, squares, 1))
+        self._scale = study.testable / np.sqrt(np.where(study.testable, squares, 1))
         self.label_products = products * self._scale
 
     def _centre(

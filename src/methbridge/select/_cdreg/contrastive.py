@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from scipy.special import iv
 from torch import Tensor
 
-from methbridge.core.design import Design
+from methbridge.study.design import Design
 
 # exp(cos a) = I₀(1) + 2 Σ Iₖ(1) cos(k a), and the terms after these are below 1e-13.
 _HARMONICS = np.arange(13.0)

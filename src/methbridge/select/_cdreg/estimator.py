@@ -1,24 +1,25 @@
 """CDReg and the sparse group lasso as estimators, with defaults that scale with the data."""
 
 from dataclasses import dataclass
-from numbers import Real
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
 
-from methbridge.core.design import Design
-from methbridge.core.device import torch_device, torch_threads
-from methbridge.core.errors import InputError, warn
-from methbridge.core.parallel import worker_count
-from methbridge.core.sites import gene_groups
-from methbridge.select._base import Columns, Selector, sparse_model_columns
+from methbridge._runtime import citations
+from methbridge._runtime.compat import interval, one_of
+from methbridge._runtime.device import torch_device, torch_threads
+from methbridge._runtime.errors import warn
+from methbridge._runtime.parallel import worker_count
+from methbridge.cohort.sites import gene_groups
+from methbridge.select._base import Columns, Selector, SelectorMethod, sparse_model_columns
 from methbridge.select._cdreg.columns import StandardColumns
 from methbridge.select._cdreg.contrastive import ContrastiveLoss, disagreement
 from methbridge.select._cdreg.penalty import SparseGroupPenalty
 from methbridge.select._cdreg.solver import Objective, Solver
 from methbridge.select._cdreg.spatial import Bandwidth, SiteLine
-from methbridge.select._problem import Problem
+from methbridge.study.design import Design
+from methbridge.study.study import Study
 
 _LAMBDAS = ("lambda_1", "lambda_2", "lambda_s", "lambda_c")
 PRESETS = {
@@ -41,6 +42,17 @@ class SparseGroupLasso(Selector):
     max_iter: int = 50_000
     device: str = "auto"
 
+    record = SelectorMethod(
+        description="the sparse group lasso over genes",
+        citation=citations.SGL,
+    )
+    _parameter_constraints: ClassVar = {
+        "lambda_1": [interval(0, None), None],
+        "lambda_2": [interval(0, None), None],
+        "tol": [interval(0, None, open_below=True)],
+        "max_iter": [interval(1, None, whole=True)],
+    }
+
     def _given(self) -> dict[str, Any]:
         """The weights that the user chose. None stands for a default that scales with the data."""
         return {"lambda_1": self.lambda_1, "lambda_2": self.lambda_2, "lambda_s": 0.0, "lambda_c": 0.0}
@@ -48,20 +60,17 @@ class SparseGroupLasso(Selector):
     def _bandwidth(self) -> Bandwidth:
         return DEFAULT_BANDWIDTH
 
-    def _score(self, problem: Problem) -> Columns:
+    def _score(self, study: Study) -> Columns:
         given = self._given()
-        for name, value in given.items():
-            if value is not None and not (isinstance(value, Real) and 0 <= float(value) < np.inf):
-                raise InputError(f"{name} must be a number of at least 0, not {value!r}.")
         device = torch_device(self.device)
-        objective = _convex_objective(problem, given, self._bandwidth())
+        objective = _convex_objective(study, given, self._bandwidth())
         solver = Solver(objective, tol=self.tol, max_iter=self.max_iter, device=device)
         with torch_threads(worker_count()):
             solver.solve()
-            self._add_contrast(solver, problem.design, given["lambda_c"], device)
+            self._add_contrast(solver, study.design, given["lambda_c"], device)
 
         self.coef_ = solver.weights
-        self.converged_, self.n_iter_ = solver.converged, solver.n_iter
+        self.converged_, self.n_iter_ = bool(solver.converged), solver.n_iter
         self.info_ |= {
             "lambda_1": objective.penalty.lambda_1,
             "lambda_2": objective.penalty.lambda_2,
@@ -126,33 +135,40 @@ class CDReg(SparseGroupLasso):
     bandwidth: Bandwidth | None = None
     preset: str | None = None
 
+    record = SelectorMethod(
+        description="causality-driven deep regularisation, solved to convergence",
+        citation="Causality-driven candidate identification for reliable DNA methylation biomarker "
+        "discovery (CDReg).",
+    )
+    _parameter_constraints: ClassVar = {
+        "lambda_s": [interval(0, None), None],
+        "lambda_c": [interval(0, None), None],
+        "bandwidth": [interval(0, None, open_below=True), one_of("gene"), None],
+        "preset": [one_of(*PRESETS), None],
+    }
+
     def _given(self) -> dict[str, Any]:
         given = {name: getattr(self, name) for name in _LAMBDAS}
         if self.preset is None:
             return given
-        if self.preset not in PRESETS:
-            raise InputError(f"Unknown preset {self.preset!r}; choose from {', '.join(PRESETS)}.")
         published = dict(zip(_LAMBDAS, PRESETS[self.preset], strict=True))
         return published | {name: value for name, value in given.items() if value is not None}
 
     def _bandwidth(self) -> Bandwidth:
         if self.bandwidth is None:
             return DEFAULT_BANDWIDTH if self._given()["lambda_s"] is None else "gene"
-        if self.bandwidth != "gene" and not (isinstance(self.bandwidth, int | float) and self.bandwidth > 0):
-            raise InputError(f"bandwidth must be 'gene' or a positive number, not {self.bandwidth!r}.")
         return self.bandwidth
 
-    def _score(self, problem: Problem) -> Columns:
-        if self._given()["lambda_s"] != 0 and problem.sites["pos"].isna().all():
+    def _score(self, study: Study) -> Columns:
+        if self._given()["lambda_s"] != 0 and study.sites["pos"].isna().all():
             warn("No site has a position, so CDReg's spatial term is off; give an annotation to use it.")
-        columns = super()._score(problem)
+        columns = super()._score(study)
         # The paper's call: more than half of the strongest weight. Smoothing leaves many tiny ones.
         return columns | {"selected": columns["score"] > 0.75}
 
     def _add_contrast(
         self, solver: Solver, design: Design, lambda_c: float | None, device: torch.device
     ) -> None:
-        self.embedding_ = self.start_embedding_ = None
         if lambda_c == 0:
             return
         if design.n_pairs < 2:
@@ -178,17 +194,17 @@ class CDReg(SparseGroupLasso):
         self.info_["contrastive_loss"], self.embedding_ = state()
 
 
-def _convex_objective(problem: Problem, given: dict[str, Any], bandwidth: Bandwidth) -> Objective:
-    columns = StandardColumns(problem)
+def _convex_objective(study: Study, given: dict[str, Any], bandwidth: Bandwidth) -> Objective:
+    columns = StandardColumns(study)
     # An untestable site is in no gene and no one's neighbour, so that it leaves the others as they were.
-    sites = problem.sites.where(np.repeat(problem.testable[:, None], problem.sites.shape[1], axis=1))
+    sites = study.sites.where(np.repeat(study.testable[:, None], study.sites.shape[1], axis=1))
     groups, line = gene_groups(sites), SiteLine.build(sites, bandwidth)
     # The λ₁ at which a lasso is empty. The shares of it let the best site in even from the largest gene.
     ceiling = float(np.abs(columns.label_products).max())
     # Where single sites come close to the label, a looser model would add sites only to fit what is left.
     best_correlation = ceiling / float(np.linalg.norm(columns.labels))
     share = max(0.25, best_correlation / 2)
-    neighbours = line.mean_neighbours() / problem.testable.mean()
+    neighbours = line.mean_neighbours() / study.testable.mean()
     defaults = {
         "lambda_1": share * ceiling,
         "lambda_2": min(0.04, 0.8 * (1 - share) / np.bincount(groups).max() ** 0.5) * ceiling,

@@ -14,8 +14,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from methbridge.core.device import torch_threads
-from methbridge.core.parallel import single_threaded_blas
+from methbridge._runtime.device import torch_threads
+from methbridge._runtime.parallel import single_threaded_blas
 from methbridge.select._cdreg.columns import StandardColumns
 from methbridge.select._cdreg.contrastive import ContrastiveLoss, Encoder
 from methbridge.select._cdreg.penalty import SparseGroupPenalty
@@ -121,25 +121,25 @@ class Solver:
 
     def _solve_on(self, sites: NDArray[np.intp], tol: float) -> None:
         objective = self.objective
-        problem = _WorkingSet(objective, sites, self._device)
-        start = problem.point(torch.as_tensor(self.weights[sites], device=self._device), self.shift)
-        point = self._descend(problem, start, tol)
+        working_set = _WorkingSet(objective, sites, self._device)
+        start = working_set.point(torch.as_tensor(self.weights[sites], device=self._device), self.shift)
+        point = self._descend(working_set, start, tol)
         self.weights[sites], self.shift, self.scores = point.weights.cpu().numpy(), point.shift, point.scores
-        self.smoothing[sites] = objective.lambda_s * problem.laplacian.diagonal().cpu().numpy()
+        self.smoothing[sites] = objective.lambda_s * working_set.laplacian.diagonal().cpu().numpy()
         self.roughness = float(point.weights @ point.roughness)
-        gradient = objective.columns.products(problem.slopes(point)[0].cpu().numpy())
+        gradient = objective.columns.products(working_set.slopes(point)[0].cpu().numpy())
         if objective.lambda_s:
             gradient -= objective.lambda_s * objective.line.similarity_to(self.weights)
         gradient[objective.columns.label_products == 0] = 0
         self.nearness = objective.penalty.nearness(self.weights, gradient)
 
-    def _descend(self, problem: _WorkingSet, point: _Point, tol: float) -> _Point:
+    def _descend(self, working_set: _WorkingSet, point: _Point, tol: float) -> _Point:
         """FISTA, with its momentum dropped whenever it points uphill (O'Donoghue and Candès 2015)."""
         ahead, pace = point, 1.0
         self.violation = np.inf
         while self.violation > tol and self.n_iter < self._max_iter:
             self.n_iter += 1
-            new = self._step(problem, ahead)
+            new = self._step(working_set, ahead)
             if (ahead.weights - new.weights) @ (new.weights - point.weights) > 0:
                 pace = 1.0
             next_pace = (1 + (1 + 4 * pace**2) ** 0.5) / 2
@@ -148,23 +148,25 @@ class Solver:
             point, pace = new, next_pace
         return point
 
-    def _step(self, problem: _WorkingSet, point: _Point) -> _Point:
-        by_score, by_shift = problem.slopes(point)
-        gradient = torch.addmv(point.roughness, problem.rows, by_score)
+    def _step(self, working_set: _WorkingSet, point: _Point) -> _Point:
+        by_score, by_shift = working_set.slopes(point)
+        gradient = torch.addmv(point.roughness, working_set.rows, by_score)
         # The encoder's curvature is of the order of λC, whatever the columns' may be.
         encoder_metric = max(self.objective.lambda_c, 1e-12) / 20
         self._curvature *= _CURVATURE_DECAY
         while True:
             step = 1 / self._curvature
-            weights = problem.shrink(point.weights - step * gradient, step)
+            weights = working_set.shrink(point.weights - step * gradient, step)
             shift = point.shift - step / encoder_metric * by_shift
-            new = problem.point(weights, shift * (Encoder.RADIUS / shift.norm().clamp(min=Encoder.RADIUS)))
+            new = working_set.point(
+                weights, shift * (Encoder.RADIUS / shift.norm().clamp(min=Encoder.RADIUS))
+            )
             move = _Point(*(now - old for now, old in zip(new, point, strict=True)))
-            new_by_score, new_by_shift = problem.slopes(new)
-            bend = (new_by_score - by_score) @ move.scores + move.roughness @ move.weights
-            bend += (new_by_shift - by_shift) @ move.shift
+            new_by_score, new_by_shift = working_set.slopes(new)
+            curvature_term = (new_by_score - by_score) @ move.scores + move.roughness @ move.weights
+            curvature_term += (new_by_shift - by_shift) @ move.shift
             length = move.weights @ move.weights + encoder_metric * (move.shift @ move.shift)
-            if not bend > self._curvature * length + 1e-26:
+            if not curvature_term > self._curvature * length + 1e-26:
                 largest = torch.cat([move.weights, encoder_metric**0.5 * move.shift]).abs().max()
                 self.violation = float(largest) * self._curvature / self._unit
                 return new

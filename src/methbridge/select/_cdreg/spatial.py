@@ -14,7 +14,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from methbridge.core.sites import positions, tracks
+from methbridge.cohort.sites import positions, tracks
 
 Bandwidth = float | Literal["gene"]
 

@@ -1,1 +1,1 @@
-"""The `clusters` selector: a hidden Markov model of runs along the genome, checked against decoys."""
+"""The `clusters` selector: a hidden Markov model of runs along the genome, checked against permutations."""

@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 from scipy import linalg, sparse
 from scipy.special import expit
 
-from methbridge.core.arrays import Array
-from methbridge.core.matrix.blocks import tiles
-from methbridge.core.parallel import parallel_map
-from methbridge.core.scale import m_values
+from methbridge._runtime.arrays import Array
+from methbridge._runtime.parallel import parallel_map
+from methbridge.cohort.scale import m_values
+from methbridge.matrix.blocks import tiles
 from methbridge.select._clusters.strata import Strata
 
 PRIOR_LOG_ODDS = -1.0
@@ -25,7 +25,7 @@ MIN_DF = 50
 
 
 @dataclass(frozen=True, eq=False)
-class Regression:
+class StandardisedData:
     """The condition and some sites, free of covariates and with unit variance in each stratum.
 
     `sites` has one row a site and a column a subject. The first `n_within` subjects are paired.
@@ -70,7 +70,7 @@ def _standardised(values: Array, nuisance: Array) -> Array:
     return left * (np.sqrt(len(left) - nuisance.shape[1]) / np.maximum(np.linalg.norm(left, axis=0), 1e-6))
 
 
-def chance_of_additive_risk(data: Regression, directions: Array, starts: NDArray[np.intp]) -> float:
+def chance_of_additive_risk(data: StandardisedData, directions: Array, starts: NDArray[np.intp]) -> float:
     """`directions` is each site's chance of rising, less that of falling. `starts` cut them into pieces."""
     if data.df < MIN_DF:
         return 0.0

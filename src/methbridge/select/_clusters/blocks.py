@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
-from methbridge.core.arrays import Array
-from methbridge.core.compiled import compiled, quick_exp
-from methbridge.select._clusters.additive import Regression
+from methbridge._runtime.arrays import Array
+from methbridge._runtime.compiled import compiled, quick_exp
+from methbridge.select._clusters.additive import StandardisedData
 from methbridge.select._clusters.classes import CONFOUNDED, ISOLATED_UP, N_CLASSES, NOISE, RUN_UP
 
 LONGEST = 40
@@ -21,7 +21,7 @@ SCATTER = 0.3
 
 
 def block_posterior(
-    data: Regression, joined: NDArray[np.bool_], n_sites: int, rng: np.random.Generator
+    data: StandardisedData, joined: NDArray[np.bool_], n_sites: int, rng: np.random.Generator
 ) -> Array:
     """Class probabilities for the sites of `data`, which are the most promising of `n_sites`."""
     count = len(joined)
@@ -65,7 +65,7 @@ def _length_laws() -> Array:
     return laws / laws.sum(axis=1, keepdims=True)
 
 
-def _block_squares(data: Regression) -> NDArray[np.float32]:
+def _block_squares(data: StandardisedData) -> NDArray[np.float32]:
     """The squared length of each block's sum: by first site, whether it is confounded, and length."""
     squares = np.zeros((len(data.sites), 2, LONGEST), dtype=np.float32)
     sums = np.zeros_like(data.sites)

@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from methbridge.core.arrays import Array
-from methbridge.core.compiled import compiled, quick_exp
+from methbridge._runtime.arrays import Array
+from methbridge._runtime.compiled import compiled, quick_exp
 from methbridge.select._clusters.classes import N_CLASSES
 
 # Densities come in blocks of one a group, in this order, followed by noise after noise and fresh noise.
@@ -29,7 +29,7 @@ class Track(NamedTuple):
     z: Array
     noise: NDArray[np.int8]
     bins: NDArray[np.intp]
-    temper: Array
+    tempering: Array
 
 
 class Chain(NamedTuple):
@@ -62,14 +62,14 @@ def forward_backward(
     )
     counting = weights is not None
     weights = np.ones(len(pieces)) if weights is None else weights
-    longest, quiet = int(np.diff(pieces).max()), 1 - chain.start.sum(axis=1)
-    likelihood = _sweep(*track, *chain, quiet, pieces, weights, longest, counting, posterior, *counts)
+    longest, no_start = int(np.diff(pieces).max()), 1 - chain.start.sum(axis=1)
+    likelihood = _sweep(*track, *chain, no_start, pieces, weights, longest, counting, posterior, *counts)
     return posterior, counts, likelihood
 
 
 @compiled
 def _densities(
-    z: Array, noise: NDArray[np.int8], site: int, temper: float, table: Array, out: Array
+    z: Array, noise: NDArray[np.int8], site: int, tempering: float, table: Array, out: Array
 ) -> float:
     """Fill `out` with the site's densities as shares of the largest, and return the log of that."""
     for k in range(len(out)):
@@ -86,8 +86,8 @@ def _densities(
         a, b, c, d = max(a, out[k]), max(b, out[k + 1]), max(c, out[k + 2]), max(d, out[k + 3])
     best = max(max(a, b), max(c, d))
     for k in range(len(out)):
-        out[k] = quick_exp(max((out[k] - best) * temper, -FLOOR))
-    return best * temper
+        out[k] = quick_exp(max((out[k] - best) * tempering, -FLOOR))
+    return best * tempering
 
 
 @compiled
@@ -95,7 +95,7 @@ def _sweep(
     z: Array,
     noise: NDArray[np.int8],
     bins: NDArray[np.intp],
-    temper: Array,
+    tempering: Array,
     densities: Array,
     start: Array,
     entry: Array,
@@ -104,7 +104,7 @@ def _sweep(
     stay: float,
     sharp: float,
     classes: NDArray[np.intp],
-    quiet: Array,
+    no_start: Array,
     pieces: NDArray[np.intp],
     weights: Array,
     longest: int,
@@ -117,8 +117,8 @@ def _sweep(
 ) -> float:
     phases, n = entry.shape
     last, move, soft = phases - 1, 1 - stay, 1 - sharp
-    # Row t + 1 is after site t. `alive` is not yet divided by that site's scale, and `calm` is noise.
-    alive, calm = np.zeros((longest + 1, phases, n)), np.ones(longest + 1)
+    # Row t + 1 is after site t. `alive` is not yet divided by that site's scale, and `background` is noise.
+    alive, background = np.zeros((longest + 1, phases, n)), np.ones(longest + 1)
     scales, endings = np.ones(longest + 1), np.zeros((longest, n))
     emitted = np.empty((longest, 4 * n + 2))
     ahead, behind = np.zeros((phases + 1, n)), np.zeros((phases + 1, n))
@@ -129,8 +129,8 @@ def _sweep(
         for t in range(length):
             site, e = first + t, emitted[t]
             gap, scale = bins[site], scales[t]
-            best = _densities(z, noise, site, temper[site], densities, e)
-            ended = to_calm = 0.0
+            best = _densities(z, noise, site, tempering[site], densities, e)
+            ended = to_background = 0.0
             for g in range(n):
                 mass[g] = 0.0
             for p in range(phases):
@@ -141,13 +141,15 @@ def _sweep(
                 ending = (mass[g] * (1 - survives) + alive[t, last, g] * survives * move) * scale
                 endings[t, g], carry[g] = ending, survives * e[STAY * n + g] * scale
                 ended += ending
-                to_calm += ending * e[LEAVE * n + g]
-            from_calm = calm[t] * scale
-            total = quiet[gap] * (from_calm * e[4 * n] + sharp * to_calm + soft * ended * e[4 * n + 1])
-            calm[t + 1] = total
+                to_background += ending * e[LEAVE * n + g]
+            from_background = background[t] * scale
+            total = no_start[gap] * (
+                from_background * e[4 * n] + sharp * to_background + soft * ended * e[4 * n + 1]
+            )
+            background[t + 1] = total
             for g in range(n):
-                fresh = (from_calm * soft + ended) * e[FRESH * n + g]
-                inflow[g] = start[gap, g] * (from_calm * sharp * e[ENTER * n + g] + fresh)
+                fresh = (from_background * soft + ended) * e[FRESH * n + g]
+                inflow[g] = start[gap, g] * (from_background * sharp * e[ENTER * n + g] + fresh)
             for p in range(phases):
                 earlier, arrives = max(p - 1, 0), move if p else 0.0
                 for g in range(n):
@@ -159,11 +161,11 @@ def _sweep(
             scales[t + 1] = 1 / total
             likelihood += weight * (best + np.log(total))
 
-        # `ahead` and `calm_ahead` are the backward variables, times the scale of their site.
-        calm_ahead = scales[length]
+        # `ahead` and `background_ahead` are the backward variables, times the scale of their site.
+        background_ahead = scales[length]
         for p in range(phases):
             for g in range(n):
-                ahead[p, g] = calm_ahead
+                ahead[p, g] = background_ahead
         for t in range(length - 1, -1, -1):
             site, e = first + t, emitted[t]
             gap, scale = bins[site], scales[t]
@@ -173,29 +175,31 @@ def _sweep(
                 for g in range(n):
                     mass[g] += alive[t + 1, p, g] * ahead[p, g]
                     into[g] += entry[p, g] * ahead[p, g]
-            posterior[site, 0] = calm[t + 1] * calm_ahead
+            posterior[site, 0] = background[t + 1] * background_ahead
             for g in range(n):
                 posterior[site, classes[g]] += mass[g]
             restart = sharp_start = 0.0
             for g in range(n):
                 restart += start[gap, g] * e[FRESH * n + g] * into[g]
                 sharp_start += start[gap, g] * e[ENTER * n + g] * into[g]
-            rest = quiet[gap] * calm_ahead
+            rest = no_start[gap] * background_ahead
             for g in range(n):
                 after[g] = rest * (sharp * e[LEAVE * n + g] + soft * e[4 * n + 1]) + restart
                 carry[g] = link[gap] * persists[g] * e[STAY * n + g]
 
             if counting:
-                from_calm, ended, sharp_end = calm[t] * scale, 0.0, 0.0
+                from_background, ended, sharp_end = background[t] * scale, 0.0, 0.0
                 for g in range(n):
                     ended += endings[t, g]
                     sharp_end += endings[t, g] * e[LEAVE * n + g]
-                n_edges[0] += weight * link[gap] * sharp * (from_calm * sharp_start + rest * sharp_end)
-                n_edges[1] += weight * link[gap] * soft * (from_calm * restart + rest * ended * e[4 * n + 1])
+                n_edges[0] += weight * link[gap] * sharp * (from_background * sharp_start + rest * sharp_end)
+                n_edges[1] += (
+                    weight * link[gap] * soft * (from_background * restart + rest * ended * e[4 * n + 1])
+                )
                 n_gaps[gap, 0] += weight * posterior[site, 0]
                 for g in range(n):
-                    fresh = (from_calm * soft + ended) * e[FRESH * n + g]
-                    inflow[g] = weight * start[gap, g] * (from_calm * sharp * e[ENTER * n + g] + fresh)
+                    fresh = (from_background * soft + ended) * e[FRESH * n + g]
+                    inflow[g] = weight * start[gap, g] * (from_background * sharp * e[ENTER * n + g] + fresh)
                     n_starts[gap, g] += inflow[g] * into[g]
                 for p in range(phases):
                     stays = moves = ends = 0.0
@@ -215,5 +219,5 @@ def _sweep(
                     carried = carry[g] * (stay * ahead[p, g] + move * ahead[p + 1, g])
                     behind[p, g] = scale * (carried + (1 - goes_on * persists[g]) * after[g])
             ahead, behind = behind, ahead
-            calm_ahead = scale * (rest * e[4 * n] + sharp * sharp_start + soft * restart)
+            background_ahead = scale * (rest * e[4 * n] + sharp * sharp_start + soft * restart)
     return likelihood

@@ -4,8 +4,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from methbridge.core.arrays import Array
-from methbridge.core.matrix.blocks import spans
+from methbridge._runtime.arrays import Array
+from methbridge.matrix.blocks import spans
 
 # The columns of a posterior. Each falling class follows its rising one.
 NOISE, CONFOUNDED, RUN_UP, RUN_DOWN, ISOLATED_UP, ISOLATED_DOWN, FAINT_UP, FAINT_DOWN = range(8)
@@ -65,19 +65,21 @@ def directions(posterior: Array) -> Array:
     return (posterior[:, RUN_UP::2] - posterior[:, RUN_DOWN::2]).sum(axis=1)
 
 
-def false_discovery_rates(classes: Classes, decoy_errors: Array) -> Array:
+def false_discovery_rates(classes: Classes, permutation_errors: Array) -> Array:
     """For each site, the least estimated share of errors in a list that has it.
 
-    The model's own expectation covers the edges of true runs, and the decoys cover noise that the model
+    The model's own expectation covers the edges of true runs, and the permutations cover noise that the model
     does not describe, so the two are added. Lone sites have no edges, and for them the larger one counts.
     """
     order = np.argsort(classes.error)
     ascending = classes.error[order]
     last = np.searchsorted(ascending, ascending, side="right") - 1
     in_runs = np.cumsum(ascending * (classes.run / classes.marker.clip(1e-300)).clip(0, 1)[order])[last]
-    by_decoys = np.searchsorted(np.sort(decoy_errors), ascending, side="right") / len(decoy_errors)
+    by_permutations = np.searchsorted(np.sort(permutation_errors), ascending, side="right") / len(
+        permutation_errors
+    )
     errors = np.maximum(
-        np.cumsum(ascending)[last], RUN_ERROR_MARGIN * in_runs + by_decoys * (1 - classes.marker).sum()
+        np.cumsum(ascending)[last], RUN_ERROR_MARGIN * in_runs + by_permutations * (1 - classes.marker).sum()
     )
     result = np.empty(len(order))
     result[order] = np.minimum.accumulate((errors / (last + 1))[::-1])[::-1].clip(0, 1)

@@ -1,23 +1,25 @@
 """`clusters` as an estimator."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 from pandas.api.extensions import take
 
-from methbridge.core.errors import InputError, check_ranges, count, warn
-from methbridge.core.matrix.memory import release_freed_memory
-from methbridge.core.parallel import single_threaded_blas
-from methbridge.core.scale import BETA_CLIP
-from methbridge.select._base import Columns, Selector, relative
-from methbridge.select._clusters.evidence import Channel, gather
+from methbridge._runtime.compat import interval
+from methbridge._runtime.errors import InputError, count, warn
+from methbridge._runtime.memory import release_freed_memory
+from methbridge._runtime.parallel import single_threaded_blas
+from methbridge.cohort.scale import BETA_CLIP
+from methbridge.select._base import Columns, Selector, SelectorMethod, relative
+from methbridge.select._clusters.evidence import Channel, site_statistics
 from methbridge.select._clusters.inference import Inference, infer
 from methbridge.select._clusters.line import Line
 from methbridge.select._clusters.model import RUN
-from methbridge.select._clusters.regions import number_regions, region_table
-from methbridge.select._problem import Problem
+from methbridge.select._clusters.regions import number_regions
+from methbridge.select._regions import region_table
+from methbridge.study.study import Study
 
 VERDICTS = ("run", "lone", "isolated", "confounded", "noise", "untested")
 # The share of the score that goes by strength. It orders the sites that are all but certain.
@@ -48,7 +50,7 @@ class Clusters(Selector):
     hidden_factors
         Whether to adjust for cohort-wide variation that differs between the groups only by chance.
     random_state
-        Seeds the decoys, the sketch of the residuals and the regression's sampler.
+        Seeds the permutations, the sketch of the residuals and the regression's sampler.
 
     Attributes
     ----------
@@ -62,27 +64,38 @@ class Clusters(Selector):
     hidden_factors: bool = True
     random_state: int | None = 0
 
-    def _score(self, problem: Problem) -> Columns:
-        check_ranges(self, fdr=(0, 1), isolated_weight=(0, 1), max_gap=(0, 10**9))
-        problem.require_betas()
-        if problem.sites["pos"].isna().all():
+    record = SelectorMethod(
+        description="a model of runs of neighbouring sites that differ with the condition",
+        states_error_rate=True,
+        gives_regions=True,
+    )
+    _parameter_constraints: ClassVar = {
+        "fdr": [interval(0, 1)],
+        "isolated_weight": [interval(0, 1)],
+        "max_gap": [interval(0, 10**9)],
+        "hidden_factors": ["boolean"],
+    }
+
+    def _score(self, study: Study) -> Columns:
+        study.require_betas()
+        if study.sites["pos"].isna().all():
             warn("No site has a position, so clusters tests each alone; give an annotation to find runs.")
-        if problem.coverage is not None:
-            self.info_["half_weight_depth"] = problem.half_weight_depth
-        line = Line.of(problem, self.max_gap)
+        if study.coverage is not None:
+            self.info_["half_weight_depth"] = study.half_weight_depth
+        line = Line.of(study, self.max_gap)
         rng = np.random.default_rng(self.random_state)
         with single_threaded_blas():
-            strata, channels = gather(problem, line, rng, hidden_factors=self.hidden_factors)
+            strata, channels = site_statistics(study, line, rng, hidden_factors=self.hidden_factors)
             if not channels:
                 raise InputError("No site has enough values to estimate its noise.")
-            found = infer(channels, line, strata, problem.matrix, rng)
+            found = infer(channels, line, strata, study.matrix, rng)
         self._describe(channels, found, line)
-        if problem.matrix.is_bulky:
+        if study.matrix.is_bulky:
             release_freed_memory()
-        along = self._along_line(problem, line, channels, found)
+        along = self._along_line(study, line, channels, found)
         # On a long line these take as much memory as the table that is still to be made.
         del channels, found
-        places = np.full(len(problem.sites), -1)
+        places = np.full(len(study.sites), -1)
         places[line.columns] = np.arange(len(line))
         blanks = {"selected": False, "verdict": "untested"}
         return {
@@ -91,7 +104,7 @@ class Clusters(Selector):
         }
 
     def _along_line(
-        self, problem: Problem, line: Line, channels: list[Channel], found: Inference
+        self, study: Study, line: Line, channels: list[Channel], found: Inference
     ) -> dict[str, Any]:
         """The table's columns, in the order of the line."""
         classes, link = found.classes, found.model.link[line.bins]
@@ -110,13 +123,10 @@ class Clusters(Selector):
 
         numbers = number_regions(selected, found.rising, link)
         inside = numbers >= 0
-        members = problem.sites.iloc[line.columns[inside]].assign(
-            delta_beta=problem.delta_beta[line.columns[inside]],
-            p_marker=p_marker[inside],
-            fdr=found.fdr[inside],
-            score=score[inside],
+        regions = region_table(
+            study, line.columns[inside], numbers[inside], fdr=found.fdr[inside], score=score[inside]
         )
-        regions = region_table(members, numbers[inside])
+        regions["p_marker"] = np.bincount(numbers[inside], p_marker[inside]) / np.bincount(numbers[inside])
         self.regions_ = regions.sort_values("score", ascending=False, kind="stable")
         self.info_["regions"] = len(regions)
 

@@ -1,8 +1,8 @@
-"""The one pass over the matrix: z-scores for the condition and for decoys, and a sketch of the noise.
+"""The one pass over the matrix: z-scores for the condition and for permutations, and a sketch of the noise.
 
-A decoy is a shuffled condition, tested on the residuals. It has the cohort's own correlation and outliers,
-and no signal. The sketch is a random projection of the residuals, from which any two sites' correlation
-follows without reading them together: neighbours seldom lie in neighbouring columns.
+A permuted condition is tested on the residuals. It has the cohort's own correlation and
+outliers, and no signal. The sketch is a random projection of the residuals, from which any two sites'
+correlation follows without reading them together: neighbours seldom lie in neighbouring columns.
 """
 
 from dataclasses import dataclass
@@ -11,21 +11,23 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from methbridge.core.arrays import Array
-from methbridge.core.matrix.blocks import spans
-from methbridge.core.parallel import parallel_stream
-from methbridge.core.scale import BETA_CLIP, m_values
+from methbridge._runtime.arrays import Array
+from methbridge._runtime.parallel import parallel_stream
+from methbridge.cohort.scale import BETA_CLIP, m_values
+from methbridge.matrix.blocks import evenly_spaced, spans
 from methbridge.select._clusters.line import Line
 from methbridge.select._clusters.strata import Strata, Stratum
-from methbridge.select._linear_model import Fit, fit_sites, variance_prior
-from methbridge.select._problem import Problem
+from methbridge.stats.empirical_bayes import variance_prior
+from methbridge.stats.linear_model import SiteFits, fit_sites
+from methbridge.study.study import Study
 
 Single = NDArray[np.float32]
-DECOYS = 19
+PERMUTATIONS = 19
 REFERENCE_SITES = 2000
 # The sketch is exact where it fits in this many numbers, and never has fewer or more columns than these.
 SKETCH_CELLS, SKETCH_WIDTHS = 12_000_000, (24, 512)
-# For more sites, decoys are kept in half precision, and the sketch, whose direction alone counts, in bytes.
+# For more sites, permutations are kept in half precision, and the sketch, whose direction alone counts, in
+# bytes.
 COARSE_SITES = 2**20
 INFLATION_SITES = 20_000
 _FIELDS = 5
@@ -36,29 +38,30 @@ _NORMAL_MEDIAN = 0.6744897501960817
 class Channel:
     """What one stratum says. Rows follow the line.
 
-    `z` is the condition's score, and `decoys` has a column a decoy. Both are NaN where the site has no test.
-    `separation` is the t-statistic with the hidden factors counted as noise, as a classifier meets them.
-    `caution` scales the condition's z-scores for a fair contest with the decoys, if there were no signal.
+    `z` is the condition's score, and `permutations` has a column a permutation. Both are NaN where the site
+    has no test. `separation` is the t-statistic with the hidden factors counted as noise, as a classifier
+    meets them. `deflation` scales the condition's z-scores for a fair contest with the permutations, if there
+    were no signal.
     """
 
     stratum: Stratum
     z: Single
-    decoys: NDArray[Any]
+    permutations: NDArray[Any]
     sketch: NDArray[Any]
     separation: Array
     df: float
     precision: float
     inflation: float
-    caution: float
+    deflation: float
 
 
-def gather(
-    problem: Problem, line: Line, rng: np.random.Generator, *, hidden_factors: bool
+def site_statistics(
+    study: Study, line: Line, rng: np.random.Generator, *, hidden_factors: bool
 ) -> tuple[Strata, list[Channel]]:
-    centres = m_values((problem.summary.case_mean + problem.summary.control_mean) / 2).astype(np.float32)
-    reference = m_values(problem.matrix.take_sites(line.spread(REFERENCE_SITES)))
+    centres = m_values((study.summary.case_mean + study.summary.control_mean) / 2).astype(np.float32)
+    reference = m_values(study.matrix.take_sites(evenly_spaced(line.columns, REFERENCE_SITES)))
     reference -= np.nanmean(reference, axis=0)
-    strata = Strata.of(problem.design, reference, hidden_factors=hidden_factors)
+    strata = Strata.of(study.design, reference, hidden_factors=hidden_factors)
     width = int(np.clip(SKETCH_CELLS // len(line), *SKETCH_WIDTHS))
     # Projecting thousands of samples on a wide sketch would be most of the work.
     width = min(width, max(SKETCH_CELLS // 24 // len(reference), 96))
@@ -76,7 +79,7 @@ def gather(
     places = np.full(len(centres), len(line), dtype=np.int32)
     places[line.columns] = np.arange(len(line))
     tables = [_Table.blank(len(line) + 1, reader.width, coarse) for reader in readers]
-    for sites, parts in problem.matrix.stream_sites(*problem.weighted(read)):
+    for sites, parts in study.matrix.stream_sites(*study.weighted(read)):
         for table, part in zip(tables, parts, strict=True):
             for whole, rows in zip(table, part, strict=True):
                 whole[places[sites]] = rows
@@ -85,27 +88,27 @@ def gather(
 
 
 class _Table(NamedTuple):
-    """One row a site. The decoys are not yet standardised."""
+    """One row a site. The permutations are not yet standardised."""
 
     fit: Single
-    decoys: NDArray[Any]
+    permutations: NDArray[Any]
     sketch: NDArray[Any]
 
     @classmethod
     def blank(cls, n_sites: int, width: int, coarse: bool) -> "_Table":
         kinds = (np.float32, np.float16, np.int8) if coarse else (np.float32,) * 3
-        widths = _FIELDS, DECOYS, width - _FIELDS - DECOYS
+        widths = _FIELDS, PERMUTATIONS, width - _FIELDS - PERMUTATIONS
         return cls(*(np.empty((n_sites, each), kind) for each, kind in zip(widths, kinds, strict=True)))
 
     @classmethod
     def split(cls, rows: Single, coarse: bool) -> "_Table":
-        sketch = rows[:, _FIELDS + DECOYS :]
+        sketch = rows[:, _FIELDS + PERMUTATIONS :]
         if coarse:
             sketch = np.nan_to_num(sketch)
             sketch = np.rint(sketch * (127 / np.abs(sketch).max(axis=1, keepdims=True).clip(1e-30))).astype(
                 np.int8
             )
-        return cls(rows[:, :_FIELDS], rows[:, _FIELDS : _FIELDS + DECOYS], sketch)
+        return cls(rows[:, :_FIELDS], rows[:, _FIELDS : _FIELDS + PERMUTATIONS], sketch)
 
 
 def _single_m_values(betas: NDArray[Any]) -> Single:
@@ -115,21 +118,25 @@ def _single_m_values(betas: NDArray[Any]) -> Single:
 
 
 class _Reader:
-    """Turns a tile into one row a site: `_FIELDS` numbers about its fit, then decoys, then the sketch."""
+    """Turns a tile into one row a site: `_FIELDS` numbers about its fit, the permutations, the sketch."""
 
     def __init__(self, stratum: Stratum, sketch_width: int, rng: np.random.Generator) -> None:
         n_rows = len(stratum.condition)
         sketch = stratum.residuals(rng.standard_normal((n_rows, min(sketch_width, stratum.df))))
         # Flipping signs shuffles the labels within pairs. The jitter is for shuffles that change nothing.
         if stratum.name == "within":
-            shuffled = stratum.contrast[:, None] * rng.choice([-1, 1], (n_rows, DECOYS))
+            shuffled = stratum.contrast[:, None] * rng.choice([-1, 1], (n_rows, PERMUTATIONS))
         else:
-            shuffled = rng.permuted(np.tile(stratum.contrast[:, None], DECOYS), axis=0)
-        decoys = stratum.residuals(shuffled + 1e-6 * rng.standard_normal(shuffled.shape))
-        directions = [stratum.basis, decoys / np.linalg.norm(decoys, axis=0), np.linalg.qr(sketch)[0]]
+            shuffled = rng.permuted(np.tile(stratum.contrast[:, None], PERMUTATIONS), axis=0)
+        permutations = stratum.residuals(shuffled + 1e-6 * rng.standard_normal(shuffled.shape))
+        directions = [
+            stratum.basis,
+            permutations / np.linalg.norm(permutations, axis=0),
+            np.linalg.qr(sketch)[0],
+        ]
         self.stratum, self.combine = stratum, stratum.combine.astype(np.float32)
         self.directions = np.hstack(directions).astype(np.float32)
-        self.width = _FIELDS + DECOYS + sketch.shape[1]
+        self.width = _FIELDS + PERMUTATIONS + sketch.shape[1]
         self.hidden = slice(stratum.nuisance.shape[1], stratum.basis.shape[1] - 1)
         self.is_identity = self.combine.shape[1] == n_rows and (self.combine.data == 1).all()
 
@@ -159,7 +166,7 @@ class _Reader:
         """The test is exact. Decoys and sketch see nearly its residuals, and zero for a missing value."""
         stratum, observed = self.stratum, ~np.isnan(rows)
         incomplete = np.zeros(rows.shape[1], bool)
-        fit = Fit(*fit_sites(rows.astype(np.float64), incomplete, stratum.design, 0.0, weights))
+        fit = SiteFits(*fit_sites(rows.astype(np.float64), incomplete, stratum.design, 0.0, weights))
         precision = (observed if weights is None else observed * weights / weights.max(axis=0)).astype(
             np.float32
         )
@@ -177,7 +184,7 @@ class _Reader:
 
 def _channel(stratum: Stratum, table: _Table) -> Channel | None:
     effect, _, squares, df, _ = table.fit.T
-    usable, decoys = (df > 0) & (squares > 0), table.decoys
+    usable, permutations = (df > 0) & (squares > 0), table.permutations
     if not usable.any() or np.isnan(effect).all():
         return None
     prior_df, prior_variance = variance_prior(
@@ -196,38 +203,41 @@ def _channel(stratum: Stratum, table: _Table) -> Channel | None:
 
     def standardised(rows: slice) -> tuple[Array, Single, Array]:
         effect, precision, df, squares, hidden = moderated(rows)
-        # A decoy takes its sum of squares and one degree of freedom from the residuals.
-        seen, decoy_df = decoys[rows].astype(np.float32), np.maximum(df - 1, 1).astype(np.float32)[:, None]
+        # A permutation takes its sum of squares and one degree of freedom from the residuals.
+        seen, permutation_df = (
+            permutations[rows].astype(np.float32),
+            np.maximum(df - 1, 1).astype(np.float32)[:, None],
+        )
         left = np.maximum(squares.astype(np.float32)[:, None] - seen**2, floor)
         with np.errstate(invalid="ignore", divide="ignore"):
             t = effect * np.sqrt(precision)
             separation = np.nan_to_num(t * np.sqrt(squares / (squares + hidden)))
-            return t_to_z(t, df), t_to_z(seen * np.sqrt(decoy_df / left), decoy_df), separation
+            return t_to_z(t, df), t_to_z(seen * np.sqrt(permutation_df / left), permutation_df), separation
 
     z, separation, parts = np.empty(len(df), np.float32), np.empty(len(df)), spans(len(df), 2**14)
     for results, rows in zip(parallel_stream(standardised, parts), parts, strict=True):
-        z[rows], decoys[rows], separation[rows] = results
-    tested = np.flatnonzero(~np.isnan(z))
-    tested = tested[:: 1 + len(tested) // INFLATION_SITES].copy()
-    found = _inflation(np.column_stack([z[tested], decoys[tested]]))
-    # Inflation is chance up to the most that a decoy has. The further it goes past that, the more is signal.
+        z[rows], permutations[rows], separation[rows] = results
+    tested = evenly_spaced(np.flatnonzero(~np.isnan(z)), INFLATION_SITES)
+    found = _inflation(np.column_stack([z[tested], permutations[tested]]))
+    # Inflation is chance up to the most that a permutation has. The further it goes past that, the more is
+    # signal.
     by_chance = max(found[1:].max(), 1)
     inflation = np.minimum(found, by_chance**2 / found).clip(1)
     z /= np.sqrt(inflation[0])
     if inflation[1:].max() > 1:
-        decoys /= np.sqrt(inflation[1:])
-    caution = float(np.sqrt(inflation[0] / min(found[0], by_chance)))
+        permutations /= np.sqrt(inflation[1:])
+    deflation = float(np.sqrt(inflation[0] / min(found[0], by_chance)))
     precision, typical_df = (float(np.median(each)) for each in moderated(tested)[1:3])
     return Channel(
         stratum,
         z,
-        decoys,
+        permutations,
         table.sketch,
         separation,
         typical_df,
         precision / float(inflation[0]),
         float(inflation[0]),
-        caution,
+        deflation,
     )
 
 

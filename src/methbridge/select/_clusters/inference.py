@@ -6,22 +6,22 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from methbridge.core.arrays import Array
-from methbridge.core.matrix.blocks import MatrixView, spans
-from methbridge.core.parallel import parallel_stream
-from methbridge.select._clusters.additive import Regression, chance_of_additive_risk
+from methbridge._runtime.arrays import Array
+from methbridge._runtime.parallel import parallel_stream
+from methbridge.matrix.blocks import MatrixView, spans
+from methbridge.select._clusters.additive import StandardisedData, chance_of_additive_risk
 from methbridge.select._clusters.blocks import block_posterior
 from methbridge.select._clusters.chain import Track, forward_backward
 from methbridge.select._clusters.classes import N_CLASSES, Classes, directions, false_discovery_rates
-from methbridge.select._clusters.evidence import DECOYS, Channel
+from methbridge.select._clusters.evidence import PERMUTATIONS, Channel
 from methbridge.select._clusters.line import LEAST_LINK, Line
-from methbridge.select._clusters.model import UNTESTED, Groups, Model, noise_index
+from methbridge.select._clusters.model import UNTESTED, Groups, HMMParameters, noise_index
 from methbridge.select._clusters.noise import excess_variance, neighbour_correlations
-from methbridge.select._clusters.scan import chance_of_nothing, scan
+from methbridge.select._clusters.scan import global_p_value, scan
 from methbridge.select._clusters.strata import Strata
 
-# Learning, the regression and the decoys cost no more on a whole array than on this many sites.
-TRAINING_SITES, REGRESSION_SITES, DECOY_SITES = 8000, 4000, 60_000
+# Learning, the regression and the permutations cost no more on a whole array than on this many sites.
+TRAINING_SITES, REGRESSION_SITES, PERMUTED_SITES = 8000, 4000, 60_000
 SHORT_PIECE, LONG_PIECE = 32, 512
 TASK_PIECES = 64
 # The regression is left out below the first chance. Above the second, the chain still breaks its ties.
@@ -32,7 +32,7 @@ ADDITIVE_RANGE = (1 / 3, 0.95)
 class Inference:
     """Everything follows the line. `shares` weight the channels, and their squares add up to 1."""
 
-    model: Model
+    model: HMMParameters
     classes: Classes
     fdr: Array
     shares: Array
@@ -45,16 +45,16 @@ class Inference:
 def infer(
     channels: list[Channel], line: Line, strata: Strata, matrix: MatrixView, rng: np.random.Generator
 ) -> Inference:
-    """It takes the decoys and the sketches out of `channels`, since they are most of a long line's memory."""
+    """It takes the permutations and sketches out of `channels`, as they are most of the memory."""
     precisions = np.array([channel.precision for channel in channels])
     shares = np.sqrt(precisions / precisions.sum())
     noise, correlations, excess = _noise(channels, line, shares)
     pieces = line.pieces(LONG_PIECE)
-    # A long line gives four decoys from a sample of its pieces.
-    sampled, sampled_pieces = _packed(pieces[:: -(-len(line) * 4 // DECOY_SITES)])
-    decoys = np.nan_to_num(np.stack([channel.decoys[sampled] for channel in channels], axis=-1))
-    peaks, salience = scan(partial(_combined, channels, shares), line.gaps, correlations, excess)
-    channels[:] = [replace(channel, decoys=np.empty((0, 0))) for channel in channels]
+    # A long line gives four permutations from a sample of its pieces.
+    sampled, sampled_pieces = _packed(pieces[:: -(-len(line) * 4 // PERMUTED_SITES)])
+    permutations = np.nan_to_num(np.stack([channel.permutations[sampled] for channel in channels], axis=-1))
+    peaks, scan_scores = scan(partial(_combined, channels, shares), line.gaps, correlations, excess)
+    channels[:] = [replace(channel, permutations=np.empty((0, 0))) for channel in channels]
     condition = np.nan_to_num(np.column_stack([channel.z for channel in channels]))
 
     def track(z: NDArray[np.float32], sites: NDArray[np.intp] | slice) -> Track:
@@ -63,16 +63,16 @@ def infer(
     observed = track(condition, slice(None))
     largest = np.sqrt(np.einsum("sc,sc->s", observed.z, observed.z).max())
     groups = Groups.covering(largest, shares, np.array([channel.df for channel in channels]))
-    training, weights = _training_pieces(line, salience)
+    training, weights = _training_pieces(line, scan_scores)
     sites, training = _packed(training)
-    model = Model.initial(groups, line.bin_gaps).fit(
+    model = HMMParameters.initial(groups, line.bin_gaps).fit(
         _cut(track(condition[sites], sites), training), training, weights
     )
     posterior, link = _posterior(observed, model, pieces), model.link[line.bins]
     del observed
 
-    sites, short = _packed(_strongest_pieces(line, salience))
-    data = Regression.of(strata, matrix.take_sites(line.columns[sites]))
+    sites, short = _packed(_strongest_pieces(line, scan_scores))
+    data = StandardisedData.of(strata, matrix.take_sites(line.columns[sites]))
     additive = chance_of_additive_risk(data, directions(posterior[sites]), short[:, 0])
     if additive > ADDITIVE_RANGE[0]:
         joined = (link[sites] > LEAST_LINK) & (np.diff(sites, prepend=-2) == 1)
@@ -81,13 +81,15 @@ def infer(
     classes, rising = Classes.of(posterior, link), directions(posterior) > 0
     del posterior
 
-    columns = range(int(np.clip(DECOY_SITES // len(sampled), 1, DECOYS)))
-    posteriors = (_posterior(track(decoys[:, column], sampled), model, sampled_pieces) for column in columns)
+    columns = range(int(np.clip(PERMUTED_SITES // len(sampled), 1, PERMUTATIONS)))
+    posteriors = (
+        _posterior(track(permutations[:, column], sampled), model, sampled_pieces) for column in columns
+    )
     fdr = false_discovery_rates(
         classes, np.concatenate([Classes.of(p, link[sampled]).error for p in posteriors])
     )
-    # Unless the condition beats every decoy, no list is surer than that there is anything to find.
-    if (global_p := chance_of_nothing(peaks)) > 1 / len(peaks):
+    # Unless the condition beats every permutation, no list is surer than that there is anything to find.
+    if (global_p := global_p_value(peaks)) > 1 / len(peaks):
         fdr = np.maximum(fdr, global_p)
     return Inference(model, classes, fdr, shares, rising, global_p, correlations, additive)
 
@@ -106,16 +108,16 @@ def _noise(channels: list[Channel], line: Line, shares: Array) -> tuple[NDArray[
 
 
 def _combined(channels: list[Channel], shares: Array, sites: slice) -> NDArray[np.float32]:
-    """The channels' weighted sum: the condition's column, then the decoys'."""
-    total = np.zeros((sites.stop - sites.start, 1 + DECOYS), dtype=np.float32)
+    """The channels' weighted sum: the condition's column, then the permutations'."""
+    total = np.zeros((sites.stop - sites.start, 1 + PERMUTATIONS), dtype=np.float32)
     for share, channel in zip(shares, channels, strict=True):
-        scores = np.column_stack([channel.z[sites] * channel.caution, channel.decoys[sites]])
+        scores = np.column_stack([channel.z[sites] * channel.deflation, channel.permutations[sites]])
         scores[np.isnan(scores[:, 0])] = 0
         total += scores * np.float32(share)
     return total
 
 
-def _posterior(track: Track, model: Model, pieces: NDArray[np.intp]) -> Array:
+def _posterior(track: Track, model: HMMParameters, pieces: NDArray[np.intp]) -> Array:
     track, chain = _cut(track, pieces), model.chain
 
     def posterior(task: slice) -> Array:
@@ -145,19 +147,19 @@ def _packed(pieces: NDArray[np.intp]) -> tuple[NDArray[np.intp], NDArray[np.intp
     return sites, np.column_stack([stops - lengths, stops])
 
 
-def _strongest_pieces(line: Line, salience: Array) -> NDArray[np.intp]:
+def _strongest_pieces(line: Line, scan_scores: Array) -> NDArray[np.intp]:
     pieces = line.pieces(SHORT_PIECE)
-    best_first = np.argsort(-np.maximum.reduceat(salience, pieces[:, 0]), kind="stable")
+    best_first = np.argsort(-np.maximum.reduceat(scan_scores, pieces[:, 0]), kind="stable")
     return pieces[np.sort(best_first[: REGRESSION_SITES // SHORT_PIECE])]
 
 
-def _training_pieces(line: Line, salience: Array) -> tuple[NDArray[np.intp], Array]:
+def _training_pieces(line: Line, scan_scores: Array) -> tuple[NDArray[np.intp], Array]:
     """Pieces to learn from, and their weights. A plain sample of a whole array would miss its few runs."""
     if len(line) <= TRAINING_SITES:
         pieces = line.pieces(LONG_PIECE)
         return pieces, np.ones(len(pieces))
     pieces = line.pieces(2 * SHORT_PIECE)
-    peaks = np.maximum.reduceat(salience, pieces[:, 0])
+    peaks = np.maximum.reduceat(scan_scores, pieces[:, 0])
     # The strongest pieces are all taken, and the chance of the others falls with their rank.
     wanted, ranks = TRAINING_SITES // (2 * SHORT_PIECE), np.arange(1, len(pieces) + 1)
     scales = np.geomspace(1, len(pieces), 50)

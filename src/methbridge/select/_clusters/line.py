@@ -6,9 +6,9 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from methbridge.core.arrays import Array
-from methbridge.core.sites import positions, tracks
-from methbridge.select._problem import Problem
+from methbridge._runtime.arrays import Array
+from methbridge.cohort.sites import positions, tracks
+from methbridge.study.study import Study
 
 BINS_PER_DOUBLING = 2
 # Regions and blocks span only the gaps that a run survives with more than this chance.
@@ -25,12 +25,12 @@ class Line:
     bin_gaps: Array
 
     @classmethod
-    def of(cls, problem: Problem, max_gap: float) -> Self:
-        columns = np.flatnonzero(problem.testable)
-        position = positions(problem.sites)[columns]
-        track = problem.sites["chrom"].cat.codes.to_numpy(dtype=np.intp)[columns]
+    def of(cls, study: Study, max_gap: float) -> Self:
+        columns = np.flatnonzero(study.testable)
+        position = positions(study.sites)[columns]
+        track = study.sites["chrom"].cat.codes.to_numpy(dtype=np.intp)[columns]
         if (track < 0).any():  # Without a chromosome, only positions within one gene can be compared.
-            track = np.where(track < 0, track.max() + 1 + tracks(problem.sites)[0][columns], track)
+            track = np.where(track < 0, track.max() + 1 + tracks(study.sites)[0][columns], track)
         placed = ~np.isnan(position)
         position = np.where(placed, position - np.fmin.reduce(position, initial=0), 0)
         key = np.where(placed, track * (position.max() + max_gap + 1) + position, -1)
@@ -39,7 +39,7 @@ class Line:
         same = np.diff(key[order]) == 0
         tied = np.append(same, False) | np.append(False, same)
         # Ties go by the data, so that the order of the columns has no say.
-        ties, summary = order[tied], problem.summary
+        ties, summary = order[tied], study.summary
         means = (summary.case_mean[columns[ties]] + np.pi * summary.control_mean[columns[ties]]).round(11)
         order[tied] = ties[np.lexsort((means, key[ties]))]
 
@@ -56,10 +56,6 @@ class Line:
 
     def __len__(self) -> int:
         return len(self.columns)
-
-    def spread(self, most: int) -> NDArray[np.intp]:
-        """Up to `most` columns, evenly along the line."""
-        return self.columns[np.linspace(0, len(self) - 1, min(most, len(self))).astype(np.intp)]
 
     def pieces(self, size: int) -> NDArray[np.intp]:
         """Rows of start and stop, about `size` apart. Cuts fall on the widest gaps, to spare runs."""

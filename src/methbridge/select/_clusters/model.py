@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import softmax, xlogy
 
-from methbridge.core.arrays import Array
+from methbridge._runtime.arrays import Array
 from methbridge.select._clusters import classes
 from methbridge.select._clusters.chain import Chain, Counts, Track, forward_backward
 from methbridge.select._clusters.evidence import t_to_z
@@ -90,7 +90,7 @@ class Groups:
 
 
 @dataclass(frozen=True, eq=False)
-class Model:
+class HMMParameters:
     """`rates` has the chance that each kind starts: next to a neighbour in row 0, far from any in row 1."""
 
     groups: Groups

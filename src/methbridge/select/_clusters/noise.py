@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from methbridge.core.arrays import Array
-from methbridge.core.compiled import compiled
+from methbridge._runtime.arrays import Array
+from methbridge._runtime.compiled import compiled
 from methbridge.select._clusters.evidence import Channel
 from methbridge.select._clusters.line import Line
 

@@ -1,14 +1,14 @@
-"""A scan for stretches that stand out, which learns nothing and so treats condition and decoys alike."""
+"""A scan for stretches that stand out, which learns nothing and so treats permutations alike."""
 
 from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
 
-from methbridge.core.arrays import Array
-from methbridge.core.compiled import compiled
-from methbridge.core.matrix.blocks import spans
-from methbridge.select._clusters.evidence import DECOYS, Single
+from methbridge._runtime.arrays import Array
+from methbridge._runtime.compiled import compiled
+from methbridge.matrix.blocks import spans
+from methbridge.select._clusters.evidence import PERMUTATIONS, Single
 
 # A stretch is an exponentially weighted sum. These give it about 1, 3, 7 and 19 sites.
 DECAYS = np.array([0.0, 0.5, 0.75, 0.9])
@@ -18,15 +18,15 @@ def scan(
     scores: Callable[[slice], Single], gaps: Array, correlations: Array, excess: Array
 ) -> tuple[Array, Array]:
     """The largest squared score of each column of `scores`, and that of the first column at each site."""
-    peaks, by_site, joined = np.zeros(1 + DECOYS), np.zeros(len(gaps)), np.isfinite(gaps)
-    carried = np.zeros((len(DECAYS), 1 + DECOYS)), np.zeros(len(DECAYS)), np.zeros(len(DECAYS))
+    peaks, by_site, joined = np.zeros(1 + PERMUTATIONS), np.zeros(len(gaps)), np.isfinite(gaps)
+    carried = np.zeros((len(DECAYS), 1 + PERMUTATIONS)), np.zeros(len(DECAYS)), np.zeros(len(DECAYS))
     for part in spans(len(gaps), 2**13):
         _scan(scores(part), part.start, joined, correlations, excess, DECAYS, *carried, peaks, by_site)
     return peaks, by_site
 
 
-def chance_of_nothing(peaks: Array) -> float:
-    """The p-value of the first column's peak among those of the decoys."""
+def global_p_value(peaks: Array) -> float:
+    """The p-value of the first column's peak among those of the permutations."""
     return float(np.mean(peaks >= peaks[0]))
 
 

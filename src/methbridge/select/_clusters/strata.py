@@ -13,10 +13,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse, stats
 
-from methbridge.core.arrays import Array, column_basis
-from methbridge.core.design import Design
-from methbridge.core.errors import InputError
-from methbridge.select._linear_model import site_correlations
+from methbridge._runtime.arrays import Array
+from methbridge._runtime.errors import InputError
+from methbridge.matrix.algebra import column_basis
+from methbridge.matrix.blocks import evenly_spaced
+from methbridge.stats.linear_model import site_correlations
+from methbridge.study.design import Design
 
 # The correlation only weights rows against each other, so a rough value will do.
 CORRELATION_SITES = 300
@@ -26,14 +28,6 @@ SPLIT_MIN_DF = 7
 FACTOR_MIN_DF = 15
 MAX_FACTORS = 10
 FACTOR_CHANCE = 0.01
-
-
-class _Regression(Design):
-    """A design whose columns are taken as they are: differences within subjects have no intercept."""
-
-    @cached_property
-    def nuisance_basis(self) -> Array:
-        return self.covariates
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +62,13 @@ class Stratum:
     def design(self) -> Design:
         """The same model for `fit_sites`. Its effect is in units of `contrast`."""
         hidden = self.factors + np.outer(self.contrast, self.imbalance)
-        return _Regression(self.contrast, np.arange(len(hidden)), np.hstack([self.nuisance, hidden]))  # type: ignore[arg-type]
+        # Differences within subjects have no intercept. Where there is one, it is among the nuisance columns.
+        return Design(
+            tested=self.contrast[:, None],
+            covariates=np.hstack([self.nuisance, hidden]),
+            subjects=np.arange(len(hidden)),
+            has_intercept=False,
+        )
 
     def residuals(self, rows: Array) -> Array:
         return rows - self.basis @ (self.basis.T @ rows)
@@ -103,7 +103,7 @@ class Stratum:
 
 def _leading_factors(residuals: Array, n: int) -> tuple[Array, Array]:
     """Principal components by subspace iteration, which stays linear in the number of samples."""
-    factors = residuals[:, np.linspace(0, residuals.shape[1] - 1, 2 * n).astype(np.intp)]
+    factors = evenly_spaced(residuals.T, 2 * n).T
     for _ in range(5):
         factors = np.linalg.qr(residuals @ (residuals.T @ factors))[0]
     loadings, strengths, turn = np.linalg.svd(residuals.T @ factors, full_matrices=False)
@@ -146,11 +146,11 @@ class Strata:
 
         shared, model = _subject_correlation(reference, design), cells @ design.model_matrix
 
-        def evened(combine: sparse.csr_array, common: float) -> sparse.csr_array:
+        def whitened(combine: sparse.csr_array, common: float) -> sparse.csr_array:
             variance = common + (1 - shared) * (combine.power(2) @ (1 / sizes))
             return sparse.csr_array(sparse.diags_array(variance**-0.5) @ combine)
 
-        differences, means = evened(differences, 0), evened(means, shared)
+        differences, means = whitened(differences, 0), whitened(means, shared)
         within, between = _stratum("within", differences, model), _stratum("between", means, model)
         parts = [part for part in (within, between) if part]
         if differences.shape[0] and not design.is_paired.all() and (not within or within.df < SPLIT_MIN_DF):
@@ -174,7 +174,7 @@ class Strata:
 def _subject_correlation(reference: Array, design: Design) -> float:
     if not design.has_repeats or design.is_paired.all():
         return 0.0
-    found = site_correlations(reference[:, :: -(-reference.shape[1] // CORRELATION_SITES)], design)
+    found = site_correlations(evenly_spaced(reference.T, CORRELATION_SITES).T, design)
     found = found[~np.isnan(found)]
     return float(np.clip(np.median(found), 0, 0.98).round(2)) if len(found) else 0.5
 

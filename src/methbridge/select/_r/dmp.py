@@ -7,13 +7,14 @@ import numpy as np
 import pandas as pd
 
 from methbridge import r
-from methbridge.core.arrays import Array
-from methbridge.core.errors import warn
-from methbridge.core.scale import Scale, on_scale
-from methbridge.select._base import Columns
-from methbridge.select._problem import Problem
+from methbridge._runtime import citations
+from methbridge._runtime.arrays import Array
+from methbridge._runtime.errors import warn
+from methbridge.cohort.scale import Scale, on_scale
+from methbridge.select._base import Columns, SelectorMethod
 from methbridge.select._sitewise import SitewiseTest
-from methbridge.select._ttest import average
+from methbridge.stats.ttest import average
+from methbridge.study.study import Study
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -22,15 +23,13 @@ class _TwoGroupTest(SitewiseTest):
 
     r_args: dict[str, Any] | None = None
 
-    whole_copies = 10
+    uses_coverage = False
 
-    uses_covariates = uses_coverage = False
-
-    def _run(self, function: str, problem: Problem) -> tuple[pd.DataFrame, Array]:
+    def _run(self, function: str, study: Study) -> tuple[pd.DataFrame, Array]:
         """R's table with one row a site, and the residual degrees of freedom."""
-        self._begin(problem)
-        design, columns = problem.design, np.flatnonzero(problem.testable)
-        values, is_case = on_scale(problem.matrix.take_sites(columns), self.scale), design.is_case
+        self._begin(study)
+        design, columns = study.design, np.flatnonzero(study.testable)
+        values, is_case = on_scale(study.matrix.take_sites(columns), self.scale), design.is_case
         # Replicates would count as independent evidence. Ignored pairs only cost power.
         if any((design.membership @ side).max() > 1 for side in (is_case, ~is_case)):
             warn(f"For {type(self).__name__}, a subject's samples of one condition were averaged.")
@@ -45,19 +44,28 @@ class _TwoGroupTest(SitewiseTest):
         if design.n_pairs:
             warn(f"{type(self).__name__} ignores that samples are paired; r.limma uses it.")
         table = r.run(function, values.T, is_case, self.r_args or {})
-        return table.set_axis(columns).reindex(
-            range(len(problem.testable))
-        ), problem.summary.n_observed.astype(np.float64) - 2
+        return table.set_axis(columns).reindex(range(len(study.testable))), study.summary.n_observed.astype(
+            np.float64
+        ) - 2
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class RDmpFinder(_TwoGroupTest):
     """minfi's `dmpFinder`. `q_value` is its Storey estimate, and `r_args` takes `shrinkVar`."""
 
-    def _score(self, problem: Problem) -> Columns:
-        table, df = self._run("minfi/dmp_finder", problem)
+    record = SelectorMethod(
+        description="dmpFinder",
+        citation=citations.MINFI,
+        r_packages=("minfi",),
+        memory_copies=10,
+        adjusts_for_covariates=False,
+        states_error_rate=True,
+    )
+
+    def _score(self, study: Study) -> Columns:
+        table, df = self._run("minfi/dmp_finder", study)
         if "t" not in table:
-            table["t"], table["beta"] = np.sign(problem.delta_beta) * np.sqrt(table["f"]), np.nan
+            table["t"], table["beta"] = np.sign(study.delta_beta) * np.sqrt(table["f"]), np.nan
         effect, t, p_values, q_values = table[["beta", "t", "pval", "qval"]].to_numpy().T
         return self._columns(effect, t, df, p_values, q_values)
 
@@ -68,7 +76,16 @@ class RChampDmp(_TwoGroupTest):
 
     scale: Scale = "beta"
 
-    def _score(self, problem: Problem) -> Columns:
-        table, df = self._run("champ/dmp", problem)
+    record = SelectorMethod(
+        description="champ.DMP",
+        citation=citations.CHAMP,
+        r_packages=("ChAMP",),
+        memory_copies=10,
+        adjusts_for_covariates=False,
+        states_error_rate=True,
+    )
+
+    def _score(self, study: Study) -> Columns:
+        table, df = self._run("champ/dmp", study)
         effect, t, p_values, q_values = table.to_numpy().T
         return self._columns(effect, t, df, p_values, q_values)

@@ -1,15 +1,16 @@
 """The lasso and the elastic net of glmnet, through the R worker."""
 
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
 from methbridge import r
-from methbridge.core.errors import InputError
-from methbridge.select._base import Columns, Selector
-from methbridge.select._problem import Problem
+from methbridge._runtime import citations
+from methbridge._runtime.compat import interval, one_of
+from methbridge.select._base import Columns, Selector, SelectorMethod
 from methbridge.select._r.regression import regression_columns
+from methbridge.study.study import Study
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -36,13 +37,22 @@ class RLasso(Selector):
     random_state: int = 0
     r_args: dict[str, Any] | None = None
 
-    whole_copies = 8
+    record = SelectorMethod(
+        description="the lasso",
+        citation=citations.GLMNET,
+        r_packages=("glmnet",),
+        memory_copies=8,
+    )
+    _parameter_constraints: ClassVar = {
+        "alpha": [interval(0, 1)],
+        "family": [one_of("gaussian", "binomial")],
+        "s": [one_of("lambda.min", "lambda.1se", "smallest"), interval(0, None)],
+        "nfolds": [interval(3, None, whole=True)],
+    }
 
-    def _score(self, problem: Problem) -> Columns:
-        if isinstance(self.s, str) and self.s not in ("lambda.min", "lambda.1se", "smallest"):
-            raise InputError(f"s must be 'lambda.min', 'lambda.1se', 'smallest' or a number, not {self.s!r}.")
-        design, columns = problem.design, np.flatnonzero(problem.testable)
-        values = problem.imputed(columns)
+    def _score(self, study: Study) -> Columns:
+        design, columns = study.design, np.flatnonzero(study.testable)
+        values = study.imputed(columns)
         fit = r.run(
             "glmnet/cross_validate",
             values,
@@ -57,7 +67,7 @@ class RLasso(Selector):
             seed=self.random_state,
         )
         self.info_["lambda"] = fit["lambda"]
-        return regression_columns(problem, columns, values, fit)
+        return regression_columns(study, columns, values, fit)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -65,3 +75,5 @@ class RElasticNet(RLasso):
     """`RLasso` with the mixing weight of the CDReg paper's elastic net."""
 
     alpha: float = 0.8
+
+    record = replace(RLasso.record, description="the elastic net")

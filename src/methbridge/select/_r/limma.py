@@ -8,15 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from methbridge import r
-from methbridge.core.arrays import Array, column_basis
-from methbridge.core.design import Design
-from methbridge.core.parallel import parallel_map
-from methbridge.core.scale import on_scale
-from methbridge.select._base import Columns
-from methbridge.select._depth import depth_weights
-from methbridge.select._linear_model import FIXED_SUBJECTS
+from methbridge._runtime.arrays import Array
+from methbridge._runtime.parallel import parallel_map
+from methbridge.cohort.scale import on_scale
+from methbridge.matrix.algebra import column_basis
+from methbridge.select._base import Columns, SelectorMethod
 from methbridge.select._moderated_t import LinearModelTest
-from methbridge.select._problem import Problem
+from methbridge.stats.linear_model import FIXED_SUBJECTS
+from methbridge.study.depth import depth_weights
+from methbridge.study.design import Design
+from methbridge.study.study import Study
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -31,13 +32,21 @@ class RLimma(LinearModelTest):
 
     r_args: dict[str, Any] | None = None
 
-    def _score(self, problem: Problem) -> Columns:
-        self._begin(problem)
-        self._model = model_arguments(problem.design, self._subject_correlation(problem))
-        fits = self._fit_sites(problem, self._values)
+    record = SelectorMethod(
+        description="a moderated t-test of each site",
+        citation="Ritchie et al. 2015. limma powers differential expression analyses. "
+        "Nucleic Acids Res 43:e47.",
+        r_packages=("limma",),
+        states_error_rate=True,
+    )
+
+    def _score(self, study: Study) -> Columns:
+        self._begin(study)
+        self._model = model_arguments(study.design, self._subject_correlation(study))
+        fits = self._fit_sites(study, self._values)
         self._require_residuals(fits[:, 3])
         tests = np.full((len(fits), 3), np.nan)
-        tests[problem.testable] = r.run("limma/moderate", fits[problem.testable], extra=self._limma_args())
+        tests[study.testable] = r.run("limma/moderate", fits[study.testable], extra=self._limma_args())
         return self._columns(fits[:, 0], *tests.T)
 
     def _values(self, betas: NDArray[Any]) -> Array:
@@ -46,11 +55,11 @@ class RLimma(LinearModelTest):
     def _limma_args(self) -> dict[str, Any]:
         return self.r_args or {}
 
-    def _fit_sites(self, problem: Problem, transform: Callable[[NDArray[Any]], Array]) -> Array:
+    def _fit_sites(self, study: Study, transform: Callable[[NDArray[Any]], Array]) -> Array:
         """One row a site: the coefficient, its unscaled error, sigma, the residual df and the mean."""
-        matrix, coverage, testable = problem.matrix, problem.coverage, problem.testable
-        complete = problem.summary.n_observed == matrix.shape[0]
-        half = 0.0 if coverage is None else problem.half_weight_depth
+        matrix, coverage, testable = study.matrix, study.coverage, study.testable
+        complete = study.summary.n_observed == matrix.shape[0]
+        half = 0.0 if coverage is None else study.half_weight_depth
 
         def fit_block(block: slice) -> Array:
             betas, fits = matrix.read_sites(block), np.full((block.stop - block.start, 5), np.nan)
@@ -71,11 +80,9 @@ class RLimma(LinearModelTest):
             parallel_map(fit_block, matrix.site_spans(), "limma", remote=matrix.on_disk, bulky=True)
         )
 
-    def _estimate_correlation(self, problem: Problem, columns: NDArray[np.intp]) -> float:
-        values = on_scale(problem.matrix.take_sites(columns), self.scale).T
-        return r.run(
-            "limma/consensus_correlation", values, problem.design.model_matrix, problem.design.subjects
-        )
+    def _estimate_correlation(self, study: Study, columns: NDArray[np.intp]) -> float:
+        values = on_scale(study.matrix.take_sites(columns), self.scale).T
+        return r.run("limma/consensus_correlation", values, study.design.model_matrix, study.design.subjects)
 
 
 def model_arguments(design: Design, correlation: float) -> dict[str, Any]:

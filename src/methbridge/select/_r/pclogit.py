@@ -1,14 +1,15 @@
 """Network-penalised logistic regression, through the R worker."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from methbridge import r
-from methbridge.select._base import Columns, Selector
-from methbridge.select._problem import Problem
+from methbridge._runtime.compat import interval
+from methbridge.select._base import Columns, Selector, SelectorMethod
 from methbridge.select._r.regression import columns_by_gene, regression_columns
+from methbridge.study.study import Study
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -24,14 +25,22 @@ class RPclogit(Selector):
     alpha: float = 0.8
     r_args: dict[str, Any] | None = None
 
-    whole_copies = 10
+    record = SelectorMethod(
+        description="logistic regression with a network penalty",
+        citation="Sun and Wang 2012. Penalized logistic regression for DNA methylation data. "
+        "Bioinformatics 28:1368.",
+        r_packages=("pclogit",),
+        memory_copies=10,
+        adjusts_for_covariates=False,
+    )
+    _parameter_constraints: ClassVar = {
+        "alpha": [interval(0, 1)],
+    }
 
-    uses_covariates = False
-
-    def _score(self, problem: Problem) -> Columns:
-        columns, groups = columns_by_gene(problem)
-        values, labels = problem.imputed(columns), problem.design.is_case.astype(np.float64)
+    def _score(self, study: Study) -> Columns:
+        columns, groups = columns_by_gene(study)
+        values, labels = study.imputed(columns), study.design.is_case.astype(np.float64)
         extra = {"alpha": self.alpha, **(self.r_args or {})}
         fit = r.run("pclogit/fit", values, labels, np.bincount(groups)[1:], extra)
         self.info_["lambda"] = fit["lambda"]
-        return regression_columns(problem, columns, values, fit)
+        return regression_columns(study, columns, values, fit)

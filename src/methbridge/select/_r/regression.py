@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from methbridge.core.sites import gene_groups, positions
+from methbridge.cohort.sites import gene_groups, positions
 from methbridge.select._base import Columns, relative, sparse_model_columns
-from methbridge.select._problem import Problem
+from methbridge.study.study import Study
 
 
 def regression_columns(
-    problem: Problem,
+    study: Study,
     columns: NDArray[np.intp],
     values: NDArray[np.float64],
     fit: Mapping[str, Any],
@@ -25,17 +25,17 @@ def regression_columns(
     """
     values -= values.mean(axis=0)
     length = np.sqrt(np.einsum("is,is->s", values, values))
-    weight, strength, gradient = np.zeros((3, problem.matrix.shape[1]))
+    weight, strength, gradient = np.zeros((3, study.matrix.shape[1]))
     weight[columns] = fit["coefficients"]
     strength[columns] = np.abs(weight[columns]) * (1 if standardised else length)
     gradient[columns] = np.abs(fit["residuals"] @ values) / length
     return sparse_model_columns(weight, relative(gradient), strength)
 
 
-def columns_by_gene(problem: Problem) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+def columns_by_gene(study: Study) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     """The testable columns, gene by gene and by position within each, and their genes' numbers from 1."""
-    columns = np.flatnonzero(problem.testable)
-    sites = problem.sites.iloc[columns]
+    columns = np.flatnonzero(study.testable)
+    sites = study.sites.iloc[columns]
     groups = gene_groups(sites)
     order = np.lexsort((positions(sites), groups))
     return columns[order], groups[order] + 1

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from methbridge import r
-from methbridge.select._base import Columns, Selector, relative
-from methbridge.select._problem import Problem
+from methbridge._runtime import citations
+from methbridge.select._base import Columns, Selector, SelectorMethod, relative
+from methbridge.study.study import Study
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -23,16 +24,20 @@ class RVarSelRF(Selector):
     random_state: int = 0
     r_args: dict[str, Any] | None = None
 
-    whole_copies = 10
+    record = SelectorMethod(
+        description="backward elimination with random forests",
+        citation=citations.VARSELRF,
+        r_packages=("varSelRF",),
+        memory_copies=10,
+        adjusts_for_covariates=False,
+    )
 
-    uses_covariates = False
-
-    def _score(self, problem: Problem) -> Columns:
-        columns = np.flatnonzero(problem.testable)
-        values, is_case = problem.imputed(columns), problem.design.is_case
+    def _score(self, study: Study) -> Columns:
+        columns = np.flatnonzero(study.testable)
+        values, is_case = study.imputed(columns), study.design.is_case
         fit = r.run("varselrf/eliminate", values, is_case, self.r_args or {}, seed=self.random_state)
         self.info_["oob_error"] = fit["oob_error"]
-        table = fit["sites"].set_axis(columns).reindex(range(len(problem.testable)))
+        table = fit["sites"].set_axis(columns).reindex(range(len(study.testable)))
         importance, selected = table["importance"].to_numpy(), table["selected"].eq(True).to_numpy()
         score = (selected + relative(importance - np.nanmin(importance))) / 2
         return {"score": score, "selected": selected, "importance": importance}

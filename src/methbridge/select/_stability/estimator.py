@@ -1,17 +1,19 @@
 """`stability_lasso` as an estimator."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from methbridge.core.errors import InputError, check_ranges
-from methbridge.core.parallel import parallel_map
-from methbridge.core.splits import deal_folds, fewest_subjects, subsample
-from methbridge.select._base import Columns
-from methbridge.select._problem import Problem
+from methbridge._runtime.compat import interval
+from methbridge._runtime.errors import InputError
+from methbridge._runtime.parallel import parallel_map
+from methbridge.select._base import Columns, SelectorMethod
 from methbridge.select._screened import PanelSelector
 from methbridge.select._stability.lasso import one_standard_error_fit
+from methbridge.study.splits import assign_folds, fewest_subjects, subsample
+from methbridge.study.study import Study
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -38,11 +40,21 @@ class StabilityLasso(PanelSelector):
     threshold: float = 0.75
     patience: int = 25
 
-    def _score_screened(self, problem: Problem) -> Columns:
-        check_ranges(
-            self, n_rounds=(1, 10**6), share=(0.1, 1), n_folds=(3, 1000), threshold=(0, 1), patience=(1, 100)
-        )
-        design, values = problem.design, problem.imputed(np.arange(len(problem.sites)))
+    record = SelectorMethod(
+        description="stability selection with the binomial lasso",
+        citation="Meinshausen and Bühlmann 2010. Stability selection. J R Stat Soc B 72:417.",
+        chooses_panel=True,
+    )
+    _parameter_constraints: ClassVar = {
+        "n_rounds": [interval(1, 10**6, whole=True)],
+        "share": [interval(0.1, 1)],
+        "n_folds": [interval(3, 1000, whole=True)],
+        "threshold": [interval(0, 1)],
+        "patience": [interval(1, 100, whole=True)],
+    }
+
+    def _score_screened(self, study: Study) -> Columns:
+        design, values = study.design, study.imputed(np.arange(len(study.sites)))
         if self.share * fewest_subjects(design.is_case, design.subjects) < 2.5:
             raise InputError("The stability lasso needs at least four subjects in each group.")
         columns = np.column_stack([design.covariates, values]).astype(np.float32)
@@ -54,7 +66,7 @@ class StabilityLasso(PanelSelector):
             x -= x.mean(axis=0)
             x /= np.sqrt(np.einsum("is,is->s", x, x) / len(x)).clip(1e-6)
             n_folds = max(min(self.n_folds, fewest_subjects(y, subjects)), 2)
-            arguments = n_free, deal_folds(y, subjects, n_folds, rng), len(y) >= 10 * n_folds, self.patience
+            arguments = n_free, assign_folds(y, subjects, n_folds, rng), len(y) >= 10 * n_folds, self.patience
             x = np.vstack([np.ones(len(y), np.float32), x.T])
             return (
                 one_standard_error_fit(np.ascontiguousarray(x), y.astype(np.float32), *arguments)[n_free:]

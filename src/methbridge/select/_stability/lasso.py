@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from methbridge.core.compiled import compiled
+from methbridge._runtime.compiled import compiled
 
 Array = NDArray[Any]
 N_LAMBDAS = 100
@@ -33,7 +33,7 @@ def _follow(x: Array, beta: Array, before: Array, link: Array) -> None:
 def _descend(
     x: Array, weights: Array, sites: Array, limits: Array, beta: Array, pull: Array, tolerance: float
 ) -> float:
-    """Coordinate descent on one weighted least-squares problem. Returns about how far it moved."""
+    """Coordinate descent on one weighted least-squares study. Returns about how far it moved."""
     curvature, everyone, moved = np.zeros(len(sites)), True, 0.0
     for _ in range(_MOST_SWEEPS):
         largest = 0.0

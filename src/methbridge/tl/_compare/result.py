@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from methbridge.core.errors import InputError
+from methbridge._runtime.errors import InputError
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -16,7 +16,8 @@ class Comparison:
     ----------
     summary
         One row a method: its `status`, the held-out metrics of the SVM on `top_k` sites with the 95% interval
-        of `auroc`, those of the random forest (`rf_`), `stability`, `overlap`, `selected` and `seconds`.
+        of `auroc`, those of the random forest (`rf_`), `stability`, `overlap`, `selected` and `seconds`. With
+        covariates, the metrics are the skill beyond them, and `covariates_auroc` is what they reach alone.
     curves
         Each metric's mean and standard error, by method, classifier and panel size `k`.
     scores
@@ -60,7 +61,9 @@ class Comparison:
 
     def __repr__(self) -> str:
         shown = self.summary.columns.intersection(
-            ["status", "auroc", "auroc_low", "auroc_high", "stability", "seconds"]
+            ["status", "auroc", "auroc_low", "auroc_high", "covariates_auroc", "stability", "seconds"]
         )
         table = self.summary[shown].round(3).to_string(max_colwidth=30, index_names=False)
-        return f"Top {self.run['top_k']} sites; {self.run['design']}\n{table}"
+        adjusted = ", ".join(self.run.get("adjusted_for", []))
+        beyond = f"; skill beyond {adjusted}" if adjusted else ""
+        return f"Top {self.run['top_k']} sites; {self.run['design']}{beyond}\n{table}"

@@ -4,45 +4,61 @@ Splits share training samples, so their results are not independent. Nadeau and 
 variance of the mean of J results from 1/J to 1/J + n_test/n_train of theirs.
 """
 
+from collections.abc import Sequence
 from itertools import permutations
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import special
 from sklearn.metrics import average_precision_score
 
-from methbridge.core.metrics import auroc, auroc_interval, call_metrics
-from methbridge.tl._compare.panels import METRICS
-from methbridge.tl._compare.plan import Plan
+from methbridge._runtime.arrays import Array
+from methbridge.stats.metrics import auroc, auroc_interval, call_metrics
+from methbridge.tl._compare.judging import METRICS
 
 
-def curves(scores: pd.DataFrame, plan: Plan) -> pd.DataFrame:
+def _mean_and_spread(values: Array, weights: Array) -> tuple[Array, Array, float]:
+    """Over the splits in the rows: the mean, the standard deviation, and how many equal splits would do."""
+    number = weights.sum() ** 2 / (weights @ weights)
+    mean = np.average(values, axis=0, weights=weights)
+    variance = np.average(np.square(values - mean), axis=0, weights=weights)
+    return mean, np.sqrt(variance * (number / (number - 1) if number > 1 else np.nan)), float(number)
+
+
+def curves(scores: pd.DataFrame, overlap: float, n_cases: float, n_controls: float) -> pd.DataFrame:
     """For each method, classifier and panel size, each metric's mean and standard error."""
-    grouped = scores.groupby(["method", "classifier", "k"], sort=False)[list(METRICS)]
-    means, sizes = grouped.mean(), grouped.count()
-    errors = grouped.std() * np.sqrt(1 / sizes + plan.overlap)
-    reach = np.nan_to_num(errors["auroc"] * stats.t.ppf(0.975, sizes["auroc"] - 1))
-    tested = np.concatenate([rows for split in plan.splits for rows in split.tests])
-    is_case = plan.design.is_case[tested]
-    subjects = [len(np.unique(plan.design.subjects[tested[side]])) for side in (is_case, ~is_case)]
-    # Where every fold scores 1 their spread is zero, and the cohort's size alone sets the interval.
-    floor = np.array([auroc_interval(area, *subjects) for area in means["auroc"]]).reshape(-1, 2)
-    return means.assign(
-        auroc_low=np.minimum(means["auroc"] - reach, floor[:, 0]).clip(0),
-        auroc_high=np.maximum(means["auroc"] + reach, floor[:, 1]).clip(upper=1),
-    ).join(errors.add_suffix("_se"))
+    keys, rows = ["method", "classifier", "k"], {}
+    values, weights = scores[list(METRICS)].to_numpy(), scores["weight"].to_numpy()
+    for key, part in scores.groupby(keys, sort=False):
+        means, spreads, number = _mean_and_spread(values[part.index], weights[part.index])
+        errors = spreads * np.sqrt(1 / number + overlap)
+        reach = np.nan_to_num(errors[0] * special.stdtrit(max(number - 1, 1), 0.975))
+        # Where every fold scores 1 their spread is zero, and the cohort's size alone sets the interval.
+        low, high = auroc_interval(means[0], n_cases, n_controls)
+        rows[key] = [*means, max(min(means[0] - reach, low), 0), min(max(means[0] + reach, high), 1), *errors]
+    columns = [*METRICS, "auroc_low", "auroc_high", *(f"{name}_se" for name in METRICS)]
+    return pd.DataFrame(rows.values(), pd.MultiIndex.from_tuples(rows, names=keys), columns)
+
+
+def stability(lists: Sequence[Sequence[str]]) -> float:
+    """The share of its sites that a list has in common with another, averaged over all pairs."""
+    if len(lists) < 2:
+        return np.nan
+    times = pd.Series(np.concatenate(lists)).value_counts()
+    return float((times * (times - 1)).sum() / (times.sum() * (len(lists) - 1)))
 
 
 def paired_tests(scores: pd.DataFrame, overlap: float) -> pd.DataFrame:
     """One-sided tests that `method` beats `against`, from the scores of one panel size."""
     rows = []
     for classifier, part in scores.groupby("classifier", sort=False):
-        wide = part.pivot(index=["split", "draw"], columns="method", values=list(METRICS))
+        wide = part.pivot(index=["split", "draw"], columns="method", values=[*METRICS, "weight"])
         for metric in METRICS:
             for method, against in permutations(part["method"].unique(), 2):
                 differences = wide[metric][method] - wide[metric][against]
-                n, mean, spread = len(differences), differences.mean(), max(differences.std(), 1e-12)
-                p_values = stats.t.sf(mean / spread / np.sqrt([1 / n + overlap, 1 / n]), n - 1)
+                mean, spread, n = _mean_and_spread(differences.to_numpy(), wide["weight"][method].to_numpy())
+                t = mean / np.maximum(spread, 1e-12) / np.sqrt([1 / n + overlap, 1 / n])
+                p_values = special.stdtr(n - 1, -t)
                 rows.append((classifier, metric, method, against, mean, *p_values))
     names = ["classifier", "metric", "method", "against", "difference", "p_corrected", "p_plain"]
     return pd.DataFrame(rows, columns=names)
@@ -57,7 +73,7 @@ def against_truth(markers: pd.DataFrame, var: pd.DataFrame, column: str) -> dict
     weight = weight / (weight.max() or 1)
     kinds = weight.groupby(sites["kind"].astype(object)).mean() if "kind" in sites else pd.Series()
     return {
-        "truth_auroc": float(auroc(truth, score)),
+        "truth_auroc": auroc(truth, score),
         "truth_auprc": average_precision_score(truth, score) if truth.any() else np.nan,
         "truth_accuracy": calls["accuracy"],
         "truth_balanced_accuracy": calls["balanced_accuracy"],

@@ -9,17 +9,21 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from methbridge.core.contract import check_cohort
-from methbridge.core.errors import InputError, warn
-from methbridge.core.names import choice
-from methbridge.select import COMPARED_BY_DEFAULT, DEFAULT_METHOD, Problem, make_selector
-from methbridge.tl._compare import plan as plans
-from methbridge.tl._compare.checkpoint import Checkpoints
-from methbridge.tl._compare.engine import OK, Engine
-from methbridge.tl._compare.methods import Methods, named_selectors
-from methbridge.tl._compare.panels import CLASSIFIERS
+from methbridge._runtime.errors import InputError, warn
+from methbridge._runtime.options import choice
+from methbridge.classify import SVM, RandomForest
+from methbridge.cohort.contract import check_cohort
+from methbridge.select import COMPARED_BY_DEFAULT, DEFAULT_METHOD
+from methbridge.study.study import Study
+from methbridge.tl._compare.judging import on_test_cohort, resampled
 from methbridge.tl._compare.result import Comparison
-from methbridge.tl._held_out import NoHeldOutError, require_unseen_labels
+from methbridge.tl._compare.run import OK, ComparisonRun
+from methbridge.tl._held_out.fold import Experiment
+from methbridge.tl._held_out.independent import independent_samples, shared_loci
+from methbridge.tl._held_out.leaks import NoHeldOutError, require_unseen_labels
+from methbridge.tl._methods import Methods, named_selector, named_selectors
+
+_SIZES = (1, 2, 3, 5, 10, 15, 25, 50)
 
 
 def compare(
@@ -31,6 +35,7 @@ def compare(
     condition: str = "condition",
     subject: str | None = "subject",
     covariates: str | Sequence[str] = (),
+    join_replicates: bool = True,
     top_k: int = 25,
     design: str = "cv",
     folds: int = 5,
@@ -46,6 +51,9 @@ def compare(
 
     The contrast is given as to `mb.tl.select`. Imputation, screening, selection and scaling are learnt anew
     in each training part. A method that fails is shown as such, and the others finish.
+
+    With covariates, every figure is the skill beyond them: cases are set against controls with the same
+    covariates. `covariates_auroc` says what the covariates reach alone.
 
     Parameters
     ----------
@@ -77,37 +85,35 @@ def compare(
         panel_sizes=(min(sizes or [1]), 1),
     )
     selectors = named_selectors(methods, seed, prefilter)
-    contrast = {
-        "case": case,
-        "control": control,
+    contrast: dict[str, Any] = {
+        "labels": (control, case),
         "condition": condition,
         "subject": subject,
         "covariates": covariates,
+        "join_replicates": join_replicates,
     }
-    study, problem = Problem.pose(adata, **contrast)
+    study, tested = Study.from_anndata(adata, **contrast), {}
     if test is None:
-        require_unseen_labels(adata, "the cohort")
-        plan = plans.resampled(adata, study, design=design, folds=folds, repeats=repeats, seed=seed)
+        require_unseen_labels(adata, study, "the cohort")
     else:
         check_cohort(test, "the test cohort")
-        if not (shared := plans.shared_loci(adata, test)).all():
-            problem = problem.take_sites(np.flatnonzero(shared))
-        plan = plans.independent(adata, study, problem, test, contrast, repeats=repeats, seed=seed)
-    engine = Engine(
-        adata=adata, study=study, problem=problem, checkpoints=Checkpoints(checkpoint, problem), seed=seed
+        if not (shared := shared_loci(adata, test)).all():
+            study = study.take_sites(np.flatnonzero(shared))
+        tested["test_samples"] = independent_samples(adata, study, test, contrast)
+    top_k, sizes = _panel_sizes(study, top_k, sizes)
+    classifiers = {"svm": SVM(balanced=True), "random_forest": RandomForest(100, random_state=seed)}
+    experiment = Experiment.of(
+        adata, study, classifiers=classifiers, sizes=sizes, checkpoint=checkpoint, **tested
     )
-    result = engine.run(
-        selectors,
-        plan,
-        top_k=top_k,
-        sizes=sizes,
-        classifiers=CLASSIFIERS,
-        truth=_truth(adata, truth),
-        prefilter=prefilter,
-    )
+    if test is None:
+        plan = resampled(experiment, design=design, folds=folds, repeats=repeats, seed=seed)
+    else:
+        plan = on_test_cohort(experiment, repeats=repeats, seed=seed)
+    run = ComparisonRun(adata=adata, experiment=experiment, plan=plan, top_k=top_k, seed=seed)
+    result = run.run(selectors, truth=_truth(adata, truth), prefilter=prefilter)
     for name, status in result.summary["status"].items():
         if status != OK:
-            warn(f"{name} is left out of the comparison, as it {'is ' * status.startswith('not')}{status}")
+            warn(f"{name} is left out of the comparison: {status}")
     return result
 
 
@@ -120,6 +126,7 @@ def discover(
     condition: str = "condition",
     subject: str | None = "subject",
     covariates: str | Sequence[str] = (),
+    join_replicates: bool = True,
     top_k: int = 25,
     folds: int = 5,
     seed: int = 0,
@@ -131,30 +138,37 @@ def discover(
     `result.markers[method]`.
     """
     _check_counts(top_k=(top_k, 1), folds=(folds or None, 2))
-    name, selector = method.lower(), make_selector(method, seed=seed, **options)
-    study, problem = Problem.pose(
-        adata, case=case, control=control, condition=condition, subject=subject, covariates=covariates
+    name, selector = method.lower(), named_selector(method, seed=seed, **options)
+    study = Study.from_anndata(
+        adata,
+        labels=(control, case),
+        condition=condition,
+        subject=subject,
+        covariates=covariates,
+        join_replicates=join_replicates,
     )
-    engine = Engine(
-        adata=adata, study=study, problem=problem, checkpoints=Checkpoints(None, problem), seed=seed
-    )
-    plan = None
+    top_k, sizes = _panel_sizes(study, top_k, None)
+    experiment, plan = Experiment.of(adata, study, classifiers={"svm": SVM(balanced=True)}, sizes=sizes), None
     try:
         if folds:
-            require_unseen_labels(adata, "the cohort")
-            plan = plans.resampled(adata, study, design="cv", folds=folds, repeats=1, seed=seed)
+            require_unseen_labels(adata, study, "the cohort")
+            plan = resampled(experiment, design="cv", folds=folds, repeats=1, seed=seed)
     except NoHeldOutError as error:
         warn(f"There is no held-out figure. {error}")
-    result = engine.run(
-        {name: selector}, plan, top_k=top_k, sizes=None, classifiers=("svm",), truth=_truth(adata, "truth")
-    )
-    if name not in engine.fits:
-        raise engine.failures[name]
-    if engine.failures:
-        warn(
-            f"There is no held-out figure, since a fit to part of the samples failed: {engine.failures[name]}"
-        )
+    run = ComparisonRun(adata=adata, experiment=experiment, plan=plan, top_k=top_k, seed=seed)
+    result = run.run({name: selector}, truth=_truth(adata, "truth"))
+    if name not in run.wholes:
+        raise run.failures[name]
+    if run.failures:
+        warn(f"There is no held-out figure, since a fit to part of the samples failed: {run.failures[name]}")
     return result
+
+
+def _panel_sizes(study: Study, top_k: int, sizes: list[int] | None) -> tuple[int, list[int]]:
+    """Those that the cohort has enough sites for."""
+    most = max(int(study.testable.sum()), 1)
+    top_k = min(top_k, most)
+    return top_k, sorted({top_k, *(size for size in (_SIZES if sizes is None else sizes) if size <= most)})
 
 
 def _check_counts(**given: tuple[Any, int]) -> None:

@@ -4,19 +4,18 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import cohen_kappa_score, matthews_corrcoef
 
-from methbridge.core.errors import InputError, listing
-from methbridge.core.metrics import auroc, auroc_interval, call_metrics
-from methbridge.core.study import as_levels, as_text
+from methbridge._runtime.errors import InputError, listing
+from methbridge.stats.metrics import (
+    auroc,
+    auroc_interval,
+    call_metrics,
+    effective_subjects,
+    rate_interval,
+    sample_weights,
+)
+from methbridge.study.columns import as_levels, as_text, subject_codes, true_labels
 
 OVERALL = "all samples"
-
-
-def true_labels(predictions: pd.DataFrame, truth: pd.Series) -> pd.Series:
-    """`truth` for the predicted samples, in the model's spelling, and missing where it has no such label."""
-    labels = list(predictions["prediction"].cat.categories)
-    texts = as_text(truth.reindex(predictions.index))
-    spelt = as_levels(texts).map({label.casefold(): label for label in labels})
-    return texts.where(texts.isin(labels), spelt).astype(pd.CategoricalDtype(labels))
 
 
 def evaluate(
@@ -35,61 +34,75 @@ def evaluate(
     by
         A group for each sample, such as its tissue.
     subjects
-        Each sample's subject, so that replicates do not narrow the AUROC's interval.
+        Each sample's subject, so that replicates do not narrow the intervals.
 
     Returns
     -------
     A row for all samples and one for each group. With more than two classes, also one for each class against
-    the rest. PPV and NPV hold only for this share of cases.
+    the rest. The AUROC, the sensitivity and the specificity have 95% intervals, as in `sensitivity_low` and
+    `sensitivity_high`. `no_call` counts the samples without a prediction, which are in no other figure. PPV
+    and NPV hold only for this share of cases.
     """
     labels = list(predictions["prediction"].cat.categories)
-    table = predictions.assign(truth=true_labels(predictions, truth)).dropna(subset=["truth", "prediction"])
-    if table.empty:
+    named = None if subjects is None else as_levels(subjects.reindex(predictions.index))
+    table = predictions.assign(
+        truth=true_labels(predictions, truth), subject=subject_codes(predictions.index, named)
+    ).dropna(subset="truth")
+    if table["prediction"].isna().all():
         raise InputError(f"No predicted sample has one of the model's labels, {listing(labels, 10)}.")
-    own = "\0" + table.index.to_series()
-    table = table.assign(
-        subject=own if subjects is None else as_levels(subjects.reindex(table.index)).fillna(own)
-    )
     groups = {OVERALL: table}
     if by is not None:
         groups |= dict(iter(table.groupby(as_text(by.reindex(table.index)))))
     rows = {
         name: _of_class(part, labels[1]) if len(labels) == 2 else _of_all(part, labels)
         for name, part in groups.items()
+        if part["prediction"].notna().any()
     }
     if len(labels) > 2:
         rows |= {f"{label} against the rest": _of_class(table, label) for label in labels}
     return pd.DataFrame.from_dict(rows, "index").rename_axis("group")
 
 
-def _of_class(table: pd.DataFrame, label: str) -> dict[str, float]:
-    truth, probability = (table["truth"] == label).to_numpy(), table[f"p_{label}"].to_numpy()
-    area, cases = float(auroc(truth, probability)), int(truth.sum())
-    people = [table["subject"][side].nunique() for side in (truth, ~truth)]
-    low, high = (np.nan, np.nan) if np.isnan(area) else auroc_interval(area, *people)
-    calls = call_metrics(truth, (table["prediction"] == label).to_numpy())
-    if np.isnan(area):
-        calls["mcc"] = np.nan
-    figures = {"auroc": area, "auroc_low": low, "auroc_high": high, **calls}
+def _of_class(labelled: pd.DataFrame, label: str) -> dict[str, float]:
+    table = labelled.dropna(subset="prediction")
+    truth, called = ((table[name] == label).to_numpy() for name in ("truth", "prediction"))
+    probability, subjects, weights = (
+        table[f"p_{label}"].to_numpy(),
+        table["subject"].to_numpy(),
+        sample_weights(table),
+    )
+    figures = {"auroc": auroc(truth, probability, weights), "auroc_low": np.nan, "auroc_high": np.nan}
+    figures |= call_metrics(truth, called, weights)
+    if np.isnan(figures["auroc"]):
+        figures["mcc"] = np.nan
+    else:
+        people = (effective_subjects(subjects[side], weights[side]) for side in (truth, ~truth))
+        figures["auroc_low"], figures["auroc_high"] = auroc_interval(figures["auroc"], *people)
+    for rate, side in (("sensitivity", truth), ("specificity", ~truth)):
+        folds = pd.factorize(table["fold"][side])[0] if "fold" in table else None
+        interval = rate_interval((called == truth)[side], subjects[side], weights[side], folds)
+        figures[f"{rate}_low"], figures[f"{rate}_high"] = interval
     return {
         "samples": len(truth),
-        "cases": cases,
+        "cases": int(truth.sum()),
         **figures,
-        "brier": float(np.square(probability - truth).mean()),
+        "brier": float(np.average(np.square(probability - truth), weights=weights)),
+        "no_call": len(labelled) - len(table),
     }
 
 
-def _of_all(table: pd.DataFrame, labels: list[str]) -> dict[str, float]:
-    classes = pd.DataFrame([_of_class(table, label) for label in labels])
+def _of_all(labelled: pd.DataFrame, labels: list[str]) -> dict[str, float]:
+    classes = pd.DataFrame([_of_class(labelled, label) for label in labels])
+    table = labelled.dropna(subset="prediction")
+    truth, calls, weights = table["truth"], table["prediction"], sample_weights(table)
     return {
         "samples": len(table),
         "auroc": classes["auroc"].mean(),
-        "accuracy": (table["truth"] == table["prediction"]).mean(),
+        "accuracy": float(np.average(truth == calls, weights=weights)),
         "balanced_accuracy": classes["sensitivity"].mean(),
-        "mcc": matthews_corrcoef(table["truth"], table["prediction"])
-        if table["truth"].nunique() > 1
-        else np.nan,
+        "mcc": matthews_corrcoef(truth, calls, sample_weight=weights) if truth.nunique() > 1 else np.nan,
         "brier": classes["brier"].sum(),
+        "no_call": len(labelled) - len(table),
     }
 
 

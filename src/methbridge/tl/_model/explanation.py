@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from methbridge.core.arrays import Array
-from methbridge.core.contract import check_cohort
-from methbridge.core.errors import InputError
-from methbridge.core.names import choice
-from methbridge.core.parallel import parallel_map
+from methbridge._runtime.arrays import Array
+from methbridge._runtime.errors import InputError
+from methbridge._runtime.options import choice
+from methbridge._runtime.parallel import parallel_map
+from methbridge.cohort.contract import check_cohort
 from methbridge.tl._model.model import Model, load_model
 
 MOST_EXPLAINED = 500

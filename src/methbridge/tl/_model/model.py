@@ -10,19 +10,19 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from methbridge.classify import Classifier
-from methbridge.classify._registry import from_arrays, to_arrays
-from methbridge.core.arrays import Array
-from methbridge.core.contract import FAILED, check_cohort
-from methbridge.core.errors import InputError, listing, warn
-from methbridge.core.output import check_writable, plain_json, staged
-from methbridge.core.sites import marked
-from methbridge.io._files import reading
+from methbridge._runtime.arrays import Array
+from methbridge._runtime.errors import InputError, listing, warn
+from methbridge._runtime.output import check_writable, plain_json, staged
+from methbridge.classify import CLASSIFIERS, Classifier, make_classifier
+from methbridge.cohort.contract import FAILED, check_cohort
+from methbridge.cohort.sites import marked
+from methbridge.io.files import reading
 from methbridge.tl._model.calibration import Calibration
-from methbridge.tl._model.panel import Panel
+from methbridge.tl._panel import Panel, lacks_too_many
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MODEL_FILE = "model.npz"
+MAX_MISSING = 0.2
 _MAX_BYTES = 2**32
 
 
@@ -53,9 +53,24 @@ class Model:
     held_out: pd.DataFrame | None = None
 
     def __repr__(self) -> str:
-        shown = ["samples", "auroc", "accuracy", "sensitivity", "specificity", "mcc"]
-        title = f"{self.run['classifier']} on {len(self.panel.markers):,} markers; {self.run['design']}"
-        return f"{title}\n{self.evaluation[shown].round(3).to_string(index_names=False)}"
+        table = self.evaluation[["samples", "auroc", "accuracy", "sensitivity", "specificity", "mcc"]].round(
+            3
+        )
+        for rate in ("sensitivity", "specificity"):
+            if f"{rate}_low" in self.evaluation:
+                figures = self.evaluation[[rate, f"{rate}_low", f"{rate}_high"]].dropna()
+                table[rate] = pd.Series(
+                    ["{:.3f} ({:.2f}-{:.2f})".format(*row) for row in figures.to_numpy()], figures.index
+                )
+        lines = [
+            f"{self.run['classifier']} on {len(self.panel.markers):,} markers; {self.run['design']}",
+            table.to_string(index_names=False),
+        ]
+        if self.run["covariates"]:
+            lines.append(f"These figures are the skill beyond {', '.join(self.run['covariates'])}.")
+        if (alone := self.run["covariates_auroc"]) is not None:
+            lines.append(f"The covariates and features alone reach an AUROC of {alone:.3f}.")
+        return "\n".join(lines)
 
     def probabilities(self, inputs: Array) -> Array:
         return self.calibration.probabilities(self.classifier.logits(inputs))
@@ -64,7 +79,10 @@ class Model:
         """Write a NumPy archive of plain arrays and one JSON text."""
         path = Path(path).expanduser()
         check_writable(path.parent, [path.name], force=force)
-        description, arrays = to_arrays(self.classifier)
+        description = {
+            "name": CLASSIFIERS.name_of(type(self.classifier)),
+            "options": self.classifier.get_params(),
+        }
         record = {
             "format_version": FORMAT_VERSION,
             "labels": self.labels,
@@ -76,7 +94,7 @@ class Model:
         }
         contents: dict[str, Any] = {
             "record": np.frombuffer(json.dumps(record, default=plain_json).encode(), np.uint8),
-            **arrays,
+            **self.classifier.to_arrays(),
         }
         with staged(path.parent) as stage, (stage / path.name).open("wb") as file:
             np.savez_compressed(file, **contents)
@@ -97,10 +115,14 @@ def load_model(path: str | Path) -> Model:
             raise InputError(
                 f"The format version of {path} is {record['format_version']}; upgrade methbridge to open it."
             )
+        if record["format_version"] == 1:
+            _migrate_format_1(record, path)
         return Model(
             labels=record["labels"],
             panel=Panel(**record["panel"]),
-            classifier=from_arrays(record["classifier"], arrays),
+            classifier=make_classifier(
+                record["classifier"]["name"], **record["classifier"]["options"]
+            ).with_arrays(arrays),
             calibration=Calibration(**record["calibration"]),
             evaluation=pd.DataFrame.from_dict(record["evaluation"], "tight"),
             run=record["run"],
@@ -111,6 +133,15 @@ def load_model(path: str | Path) -> Model:
         raise InputError(
             f"{path} is no methbridge model, or is damaged ({type(error).__name__}: {error})."
         ) from None
+
+
+def _migrate_format_1(record: dict[str, Any], path: Path) -> None:
+    """Such a model predicts what it always did."""
+    record["run"] = {"max_missing": MAX_MISSING, "covariates_auroc": None, "replicates": [], **record["run"]}
+    warn(
+        f"{path.name} was saved by methbridge 0.1.0, whose threshold may not give the sensitivity and "
+        "specificity that it reported. Train it again for figures that hold."
+    )
 
 
 def prediction_table(
@@ -126,14 +157,14 @@ def prediction_table(
     )
 
 
-def predict(adata: AnnData, *, model: Model | str | Path, max_missing: float = 0.2) -> pd.DataFrame:
+def predict(adata: AnnData, *, model: Model | str | Path, max_missing: float | None = None) -> pd.DataFrame:
     """Apply a model to a cohort of any platform. A sample's result does not depend on the others.
 
     Parameters
     ----------
     max_missing
         The largest share of the markers that may be missing. A cohort that lacks more is refused, and a
-        sample that lacks more gets no prediction.
+        sample that lacks more gets no prediction. By default it is the share that the model was judged with.
 
     Returns
     -------
@@ -141,16 +172,13 @@ def predict(adata: AnnData, *, model: Model | str | Path, max_missing: float = 0
     """
     check_cohort(adata)
     model = model if isinstance(model, Model) else load_model(model)
-    if not 0 <= max_missing < 1:
-        raise InputError(f"max_missing is a share from 0 to under 1, and {max_missing} is not.")
+    max_missing = model.run["max_missing"] if max_missing is None else max_missing
     adata = model.panel.prepared(adata)
     betas = model.panel.betas(adata)
+    missing = np.isnan(betas).sum(axis=1)
+    unfit = lacks_too_many(missing, betas.shape[1], max_missing) | marked(adata.obs, FAILED)
     model.panel.require(betas, max_missing)
-    missing, probabilities = (
-        np.isnan(betas).sum(axis=1),
-        model.probabilities(model.panel.inputs(betas, adata.obs)),
-    )
-    unfit = (missing > max_missing * betas.shape[1]) | marked(adata.obs, FAILED)
+    probabilities = model.probabilities(model.panel.inputs(betas, adata.obs))
     if unfit.any():
         warn(
             f"No prediction for {listing(adata.obs_names[unfit])}: too many markers are missing, or "

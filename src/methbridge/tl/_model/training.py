@@ -1,6 +1,5 @@
 """`mb.tl.train` and `mb.tl.robustness`."""
 
-import inspect
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,22 +9,18 @@ import pandas as pd
 from anndata import AnnData
 
 from methbridge import __version__
+from methbridge._runtime.compat import check_constraints, interval
+from methbridge._runtime.errors import InputError, listing, warn
+from methbridge._runtime.options import choice
 from methbridge.classify import Classifier
-from methbridge.classify._registry import to_arrays
-from methbridge.core.arrays import Array, Index
-from methbridge.core.contract import check_cohort, steps
-from methbridge.core.errors import InputError, listing, warn
-from methbridge.core.names import choice
-from methbridge.core.splits import deal_folds, fewest_subjects, subsample
-from methbridge.core.study import as_text, require_column
-from methbridge.select import DEFAULT_METHOD
-from methbridge.tl._compare.methods import method_of
-from methbridge.tl._model.calibration import Calibration
-from methbridge.tl._model.evaluation import evaluate
-from methbridge.tl._model.model import Model, prediction_table
-from methbridge.tl._model.recipe import Recipe
-
-Splits = list[tuple[Index, Index]]
+from methbridge.cohort.contract import steps
+from methbridge.select import DEFAULT_METHOD, Selector
+from methbridge.study.columns import as_text, encode_all, require_column
+from methbridge.study.samples import design_table
+from methbridge.study.splits import SubjectSplitter, fewest_subjects
+from methbridge.tl._model.evaluation import OVERALL, evaluate
+from methbridge.tl._model.model import MAX_MISSING, Model
+from methbridge.tl._model.procedure import Procedure, require_controls
 
 
 def train(
@@ -37,12 +32,14 @@ def train(
     condition: str = "condition",
     subject: str | None = "subject",
     covariates: str | Sequence[str] = (),
+    join_replicates: bool = True,
     method: Any = DEFAULT_METHOD,
     top_k: int | None = None,
     sites: str | Path | Collection[str] | None = None,
     features: str | Sequence[str] = (),
     classifier: str | Classifier = "mlp",
     specificity: float | None = None,
+    max_missing: float = MAX_MISSING,
     tissue: str | None = None,
     hold_out: str = "folds",
     folds: int = 5,
@@ -50,8 +47,9 @@ def train(
 ) -> Model:
     """Choose a panel, fit a classifier to it, and judge the whole procedure by cross-validation.
 
-    The model that is returned has learnt from every sample. Its probabilities are calibrated on the held-out
-    predictions, and hold for the training cohort's share of cases.
+    The model that is returned has learnt from every sample. Its scores and those of the folds' models are put
+    on one scale, on which the held-out scores give its probabilities and its threshold. The probabilities
+    hold for the training cohort's share of cases.
 
     Parameters
     ----------
@@ -64,51 +62,75 @@ def train(
         A fixed panel in place of a selection: ids, a file of ids, or a name in `mb.datasets.MARKER_LISTS`. If
         it was chosen on these samples, the figures are too good.
     covariates, features
-        Columns of `obs` that the selection adjusts for, and columns, such as age, that the classifier reads.
+        Columns of `obs` to adjust for, and columns, such as age, that the classifier reads. With covariates,
+        the figures are the skill beyond them.
     classifier
         `"mlp"`, `"mlp_search"`, `"logistic"`, `"svm"`, `"random_forest"`, or an estimator of `mb.classify`.
     specificity
-        Set the threshold so that new controls are expected to reach this. By default it is 0.5.
+        Set the threshold so that at least this share of new controls is expected to test negative. Otherwise
+        the threshold is a probability of 0.5.
+    max_missing
+        A sample that lacks a larger share of the markers gets no call, here and in `mb.tl.predict`.
     tissue, hold_out
         A column by which the figures are also given. `hold_out="tissue"` leaves out one tissue at a time.
     """
-    recipe = Recipe.of(
+    procedure = Procedure.of(
         adata,
-        labels=_labels(adata, case, control, classes, condition),
+        case=case,
+        control=control,
+        classes=classes,
         condition=condition,
         subject=subject,
         covariates=covariates,
-        features=features,
-        sites=sites,
+        join_replicates=join_replicates,
         method=method,
         top_k=top_k,
+        sites=sites,
+        features=features,
         classifier=classifier,
+        max_missing=max_missing,
         seed=seed,
     )
-    level = _specificity_level(recipe, specificity)
-    obs = adata.obs.iloc[recipe.rows]
-    tissues = None if tissue is None else as_text(obs[require_column(obs, tissue, "tissue")])
-    by_tissue = choice(hold_out, ("folds", "tissue"), "hold_out") == "tissue"
-    splits = _tissue_splits(recipe, tissues) if by_tissue else _fold_splits(recipe, folds, seed)
-    panel, fitted = recipe.fit(np.arange(len(obs)))
-    logits = np.empty((len(obs), len(recipe.labels)))
-    for (_, held), part in zip(splits, recipe.held_out_logits(splits, "Cross-validating"), strict=True):
-        logits[held] = part
-    held_out = _cross_calibrated(recipe, logits, splits, level)
-    evaluation = evaluate(
-        held_out, truth=held_out["truth"], by=tissues, subjects=pd.Series(recipe.subjects, obs.index)
+    experiment, labels = procedure.experiment, procedure.labels
+    samples, design = experiment.samples, experiment.study.design
+    if specificity is not None:
+        if len(labels) > 2 or not 0 < specificity < 1:
+            raise InputError("specificity lies between 0 and 1, and is for a case and a control.")
+        require_controls(samples.effective_subjects(0), specificity)
+    tissues = (
+        None if tissue is None else as_text(samples.sheet[require_column(samples.sheet, tissue, "tissue")])
     )
+    by_tissue = choice(hold_out, ("folds", "tissue"), "hold_out") == "tissue"
+    check_constraints({"folds": [interval(2, None, whole=True)]}, {"folds": folds}, "train")
+    splits = experiment.splits(
+        SubjectSplitter(folds, leave_out=_levels(tissues) if by_tissue else None, random_state=seed)
+    )
+
+    final = procedure.fit_to_all()
+    held_out, calibration = procedure.held_out(splits, specificity, "Cross-validating")
+    held_out = held_out.loc[samples.sheet.index].rename_axis("sample")
+    subjects = pd.Series(design.subjects, samples.sheet.index)
+    evaluation = evaluate(held_out, truth=held_out["truth"], by=tissues, subjects=subjects)
     if sites is not None:
         warn("The panel was given, so the figures are held out only if it was not chosen on these samples.")
-    study = recipe.contrasts[0][0]
+    feature_inputs = encode_all(design_table(samples.sheet, None, list(experiment.features)))
+    if (alone := samples.auroc_of_covariates(seed, feature_inputs)) is not None:
+        evaluation.insert(
+            evaluation.columns.get_loc("auroc") + 1, "covariates_auroc", pd.Series({OVERALL: alone})
+        )
+    ((key, fitted),) = final.classifiers.items()
+    source = procedure.markers
     run = {
         "condition": condition,
-        "covariates": list(study.design.covariate_names),
-        "samples": dict(zip(recipe.labels, np.bincount(recipe.classes).tolist(), strict=True)),
-        "method": None if recipe.selector is None else method_of(recipe.selector) or "the user's own",
-        "classifier": to_arrays(fitted)[0]["name"],
-        "settings": getattr(fitted, "best_params_", None) or fitted.get_params(),
+        "covariates": list(design.covariate_names),
+        "covariates_auroc": alone,
+        "samples": dict(zip(labels, np.bincount(design.classes).tolist(), strict=True)),
+        "replicates": experiment.study.specification.replicates,
+        "method": source.method_name or "the user's own" if isinstance(source, Selector) else None,
+        "classifier": key[0],
+        "settings": fitted.settings(),
         "specificity": specificity,
+        "max_missing": max_missing,
         "design": "one tissue left out at a time" if by_tissue else f"{len(splits)}-fold cross-validation",
         "seed": seed,
         "preprocessing": [
@@ -117,10 +139,10 @@ def train(
         "version": __version__,
     }
     return Model(
-        labels=recipe.labels,
-        panel=panel,
+        labels=labels,
+        panel=final.panel.trained_on(adata),
         classifier=fitted,
-        calibration=Calibration.learn(logits, recipe.classes, level),
+        calibration=calibration.for_logits_on(final.scales[key]),
         evaluation=evaluation,
         held_out=held_out if tissues is None else held_out.assign(tissue=tissues),
         run=run,
@@ -144,96 +166,33 @@ def robustness(adata: AnnData, *, draws: int = 100, share: float = 0.44, **train
     """
     if unused := {"specificity", "tissue", "hold_out", "folds"} & set(training):
         raise InputError(f"robustness has no use for {listing(unused)}: it splits once, and cuts at 0.5.")
-    given = inspect.signature(train).bind(adata, **training)
-    given.apply_defaults()
-    arguments = {
-        name: given.arguments[name] for name in inspect.signature(Recipe.of).parameters if name != "labels"
-    }
-    recipe = Recipe.of(
-        **arguments,
-        labels=_labels(
-            *map(given.arguments.__getitem__, ("adata", "case", "control", "classes", "condition"))
-        ),
-    )
-    if not (draws >= 1 and 0 < share <= 1 and share * fewest_subjects(recipe.classes, recipe.subjects) >= 5):
+    procedure = Procedure.of(adata, **training)
+    design = procedure.experiment.study.design
+    if not (draws >= 1 and 0 < share <= 1 and share * fewest_subjects(design.classes, design.subjects) >= 5):
         raise InputError("Each part needs five subjects of every class; raise share, which is at most 1.")
-    splits, member = [], np.zeros((draws, len(recipe.rows)))
-    for number, rng in enumerate(np.random.default_rng(arguments["seed"]).spawn(draws)):
-        part = subsample(recipe.classes, recipe.subjects, share, rng)
-        held = deal_folds(recipe.classes[part], recipe.subjects[part], 5, rng) == 0
-        splits.append((part[~held], part[held]))
-        member[number, part] = 1
-    rows, plain = [], Calibration(1, [0] * len(recipe.labels))
-    for (_, test), logits in zip(splits, recipe.held_out_logits(splits, "Resampling"), strict=True):
-        table = _predictions(recipe, test, plain, logits)
-        rows.append(evaluate(table, truth=table["truth"]).iloc[0])
+    splitter = SubjectSplitter(
+        n_rounds=draws, one_fold_a_round=True, share=share, random_state=training.get("seed", 0)
+    )
+    splits = procedure.experiment.splits(splitter)
+    held_out, _ = procedure.held_out(splits, None, "Resampling")
+    subjects = pd.Series(design.subjects, design.table.index)
+    rows = {
+        draw - 1: evaluate(part, truth=part["truth"], subjects=subjects).iloc[0]
+        for draw, part in held_out.groupby("fold")
+        if part["prediction"].notna().any()
+    }
+    member = np.array(
+        [np.isin(procedure.experiment.everyone, np.concatenate(split)) for split in splits], float
+    )
     shared = member @ member.T
     jaccard = shared / (shared.diagonal() + shared.diagonal()[:, None] - shared)
-    table = pd.DataFrame(rows).set_axis(pd.RangeIndex(draws, name="draw"))
+    table = pd.DataFrame.from_dict(rows, "index").reindex(pd.RangeIndex(draws, name="draw"))
     return table.assign(overlap=(jaccard.sum(axis=1) - 1) / max(draws - 1, 1))
 
 
-def _labels(adata: AnnData, case: object, control: object, classes: Any, condition: str) -> list[Any]:
-    if (case is None or control is None) == (classes is None):
-        raise InputError("Give case and control, or else classes: direction is never guessed.")
-    if classes is None:
-        return [control, case]
-    if isinstance(classes, str) and classes.lower() == "all":
-        check_cohort(adata)
-        names = as_text(adata.obs[require_column(adata.obs, condition, "condition")]).dropna()
-        classes = sorted(names[~names.str.casefold().duplicated()])
-    if isinstance(classes, str) or len(classes) < 3:
-        raise InputError("classes is for three labels or more. For two, give case and control.")
-    return list(classes)
-
-
-def _specificity_level(recipe: Recipe, specificity: float | None) -> float | None:
-    """The least k / (n + 1) that reaches it, so that the folds and the final model aim at the same."""
-    if specificity is None:
-        return None
-    if len(recipe.labels) > 2 or not 0 < specificity < 1:
-        raise InputError("specificity lies between 0 and 1, and is for a case and a control.")
-    needed = int(np.ceil(specificity / (1 - specificity) - 1e-9))
-    if (controls := len(set(recipe.subjects[recipe.classes == 0]))) < needed:
-        raise InputError(
-            f"A threshold for {specificity:.1%} specificity needs {needed} controls, and there are "
-            f"{controls}."
-        )
-    return float(np.ceil(specificity * (controls + 1) - 1e-9) / (controls + 1))
-
-
-def _fold_splits(recipe: Recipe, folds: int, seed: int) -> Splits:
-    if (fewest := fewest_subjects(recipe.classes, recipe.subjects)) < 3 or folds < 2:
-        raise InputError(
-            f"Training needs two folds and three subjects of each class, and one class has {fewest}."
-        )
-    fold = deal_folds(recipe.classes, recipe.subjects, min(folds, fewest), np.random.default_rng(seed))
-    return [(np.flatnonzero(fold != held), np.flatnonzero(fold == held)) for held in np.unique(fold)]
-
-
-def _tissue_splits(recipe: Recipe, tissues: pd.Series | None) -> Splits:
+def _levels(tissues: pd.Series | None) -> pd.Series:
     if tissues is None or tissues.nunique() < 2:
         raise InputError("hold_out='tissue' needs tissue=, a column with two tissues or more.")
     if tissues.isna().any():
         raise InputError(f"The tissue is missing for {listing(tissues.index[tissues.isna()])}.")
-    held = tissues.groupby(tissues.str.casefold()).indices.values()
-    return [(np.flatnonzero(~pd.Index(recipe.subjects).isin(recipe.subjects[rows])), rows) for rows in held]
-
-
-def _cross_calibrated(
-    recipe: Recipe, logits: Array, splits: Splits, specificity: float | None
-) -> pd.DataFrame:
-    """Each fold's calibration and threshold come from the other folds, so that these are held out too."""
-    parts = [
-        _predictions(
-            recipe, held, Calibration.learn(logits[seen], recipe.classes[seen], specificity), logits[held]
-        ).assign(fold=number)
-        for number, (seen, held) in enumerate(splits, 1)
-    ]
-    return pd.concat(parts).loc[recipe.adata.obs_names[recipe.rows]].rename_axis("sample")
-
-
-def _predictions(recipe: Recipe, part: Index, calibration: Calibration, logits: Array) -> pd.DataFrame:
-    probabilities, samples = calibration.probabilities(logits), recipe.adata.obs_names[recipe.rows[part]]
-    table = prediction_table(recipe.labels, probabilities, calibration.calls(probabilities), samples)
-    return table.assign(truth=pd.Categorical.from_codes(recipe.classes[part], recipe.labels))
+    return tissues.str.casefold()

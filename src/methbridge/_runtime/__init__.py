@@ -1,0 +1,1 @@
+"""What every layer runs on: errors, settings, progress, the parallel map and safe output."""

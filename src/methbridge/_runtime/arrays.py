@@ -1,0 +1,8 @@
+"""The kinds of arrays that all layers pass around."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.float64]
+# Positions of samples, or of sites.
+Index = NDArray[np.intp]

@@ -1,0 +1,43 @@
+"""Whether samples come from one person, by an array's SNP probes."""
+
+import numpy as np
+import pandas as pd
+
+from methbridge._runtime.arrays import Index
+from methbridge._runtime.parallel import parallel_map
+from methbridge.matrix.blocks import TILE_CELLS, spans
+
+# Strangers lie near 0.1 and siblings near 0.5. Loss of heterozygosity takes a tumour down to about 0.75.
+ONE_PERSON, SURELY_ONE_PERSON = 0.65, 0.9
+FEWEST_SNP_PROBES = 20
+
+
+def snp_probes(ids: pd.Index) -> Index:
+    """The positions of the ids such as `rs123`."""
+    candidates = np.flatnonzero(ids.to_numpy().astype("U2") == "rs")
+    return candidates[ids[candidates].astype(str).str.match(r"rs\d")]
+
+
+def same_genotype_pairs(betas: np.ndarray) -> tuple[Index, Index]:
+    """The rows of every two samples that are surely one person's, from their betas at the SNP probes."""
+    betas = betas.astype(np.float64)
+    # What all people have in common, such as a rare allele's absence, makes nobody a relative.
+    if np.count_nonzero(np.fmax.reduce(betas) - np.fmin.reduce(betas) > 0.3) < FEWEST_SNP_PROBES:
+        return np.empty(0, np.intp), np.empty(0, np.intp)
+
+    def pairs_of(rows: slice) -> np.ndarray:
+        own, others = np.nonzero(genotype_correlations(betas[rows], betas[: rows.stop]) > SURELY_ONE_PERSON)
+        return np.array([own + rows.start, others])
+
+    first, second = np.hstack(parallel_map(pairs_of, spans(len(betas), TILE_CELLS // len(betas))))
+    return first, second
+
+
+def genotype_correlations(some: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Of each row of `some` with each of `others`, over the probes that both have."""
+    has_x, has_y = (1.0 - np.isnan(each) for each in (some, others))
+    x, y = np.nan_to_num(some), np.nan_to_num(others)
+    n, sum_x, sum_y = has_x @ has_y.T, x @ has_y.T, has_x @ y.T
+    spreads = (n * (x**2 @ has_y.T) - sum_x**2) * (n * (has_x @ y.T**2) - sum_y**2)
+    usable = (n >= FEWEST_SNP_PROBES) & (spreads > 1e-12)
+    return np.where(usable, (n * (x @ y.T) - sum_x * sum_y) / np.sqrt(spreads.clip(1e-12)), np.nan)

@@ -1,0 +1,43 @@
+"""Match column names and ids as people type them."""
+
+import re
+from collections.abc import Iterable
+
+import pandas as pd
+
+from methbridge._runtime.errors import InputError, listing
+
+
+def casefold(name: object) -> str:
+    """Reduce a column name to what survives retyping: `Sample ID` and `sample_id` are one name."""
+    return re.sub(r"[\W_]+", "", str(name)).casefold()
+
+
+def find_column(columns: Iterable[str], *names: str) -> str | None:
+    """The column that goes by the first of `names` to match, exactly or else after folding."""
+    columns = list(columns)
+    for name in names:
+        if name in columns:
+            return name
+        alike = [column for column in columns if casefold(column) == casefold(name)]
+        if len(alike) > 1:
+            raise InputError(f"Columns {listing(alike)} could each be {name!r}; rename all but one.")
+        if alike:
+            return alike[0]
+    return None
+
+
+def require_unique(ids: pd.Index, kind: str, where: str) -> None:
+    if not ids.is_unique:
+        raise InputError(f"Duplicate {kind} ids in {where}: {listing(ids[ids.duplicated()].unique())}.")
+
+
+def storable(table: pd.DataFrame) -> pd.DataFrame:
+    """Text ids, and in place of mixed or incomplete columns of objects, types that HDF5 and Zarr can hold."""
+    table = table.set_axis(table.index.astype(str))
+    for name, values in table.loc[:, [pd.api.types.is_string_dtype(each) for each in table.dtypes]].items():
+        if (kind := pd.api.types.infer_dtype(values)) == "boolean":
+            table[name] = values.astype("boolean")
+        elif kind != "string" or values.isna().any():
+            table[name] = values.map(str, na_action="ignore").astype(object).astype("category")
+    return table

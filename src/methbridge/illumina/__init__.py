@@ -1,0 +1,1 @@
+"""Illumina's arrays: platforms, raw signals and noob."""

@@ -1,0 +1,47 @@
+"""A folder or a list of IDAT files."""
+
+from methbridge._runtime.errors import InputError
+from methbridge.illumina.signals import RAW
+from methbridge.io._per_sample.arrays import ENGINES, is_idat, pair_channels, read_arrays
+from methbridge.io._readers.registry import Reader
+from methbridge.io._readers.request import Contents, Request
+from methbridge.io._samples.files import match_sheet, sample_name
+from methbridge.io._samples.folder import illumina_sheet
+from methbridge.io._samples.sheet import read_sheet
+
+
+def _read(request: Request) -> Contents | None:
+    idats, sheet = list(filter(is_idat, request.files)), request.sheet
+    if not idats:
+        if request.engine != "native":
+            raise InputError(f"The engine {request.engine} reads IDATs, and {request.paths[0]} has none.")
+        return None
+    # Naming one colour's file names the sample.
+    for path in request.named:
+        idats += [
+            other
+            for other in path.parent.iterdir()
+            if is_idat(other) and sample_name(other) == sample_name(path)
+        ]
+    if sheet is None and (found := illumina_sheet(request.files)):
+        sheet = read_sheet(found)
+    samples, rows = match_sheet(pair_channels(sorted(set(idats))), sheet)
+    normalize = (request.normalize or ENGINES[request.engine]).lower()
+    cohorts = read_arrays(
+        samples,
+        request.annotations,
+        platform=request.platform,
+        genome=request.genome,
+        engine=request.engine,
+        noob=normalize == "noob",
+        options=request.r_args,
+        on_disk=request.on_disk,
+    )
+    return Contents(
+        cohorts=cohorts, rows=rows, is_raw=True, normalize=None if normalize == RAW else normalize
+    )
+
+
+IDATS = Reader(
+    description="raw intensities of Illumina's 27k, 450k, EPIC, EPICv2 and MSA arrays", estimator=_read
+)

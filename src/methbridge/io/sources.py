@@ -1,0 +1,147 @@
+"""The two halves of reading: what the files hold, and then what the sheet and the annotation add.
+
+Between them, `mb.read` normalises raw arrays and merges those of several kinds.
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from anndata import AnnData
+
+from methbridge._runtime.errors import InputError, listing
+from methbridge._runtime.options import choice
+from methbridge.cohort.contract import check_cohort, metadata, record_step
+from methbridge.cohort.genome import UNKNOWN, agreed, known_genome
+from methbridge.cohort.names import casefold
+from methbridge.cohort.state import set_state, state_of
+from methbridge.illumina.platforms import PLATFORMS, platform_named
+from methbridge.io._per_sample.arrays import ENGINES
+from methbridge.io._readers.registry import READERS
+from methbridge.io._readers.request import Contents, Request
+from methbridge.io._samples.sheet import read_sheet
+from methbridge.io._samples.tcga import from_barcodes
+from methbridge.io._sites.annotate import add_genes, annotate, check_platform, describe_by_ids
+from methbridge.io._sites.annotation import Source, read_annotation
+from methbridge.io._sites.genes import read_genes
+from methbridge.io._values import add_coverage, convert_to_betas, looks_like_betas_on_disk
+
+
+class Reading:
+    """Reads the files as it is made. The arguments are those of `mb.read`."""
+
+    def __init__(
+        self,
+        path: str | Path | Sequence[str | Path],
+        *,
+        samples: str | Path | pd.DataFrame | None = None,
+        annotation: Source | Sequence[Source] | None = None,
+        values: str = "beta",
+        genes: str | Path | None = None,
+        genome: str | None = None,
+        platform: str | None = None,
+        normalize: str | None = None,
+        engine: str = "native",
+        coverage: str | Path | None = None,
+        min_depth: int = 1,
+        merge_strands: bool = True,
+        on_disk: bool | None = None,
+        r_args: dict[str, Any] | None = None,
+    ) -> None:
+        paths = [Path(each).expanduser() for each in ([path] if isinstance(path, str | Path) else path)]
+        if not paths:
+            raise InputError("The list of files to read is empty.")
+        self._values, self._coverage = choice(values, ("beta", "m", "percent"), "kind of values"), coverage
+        self._sources = (
+            [] if annotation is None else annotation if isinstance(annotation, list | tuple) else [annotation]
+        )
+        array = UNKNOWN if platform is None else platform_named(platform)
+        if platform is not None and array == UNKNOWN:
+            raise InputError(f"Unknown platform {platform!r}; choose from {', '.join(PLATFORMS)}.")
+        engine = choice(engine, ENGINES, "engine")
+        if engine == "native" and r_args:
+            raise InputError(f"mb.read has no option {listing(r_args)}.")
+        self._request = Request(
+            paths=paths,
+            sheet=None if samples is None else read_sheet(samples),
+            annotations=[read_annotation(source, genome=genome) for source in self._sources],
+            platform=array,
+            genome=known_genome(genome),
+            normalize=normalize,
+            engine=engine,
+            r_args=r_args or {},
+            min_depth=min_depth,
+            merge_strands=merge_strands,
+            on_disk=on_disk,
+        )
+        self._genes = None if genes is None else read_genes(genes)
+        self._format, self.contents = _first_reader_that_fits(self._request)
+
+    def described(self, adata: AnnData) -> AnnData:
+        """The cohort that the contents have become, as betas, with its samples and sites described."""
+        request, where = self._request, str(self._request.paths[0])
+        check_cohort(adata, where)
+        if not (self.contents.is_stored and self._values == "beta" and looks_like_betas_on_disk(adata)):
+            convert_to_betas(adata, self._values, where)
+        if self._coverage is not None:
+            add_coverage(adata, Path(self._coverage).expanduser())
+        if request.min_depth > 1 and "coverage" not in adata.layers:
+            raise InputError(f"min_depth needs read depths, and {where} has none; pass them as coverage=.")
+        self._describe_samples(adata)
+        self._describe_sites(adata, where)
+        set_state(adata, state_of(adata))  # which migrates a cohort of an earlier format
+        details = {
+            "format": self._format,
+            "values": self._values,
+            "samples": adata.n_obs,
+            "sites": adata.n_vars,
+        }
+        depth = {"min_depth": request.min_depth} if request.min_depth > 1 else {}
+        record_step(adata, "read", file=request.paths[0].name, **details, **depth)
+        if self.contents.rows is not None:
+            # Per-sample files bring no history, so every step so far has followed the reading.
+            *later, reading = metadata(adata)["steps"]
+            metadata(adata)["steps"] = [reading, *later]
+        return adata
+
+    def _describe_samples(self, adata: AnnData) -> None:
+        """The sheet overrules what the data say of themselves, and that overrules what barcodes imply."""
+
+        def beside(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
+            taken = set(map(casefold, first))
+            return first.join(second[[name for name in second if casefold(name) not in taken]])
+
+        obs, rows, sheet = adata.obs, self.contents.rows, self._request.sheet
+        if rows is not None:
+            obs = rows.drop(columns=obs.columns, errors="ignore").loc[adata.obs_names].join(obs)
+        elif sheet is not None:
+            obs = beside(sheet.rows_for(adata.obs_names), obs)
+        adata.obs = beside(obs, from_barcodes(obs))
+
+    def _describe_sites(self, adata: AnnData, where: str) -> None:
+        request, info = self._request, metadata(adata)
+        describe_by_ids(adata)
+        check_platform(adata, request.platform, "platform=")
+        info["platform"] = agreed("platform", {"platform=": request.platform, where: info["platform"]})
+        for source, each in zip(self._sources, request.annotations, strict=True):
+            if isinstance(source, str) and platform_named(source) != UNKNOWN and len(self._sources) == 1:
+                check_platform(adata, each.platform, "annotation=")
+                agreed("platform", {"annotation=": each.platform, where: info["platform"]})
+        annotate(adata, request.annotations, request.genome)
+        if self._genes is not None:
+            add_genes(adata, self._genes)
+
+
+def _first_reader_that_fits(request: Request) -> tuple[str, Contents]:
+    for reader in READERS.values():
+        if contents := reader.estimator(request):
+            return contents.format or reader.name, contents
+    held = f"it has {listing(file.name for file in request.files)}" if request.files else "it is empty"
+    raise InputError(f"{request.paths[0]} has no IDATs, bisulfite calls or per-sample tables: {held}.")
+
+
+def read_cohort(path: str | Path) -> AnnData:
+    """A table of betas, or a saved cohort, as it is."""
+    reading = Reading(path)
+    return reading.described(next(iter(reading.contents.cohorts.values())))

@@ -1,0 +1,30 @@
+"""Linear algebra on small matrices."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from methbridge._runtime.arrays import Array, Index
+
+
+def column_basis(columns: Array) -> Array:
+    """Orthonormal columns that span these, whose entries are of the order of one."""
+    basis, strengths, _ = np.linalg.svd(columns, full_matrices=False)
+    return basis[:, strengths > 1e-8 * strengths.max(initial=1)]
+
+
+def average_columns(values: NDArray[Any], members: sparse.csr_array) -> NDArray[np.float32]:
+    """For each row of `members`, the mean of the values that its columns have."""
+    values = values.T.astype(np.float32, order="C")
+    observed = ~np.isnan(values)
+    values[~observed] = 0
+    with np.errstate(invalid="ignore"):
+        return ((members @ values) / (members @ observed)).T
+
+
+def membership(groups: Index, n_groups: int) -> sparse.csr_array:
+    """Groups by columns, as `average_columns` takes them, from each column's group."""
+    ones, columns = np.ones(len(groups), np.float32), np.arange(len(groups))
+    return sparse.csr_array((ones, (groups, columns)), (n_groups, len(groups)))

@@ -1,0 +1,198 @@
+"""The one way to walk a whole matrix, whether it lies in memory, in HDF5 or in Zarr."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Self, TypeVar
+
+import numpy as np
+from anndata import AnnData
+from numpy.typing import DTypeLike, NDArray
+from scipy import sparse
+
+from methbridge._runtime.arrays import Index
+from methbridge._runtime.memory import release_freed_memory
+from methbridge._runtime.parallel import parallel_map, parallel_stream
+from methbridge.matrix.disk import DiskMatrix, chunk_shape, is_large, readable
+from methbridge.matrix.layers import IMPUTED
+
+Result = TypeVar("Result")
+# A block is read at once and is one parallel task. A tile is the part of it that fits the CPU's cache.
+BLOCK_CELLS = 2**22
+TILE_CELLS = 2**18
+_ALL = slice(None)
+
+
+def spans(length: int, size: int) -> list[slice]:
+    size = max(size, 1)
+    return [slice(start, min(start + size, length)) for start in range(0, length, size)]
+
+
+def tiles(n_columns: int, n_rows: int) -> list[slice]:
+    """In narrower ones than 128 columns, NumPy's loops over rows would cost more than the cache saves."""
+    return spans(n_columns, max(TILE_CELLS // n_rows, TILE_CELLS // 2048))
+
+
+def evenly_spaced(items: NDArray[Any], most: int) -> NDArray[Any]:
+    """Up to `most` of `items`, from the first to the last."""
+    return items[np.linspace(0, len(items) - 1, min(most, len(items))).astype(np.intp)]
+
+
+def sites_that_fit(most: int, n_samples: int) -> int:
+    """`most`, or fewer where so many sites of a large cohort would take too much memory."""
+    return min(most, 4 * BLOCK_CELLS // n_samples + 100)
+
+
+@dataclass(frozen=True, eq=False)
+class MatrixView:
+    """Some rows of a samples by sites store, read only when a block of them is asked for.
+
+    Where the store `hidden` is true, values read as missing. A block may share memory with the store, so it
+    must not be written to.
+    """
+
+    store: Any
+    rows: Index | None = None
+    hidden: Any = None
+
+    def __post_init__(self) -> None:
+        vars(self).update(
+            store=readable(self.store), hidden=None if self.hidden is None else readable(self.hidden)
+        )
+
+    @classmethod
+    def of(cls, adata: AnnData, layer: str | None = None, *, measured: bool = False) -> Self:
+        """With `measured`, the values that a step has imputed read as missing again."""
+        hidden = adata.layers.get(IMPUTED) if measured else None
+        # AnnData copies a view's matrix on every access, so it is fetched once.
+        return cls(adata.X if layer in (None, "X") else adata.layers[layer], hidden=hidden)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.store.shape[0] if self.rows is None else len(self.rows), self.store.shape[1]
+
+    @property
+    def on_disk(self) -> bool:
+        return isinstance(self.store, DiskMatrix) and not sparse.issparse(self.store.source)
+
+    @property
+    def is_bulky(self) -> bool:
+        """Whether two fits at once would need much more memory than one."""
+        return self.on_disk or is_large(self.shape) or self.shape[1] > 2**20
+
+    def take_rows(self, rows: Index) -> Self:
+        if np.array_equal(rows, np.arange(self.shape[0])):
+            return self
+        return replace(self, rows=rows if self.rows is None else self.rows[rows])
+
+    def at_sites(self, columns: Index) -> "MatrixView":
+        """Some columns, in memory if they are few."""
+        if not (self.on_disk and is_large((self.shape[0], len(columns)))):
+            return MatrixView(self.take_sites(columns))
+        hidden = None if self.hidden is None else narrowed(self.hidden, _ALL, columns)
+        return MatrixView(self.store.take(_ALL, columns), self.rows, hidden)
+
+    def _read(self, samples: slice, sites: slice | Index) -> NDArray[Any]:
+        rows = samples if self.rows is None else self.rows[samples]
+
+        def part(store: Any) -> NDArray[Any]:
+            if isinstance(store, DiskMatrix):
+                return store[rows, sites]
+            return np.asarray(store)[:, sites][rows] if samples == _ALL else np.asarray(store)[rows][:, sites]
+
+        values = part(self.store)
+        return values if self.hidden is None else np.where(part(self.hidden), np.float32(np.nan), values)
+
+    def read_sites(self, sites: slice) -> NDArray[Any]:
+        return self._read(_ALL, sites)
+
+    def read_samples(self, samples: slice, columns: slice | Index = _ALL) -> NDArray[Any]:
+        return self._read(samples, columns)
+
+    def take_sites(self, columns: Index) -> NDArray[Any]:
+        """A copy of scattered columns, in the order given."""
+        return self._read(_ALL, columns)
+
+    def site_spans(self) -> list[slice]:
+        if isinstance(self.store, DiskMatrix):
+            return self.store.cuts(BLOCK_CELLS)
+        return spans(self.shape[1], BLOCK_CELLS // self.store.shape[0])
+
+    def site_blocks(self) -> Iterator[tuple[slice, NDArray[Any]]]:
+        for block in self.site_spans():
+            yield block, self.read_sites(block)
+
+    def map_blocks(self, function: Callable[[slice], Result]) -> Iterator[Result]:
+        """`function` of each block's columns, in order. It reads them itself, wherever it runs."""
+        doing = "Reading the store" if self.on_disk else None
+        yield from parallel_stream(function, self.site_spans(), doing, remote=self.on_disk)
+        if self.is_bulky:
+            release_freed_memory()
+
+    def stream_sites(
+        self, function: Callable[..., Result], *beside: "MatrixView"
+    ) -> Iterator[tuple[slice, Result]]:
+        """Each tile's columns with `function(values, columns)`, which also gets the same tile of `beside`."""
+
+        def map_block(block: slice) -> list[tuple[slice, Result]]:
+            values, *others = (view.read_sites(block) for view in (self, *beside))
+            results = []
+            for tile in tiles(values.shape[1], len(values)):
+                sites = slice(block.start + tile.start, block.start + tile.stop)
+                results.append((sites, function(values[:, tile], sites, *(each[:, tile] for each in others))))
+            return results
+
+        for results in self.map_blocks(map_block):
+            yield from results
+
+    def map_sites(self, function: Callable[..., NDArray[Any]], *beside: "MatrixView") -> NDArray[Any]:
+        """The results of `stream_sites`, joined. Their last axis runs over sites."""
+        for sites, part in self.stream_sites(function, *beside):
+            if sites.start == 0:
+                joined = np.empty((*part.shape[:-1], self.shape[1]), part.dtype)
+            joined[..., sites] = part
+        return joined
+
+    def map_samples(self, function: Callable[[slice], NDArray[Any]]) -> NDArray[Any]:
+        """Join `function(rows)` over all samples. It reads them itself, and gives one row a sample."""
+        strips = spans(self.shape[0], chunk_shape(self.shape)[0])
+        return np.concatenate(parallel_map(function, strips, remote=self.on_disk))
+
+    def extremes(self) -> tuple[float, float]:
+        """The lowest and the highest value, or NaN if all are missing."""
+
+        def of_block(sites: slice) -> list[float]:
+            values = self.read_sites(sites)
+            return [np.fmin.reduce(values, axis=None), np.fmax.reduce(values, axis=None)]
+
+        lowest, highest = np.array(list(self.map_blocks(of_block)), dtype=np.float64).T
+        return np.fmin.reduce(lowest), np.fmax.reduce(highest)
+
+    def count(self, test: Callable[[NDArray[Any]], NDArray[np.bool_]]) -> tuple[Index, Index]:
+        """How many values pass `test`: in each sample, and at each site."""
+
+        def of_block(sites: slice) -> tuple[Index, Index]:
+            passed = test(self.read_sites(sites))
+            return passed.sum(axis=1, dtype=np.int32), passed.sum(axis=0, dtype=np.int32)
+
+        by_sample, by_site = zip(*self.map_blocks(of_block), strict=True)
+        return np.sum(by_sample, axis=0, dtype=np.intp), np.concatenate(by_site, dtype=np.intp)
+
+    def site_means(self) -> NDArray[np.float64]:
+        """NaN where a site has no value."""
+
+        def mean(values: NDArray[Any], _: slice) -> NDArray[np.float64]:
+            with np.errstate(invalid="ignore"):
+                return np.nansum(values, axis=0, dtype=np.float64) / (~np.isnan(values)).sum(axis=0)
+
+        return self.map_sites(mean)
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.array(self.read_sites(_ALL), dtype=dtype, copy=copy or None)
+
+
+def narrowed(array: Any, rows: slice | Index, columns: slice | Index) -> Any:
+    """Part of an array for an AnnData to hold, where the array lies. Nothing is read from disk."""
+    matrix = readable(array)
+    if isinstance(matrix, DiskMatrix) and not sparse.issparse(array):
+        return matrix.take(rows, columns).lazy()
+    return array[rows][:, columns]

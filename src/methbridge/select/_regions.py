@@ -1,0 +1,40 @@
+"""The one table of regions, whichever method has found them."""
+
+import pandas as pd
+
+from methbridge._runtime.arrays import Index
+from methbridge.select._stability.lasso import Array
+from methbridge.study.study import Study
+
+
+def region_table(study: Study, columns: Index, numbers: Index, **per_site: Array) -> pd.DataFrame:
+    """One row for each of `numbers`, in their order, named like `chr1:100-900`.
+
+    `columns` are the sites in regions, and `numbers` their regions. `per_site` has their `fdr` and `score`,
+    of which a region gets the best.
+    """
+    sites = study.sites.iloc[columns].assign(delta_beta=study.delta_beta[columns], **per_site)
+    table = sites.groupby(numbers).agg(
+        chrom=("chrom", "first"),
+        start=("pos", "min"),
+        end=("pos", "max"),
+        n_sites=("pos", "size"),
+        delta_beta=("delta_beta", "mean"),
+        fdr=("fdr", "min"),
+        score=("score", "max"),
+    )
+    table.insert(3, "gene", _genes(sites["gene"], numbers).reindex(table.index).astype("category"))
+    chrom, start, end, gene = (table[name].astype("string") for name in ("chrom", "start", "end", "gene"))
+    names = (chrom.fillna(gene).fillna("") + ":" + start + "-" + end).astype(object)
+    # Replicate probes share a position, so two regions can share a name.
+    copy = names.groupby(names).cumcount()
+    return table.set_axis(pd.Index(names.where(copy == 0, names + "." + copy.astype(str)), name="region"))
+
+
+def _genes(genes: pd.Series, numbers: Index) -> pd.Series:
+    """By region, the genes of all its sites."""
+    listed = pd.DataFrame({"number": numbers, "gene": genes.array}).dropna().drop_duplicates()
+    names = dict[int, dict[str, None]]()
+    for number, text in zip(listed["number"], listed["gene"], strict=True):
+        names.setdefault(number, {}).update(dict.fromkeys(str(text).split(";")))
+    return pd.Series({number: ";".join(each) for number, each in names.items()}, dtype=object)

@@ -1,0 +1,82 @@
+"""How well scores and calls agree with the truth."""
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import special
+
+from methbridge._runtime.arrays import Array, Index
+
+
+def auroc(truth: NDArray[np.bool_], scores: NDArray[np.floating], weights: Array | None = None) -> float:
+    """The chance that a case scores above a control. Ties count half, and it is NaN without both classes."""
+    levels, level = np.unique(scores, return_inverse=True)
+    counted = np.ones(len(truth)) if weights is None else weights
+    cases, controls = (np.bincount(level, counted * side, len(levels)) for side in (truth, ~truth))
+    area = cases @ (np.cumsum(controls) - controls / 2) / (cases.sum() * controls.sum() or np.nan)
+    return float(np.clip(area, 0, 1))
+
+
+def call_metrics(
+    truth: NDArray[np.bool_], calls: NDArray[np.bool_], weights: Array | None = None
+) -> dict[str, float]:
+    """A rate is NaN where nothing is there to count. F1 and MCC are then 0, as in scikit-learn."""
+    tn, fp, fn, tp = np.bincount(2 * truth + calls, weights, minlength=4).astype(float).tolist()
+    pairs = {"sensitivity": (tp, fn), "specificity": (tn, fp), "ppv": (tp, fp), "npv": (tn, fn)}
+    rates = {name: right / (right + wrong or np.nan) for name, (right, wrong) in pairs.items()}
+    return {
+        "accuracy": (tp + tn) / (tp + tn + fp + fn),
+        "balanced_accuracy": (rates["sensitivity"] + rates["specificity"]) / 2,
+        "f1": 2 * tp / (2 * tp + fp + fn or 1),
+        "mcc": (tp * tn - fp * fn) / (((tp + fp) * (tp + fn) * (tn + fp) * (tn + fn)) ** 0.5 or 1),
+        **rates,
+    }
+
+
+def auroc_interval(area: float, n_cases: float, n_controls: float) -> tuple[float, float]:
+    """Newcombe's 95% score interval, which stays wide where a few samples are parted perfectly."""
+    grid = np.linspace(0, 1, 2001)
+    shape = 1 + ((n_cases + n_controls) / 2 - 1) * ((1 - grid) / (2 - grid) + grid / (1 + grid))
+    inside = grid[
+        np.abs(grid - area) <= 1.96 * np.sqrt(grid * (1 - grid) * shape / (n_cases * n_controls)) + 5e-4
+    ]
+    return min(float(inside[0]), area), max(float(inside[-1]), area)
+
+
+def effective_subjects(subjects: Index, weights: Array) -> float:
+    """How many equal subjects would tell as much (Kish). A subject's samples count as one measurement."""
+    totals = np.bincount(subjects, weights)
+    return float(totals.sum() ** 2 / max(totals @ totals, 1e-300))
+
+
+def rate_interval(
+    hits: NDArray[np.bool_], subjects: Index, weights: Array, folds: Index | None = None
+) -> tuple[float, float]:
+    """Clopper and Pearson's 95% interval of a rate.
+
+    Each of `folds` was called by a model of its own. As far as their rates differ beyond chance, models
+    differ, and the interval widens to hold the rate of one more.
+    """
+    if not len(hits):
+        return np.nan, np.nan
+    rate, size = float(np.average(hits, weights=weights)), effective_subjects(subjects, weights)
+    parts = [] if folds is None else [folds == fold for fold in np.unique(folds)]
+    if len(parts) > 1 and 0 < rate < 1:
+        rates = np.array([np.average(hits[part], weights=weights[part]) for part in parts])
+        sizes = np.array([effective_subjects(subjects[part], weights[part]) for part in parts])
+        shares = np.array([weights[part].sum() for part in parts]) / weights.sum()
+        # Both as shares of the variance of one call.
+        spread = shares @ np.square(rates - rate) / (rate * (1 - rate)) / max(1 - shares @ shares, 1e-9)
+        between_models = max(spread - shares @ (1 / sizes), 0)
+        size = 1 / (1 / size + between_models * (1 + 1 / len(parts)))
+    low = special.betaincinv(rate * size, (1 - rate) * size + 1, 0.025) if rate > 0 else 0.0
+    high = special.betaincinv(rate * size + 1, (1 - rate) * size, 0.975) if rate < 1 else 1.0
+    return float(low), float(high)
+
+
+# The column of `model.held_out` that gives cases and controls the same covariates.
+WEIGHT = "covariate_weight"
+
+
+def sample_weights(predictions: pd.DataFrame) -> Array:
+    return predictions[WEIGHT].to_numpy() if WEIGHT in predictions else np.ones(len(predictions))

@@ -1,0 +1,1 @@
+"""Which samples take part, who they come from, what is tested and what is adjusted for."""

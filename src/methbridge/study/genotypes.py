@@ -1,0 +1,63 @@
+"""Genotypes against the subjects that the sheet names."""
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from methbridge._runtime.errors import InputError
+from methbridge._runtime.parallel import parallel_map
+from methbridge.cohort.contract import check_cohort
+from methbridge.cohort.genotypes import (
+    FEWEST_SNP_PROBES,
+    ONE_PERSON,
+    SURELY_ONE_PERSON,
+    genotype_correlations,
+    snp_probes,
+)
+from methbridge.matrix.blocks import TILE_CELLS, MatrixView, spans
+from methbridge.study.columns import as_levels, subject_column
+
+_LISTED_STRANGERS = 200_000
+NOT_ONE_PERSON, DUPLICATE = "one subject, but two people", "two subjects, but one person"
+
+
+def genotype_pairs(adata: AnnData, subject: str | None = "subject") -> pd.DataFrame:
+    """Pairs of samples that share enough SNP probes, with `same_subject`, `correlation` and `problem`.
+
+    Of a large cohort's strangers who look like strangers, only a sample is listed.
+    """
+    check_cohort(adata)
+    if len(probes := snp_probes(adata.var_names)) < FEWEST_SNP_PROBES:
+        raise InputError(
+            f"The genotype check needs {FEWEST_SNP_PROBES} rs probes, and the cohort has {len(probes)}. "
+            "Run it before filtering sites."
+        )
+    betas = MatrixView.of(adata).take_sites(probes).astype(np.float64)
+    column = subject_column(adata.obs, subject)
+    subjects = pd.factorize(as_levels(adata.obs[column]))[0] if column else np.full(adata.n_obs, -1)
+    every = -(-(adata.n_obs**2) // (2 * _LISTED_STRANGERS))
+
+    def pairs_of(rows: slice) -> tuple[np.ndarray, ...]:
+        correlations = genotype_correlations(betas[rows], betas[: rows.stop])
+        own, others = np.arange(rows.start, rows.stop)[:, None], np.arange(rows.stop)
+        same = (subjects[own] == subjects[others]) & (subjects[own] >= 0)
+        listed = same | (correlations > SURELY_ONE_PERSON) | ((own + others) % every == 0)
+        row, other = np.nonzero(listed & (others < own) & ~np.isnan(correlations))
+        return other, row + rows.start, correlations[row, other], same[row, other]
+
+    parts = zip(*parallel_map(pairs_of, spans(adata.n_obs, TILE_CELLS // adata.n_obs)), strict=True)
+    found = [np.concatenate(each) for each in parts]
+    order = np.lexsort((found[1], found[0]))
+    first, second, correlation, same = (each[order] for each in found)
+    problem = np.select(
+        [same & (correlation < ONE_PERSON), ~same & (correlation > SURELY_ONE_PERSON)], [0, 1], -1
+    )
+    return pd.DataFrame(
+        {
+            "first": pd.Categorical.from_codes(first, adata.obs_names),
+            "second": pd.Categorical.from_codes(second, adata.obs_names),
+            "same_subject": same,
+            "correlation": correlation,
+            "problem": pd.Categorical.from_codes(problem, [NOT_ONE_PERSON, DUPLICATE]),
+        }
+    )

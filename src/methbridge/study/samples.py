@@ -1,0 +1,100 @@
+"""From a sample sheet and an explicit contrast to the samples that take part, and their design."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from methbridge._runtime.arrays import Index
+from methbridge._runtime.errors import InputError, count, listing, warn
+from methbridge._runtime.options import as_list
+from methbridge.cohort.contract import FAILED
+from methbridge.cohort.sites import marked
+from methbridge.study.columns import (
+    SUBJECT,
+    as_levels,
+    as_text,
+    covariate_values,
+    expand_wildcards,
+    label_text,
+    require_column,
+    subject_column,
+)
+from methbridge.study.design import Design
+
+
+@dataclass(frozen=True, kw_only=True)
+class Specification:
+    """The study in the user's words. Of two `labels`, the control comes first."""
+
+    labels: tuple[str, ...]
+    condition: str | None = None
+    subject: str | None = None
+    left_out: dict[str, int] = field(default_factory=dict)
+    replicates: list[list[str]] = field(default_factory=list)
+
+
+class Samples(NamedTuple):
+    """`rows` are the samples' positions in the cohort."""
+
+    rows: Index
+    design: Design
+    specification: Specification
+
+
+def resolve_samples(
+    obs: pd.DataFrame,
+    *,
+    labels: Sequence[object],
+    condition: str = "condition",
+    subject: str | None = SUBJECT,
+    covariates: str | Sequence[str] = (),
+) -> Samples:
+    """Find the groups, the subjects and the covariates in `obs`, or say why they cannot be found."""
+    given = as_text(obs[require_column(obs, condition, "condition")])
+    given = given.mask(marked(obs, FAILED), "normalisation failed")
+    names = tuple(map(label_text, labels))
+    classes = _match_labels(given, names)
+    used = classes >= 0
+    left_out = {str(label): int(n) for label, n in given[~used].fillna("no label").value_counts().items()}
+    if left_out:
+        reasons = ", ".join(f"{label}: {n}" for label, n in left_out.items())
+        warn(f"Left out {count(int((~used).sum()), 'sample')} ({reasons}).")
+    column = subject_column(obs, subject)
+    design = Design.build(classes[used], design_table(obs[used], column, as_list(covariates)))
+    specification = Specification(labels=names, condition=condition, subject=column, left_out=left_out)
+    return Samples(np.flatnonzero(used), design, specification)
+
+
+def design_table(sheet: pd.DataFrame, subject: str | None, covariates: Sequence[str]) -> pd.DataFrame:
+    """What `Design.build` takes: the subjects, and each covariate as numbers or as levels."""
+    table = pd.DataFrame(index=sheet.index)
+    if subject:
+        table[SUBJECT] = as_levels(sheet[subject])
+    for name in expand_wildcards(sheet, covariates):
+        if name in (SUBJECT, subject):
+            raise InputError(f"{name!r} names subjects; pass it as subject=, not as a covariate.")
+        table[name] = covariate_values(sheet[require_column(sheet, name, "covariates")])
+    return table
+
+
+def _match_labels(given: pd.Series, labels: tuple[str, ...]) -> Index:
+    """Each sample's place in `labels`, or -1."""
+    if len(set(labels)) < len(labels):
+        twice = f"case and control are both {labels[0]!r}."
+        raise InputError(twice if len(labels) == 2 else "Each class must be named once.")
+    # Letter case is a slip of the hand, unless it is all that tells two groups apart.
+    key = str.casefold if len(set(map(str.casefold, labels))) == len(labels) else str
+    classes = pd.Index(list(map(key, labels))).get_indexer(given.map(key, na_action="ignore"))
+    for number in reversed(range(len(labels))):
+        if not (classes == number).any():
+            role = "" if len(labels) > 2 else "case " if number else "control "
+            present = given.dropna().unique()
+            held = "only one class, " if len(present) == 1 else ""
+            raise InputError(
+                f"No sample has the {role}label {labels[number]!r}; column {given.name!r} holds "
+                f"{held}{listing(present, 10) or 'no labels'}."
+            )
+    return classes

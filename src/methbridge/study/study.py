@@ -1,0 +1,211 @@
+"""The study: the one input of every selector and of every held-out figure."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from numpy.typing import ArrayLike, NDArray
+
+from methbridge._runtime.arrays import Index
+from methbridge._runtime.errors import InputError
+from methbridge.cohort.contract import are_betas, check_betas, check_cohort
+from methbridge.cohort.sites import locations
+from methbridge.matrix.blocks import MatrixView, evenly_spaced
+from methbridge.study.depth import depth_weights, half_weight_depth
+from methbridge.study.design import Design
+from methbridge.study.estimator_inputs import fitted_samples, values_and_sites
+from methbridge.study.replicates import describe_replicates, find_replicates
+from methbridge.study.samples import Samples, Specification, resolve_samples
+
+# Enough to fix the correlation within subjects to about 0.005.
+_REPRESENTATIVE_SITES = 5000
+
+
+class SiteSummary(NamedTuple):
+    """One value a site, over the samples where it is not missing, and the extremes of all."""
+
+    varies: NDArray[np.bool_]
+    case_mean: NDArray[np.float64]
+    control_mean: NDArray[np.float64]
+    n_observed: NDArray[np.int32]
+    extremes: tuple[float, float]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Study:
+    """Some samples' values with their design. Selectors that are fitted to one study share its summaries.
+
+    Attributes
+    ----------
+    matrix, coverage
+        The betas, samples by sites, and for sequencing the read depths.
+    sites
+        `chrom`, `pos` and `gene`, by site id.
+    design
+        What is tested, the covariates and the subjects.
+    rows
+        The samples' positions in the cohort.
+    """
+
+    matrix: MatrixView
+    coverage: MatrixView | None
+    sites: pd.DataFrame
+    design: Design
+    rows: Index
+    specification: Specification
+
+    @classmethod
+    def from_anndata(cls, adata: AnnData, *, join_replicates: bool = True, **contrast: Any) -> Self:
+        """`contrast` has the `labels`, control first, and may have the other study arguments."""
+        check_cohort(adata)
+        study = cls._of(adata, MatrixView.of(adata), adata.var, resolve_samples(adata.obs, **contrast))
+        return study._with_replicates_joined() if join_replicates else study
+
+    @classmethod
+    def from_arrays(
+        cls,
+        X: Any,
+        y: ArrayLike,
+        sites: pd.DataFrame | None = None,
+        design: pd.DataFrame | None = None,
+        *,
+        join_replicates: bool = True,
+    ) -> Self:
+        """From the arguments of a selector's `fit`."""
+        matrix, sites = values_and_sites(X, sites)
+        study = cls._of(X, matrix, sites, fitted_samples(X, matrix.shape[0], y, design))
+        return study._with_replicates_joined() if join_replicates and study.holds_betas else study
+
+    @classmethod
+    def _of(cls, source: Any, matrix: MatrixView, sites: pd.DataFrame, samples: Samples) -> Self:
+        has_coverage = isinstance(source, AnnData) and "coverage" in source.layers
+        study = cls(
+            matrix=matrix.take_rows(samples.rows),
+            coverage=MatrixView.of(source, "coverage").take_rows(samples.rows) if has_coverage else None,
+            sites=locations(sites),
+            **samples._asdict(),
+        )
+        if isinstance(source, AnnData):
+            study.require_betas()
+        return study
+
+    def _with_replicates_joined(self) -> Self:
+        sets = find_replicates(self.matrix, self.sites.index, self.design)
+        if not (named := describe_replicates(sets, self.design)):
+            return self
+        specification = replace(self.specification, replicates=named)
+        joined = replace(self, design=self.design.joining(sets), specification=specification)
+        vars(joined)["summary"] = self.summary
+        return joined
+
+    def take_rows(self, rows: Index) -> Self:
+        return replace(
+            self,
+            matrix=self.matrix.take_rows(rows),
+            coverage=self.coverage and self.coverage.take_rows(rows),
+            design=self.design.take(rows),
+            rows=self.rows[rows],
+        )
+
+    def take_sites(self, columns: Index) -> Self:
+        return replace(
+            self,
+            matrix=self.matrix.at_sites(columns),
+            coverage=self.coverage and self.coverage.at_sites(columns),
+            sites=self.sites.iloc[columns],
+        )
+
+    def two_group_studies(self) -> list[Self]:
+        """The study itself, or of more than two groups each one against the rest."""
+        if self.design.n_classes == 2:
+            return [self]
+        return [replace(self, design=self.design.against_the_rest(k)) for k in range(self.design.n_classes)]
+
+    def describe(self) -> dict[str, Any]:
+        """What `run.json` says of a study of two groups."""
+        told, design = self.specification, self.design
+        return {
+            "case": told.labels[1],
+            "control": told.labels[0],
+            "condition": told.condition,
+            "subject": told.subject,
+            "covariates": list(design.covariate_names),
+            "samples": {
+                "cases": int(design.is_case.sum()),
+                "controls": int((~design.is_case).sum()),
+                "subjects": design.n_subjects,
+                "pairs": design.n_pairs,
+                "left_out": told.left_out,
+            },
+            "replicates": told.replicates,
+        }
+
+    @cached_property
+    def summary(self) -> SiteSummary:
+        groups = np.array([self.design.is_case, ~self.design.is_case], dtype=np.float64)
+        members = groups.astype(np.float32)
+
+        def summarise(values: NDArray[Any], _: slice) -> NDArray[np.float64]:
+            lowest, highest = np.fmin.reduce(values), np.fmax.reduce(values)
+            if np.isinf(lowest).any() or np.isinf(highest).any():
+                raise InputError("The matrix holds infinite values, so they are not betas.")
+            sums = groups @ values
+            counts = np.broadcast_to(groups.sum(axis=1, keepdims=True), sums.shape)
+            if np.isnan(sums).any():
+                observed = ~np.isnan(values)
+                sums, counts = groups @ np.where(observed, values, 0), members @ observed
+            with np.errstate(invalid="ignore"):
+                return np.vstack([lowest, highest, sums / counts, counts.sum(axis=0)])
+
+        lowest, highest, case_mean, control_mean, counts = self.matrix.map_sites(summarise)
+        extremes = np.fmin.reduce(lowest), np.fmax.reduce(highest)
+        return SiteSummary(
+            lowest < highest, case_mean.copy(), control_mean.copy(), counts.astype(np.int32), extremes
+        )
+
+    @property
+    def delta_beta(self) -> NDArray[np.float64]:
+        return self.summary.case_mean - self.summary.control_mean
+
+    @cached_property
+    def testable(self) -> NDArray[np.bool_]:
+        """Whether the site varies, and was measured in both groups."""
+        return self.summary.varies & ~np.isnan(self.delta_beta)
+
+    @property
+    def holds_betas(self) -> bool:
+        return are_betas(*self.summary.extremes)
+
+    def require_betas(self) -> None:
+        check_betas(*self.summary.extremes, "the matrix")
+
+    def weighted(self, function: Callable[[NDArray[Any], slice, Any], Any]) -> tuple[Any, ...]:
+        """The arguments with which `map_sites` or `stream_sites` gives `function` each tile's weights too."""
+        if self.coverage is None:
+            return (lambda betas, sites: function(betas, sites, None),)
+        half = self.half_weight_depth
+        return lambda betas, sites, depth: function(betas, sites, depth_weights(depth, half)), self.coverage
+
+    @cached_property
+    def half_weight_depth(self) -> float:
+        assert self.coverage is not None
+        columns = self.representative_sites()
+        return half_weight_depth(self.matrix.take_sites(columns), self.coverage.take_sites(columns))
+
+    def representative_sites(self) -> NDArray[np.intp]:
+        """Testable columns for estimates that all sites share, chosen by mean so that order has no say."""
+        columns = np.flatnonzero(self.testable)
+        means = (self.summary.case_mean + self.summary.control_mean)[columns]
+        return np.sort(evenly_spaced(columns[np.argsort(means)], _REPRESENTATIVE_SITES))
+
+    def imputed(self, columns: NDArray[np.intp]) -> NDArray[np.float64]:
+        """Testable columns, each with its mean in place of missing values. The labels play no part."""
+        values = self.matrix.take_sites(columns).astype(np.float64)
+        missing = np.isnan(values)
+        if missing.any():
+            np.copyto(values, np.nanmean(values, axis=0), where=missing)
+        return values

@@ -1,0 +1,157 @@
+"""Running selectors on a whole cohort and on each split, and gathering what they give."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from methbridge._runtime.errors import MethbridgeError, RUnavailableError, quiet, warn
+from methbridge._runtime.progress import progress
+from methbridge.cohort.contract import KEY
+from methbridge.select import Selector
+from methbridge.tl._compare import statistics
+from methbridge.tl._compare.judging import METRICS, Plan, score_records
+from methbridge.tl._compare.result import Comparison
+from methbridge.tl._held_out.checkpoint import Ranking
+from methbridge.tl._held_out.fold import Experiment, FoldResult, Split, result_or_raise, run_fold, run_folds
+from methbridge.tl._select import marker_table
+
+OK = "ok"
+_KEYS = ["method", "split", "draw", "classifier", "k"]
+
+
+@dataclass(kw_only=True, eq=False)
+class ComparisonRun:
+    """A method that fails goes into `failures`, and gets no figure from the splits that it did finish."""
+
+    adata: AnnData
+    experiment: Experiment
+    plan: Plan | None
+    top_k: int
+    seed: int
+    wholes: dict[str, FoldResult] = field(default_factory=dict)
+    failures: dict[str, Exception] = field(default_factory=dict)
+
+    def run(self, selectors: dict[str, Selector], *, truth: str | None, **settings: Any) -> Comparison:
+        for name, selector in selectors.items():
+            try:
+                selector.check_study(self.experiment.study)
+            except Exception as error:
+                self.failures[name] = error
+        usable = {name: each for name, each in selectors.items() if name not in self.failures}
+        # The parts come first, so that the tables of the whole are not in memory beside them.
+        splits = self.plan.splits if self.plan and usable else []
+        parts = run_folds(self.experiment, usable, splits, "Judging on held-out samples")
+        self._fit_whole(usable)
+
+        rankings = {name: whole.rankings[0] for name, whole in self.wholes.items()}
+        run = {**self.experiment.study.describe(), "seed": self.seed, "top_k": self.top_k, **settings}
+        run["design"] = self.plan.description if self.plan else "no samples held out"
+        run["r_versions"] = {k: v for ranking in rankings.values() for k, v in ranking.versions.items()}
+        result = Comparison(
+            summary=pd.DataFrame(index=pd.Index(list(selectors), name="method")),
+            curves=pd.DataFrame(),
+            scores=pd.DataFrame(columns=[*_KEYS, *METRICS, "weight"]),
+            tests=pd.DataFrame(),
+            markers=self._marker_tables(rankings, prefixed=len(selectors) > 1),
+            run=run,
+        )
+        if self.plan is not None:
+            self._sum_up(result, self.plan, parts)
+        self._describe_fits(result, rankings, truth)
+        status = [_status(self.failures[name]) if name in self.failures else OK for name in selectors]
+        result.summary.insert(0, "status", status)
+        return result
+
+    def _fit_whole(self, selectors: dict[str, Selector]) -> None:
+        """One method at a time, so that its time is its own."""
+        test = self.plan.tested if self.plan and self.plan.halves else np.empty(0, np.intp)
+        for name, selector in selectors.items():
+            with progress(f"Ranking with {name}"):
+                outcome = run_fold(self.experiment, {name: selector}, Split(self.experiment.everyone, test))[
+                    name
+                ]
+            if isinstance(outcome, Exception):
+                self.failures[name] = outcome
+            else:
+                self.wholes[name] = outcome
+
+    def _marker_tables(self, rankings: dict[str, Ranking], *, prefixed: bool) -> dict[str, pd.DataFrame]:
+        tables, notes = {}, dict[str, list[str]]()
+        for name, ranking in rankings.items():
+            with quiet() as messages:
+                tables[name] = marker_table(self.adata, self.experiment.study, ranking.selector, self.seed)
+            tables[name].attrs[KEY]["method"] = ranking.selector.method_name or name
+            for message in (*ranking.warnings, *messages):
+                notes.setdefault(message, []).append(name)
+        for message, methods in notes.items():
+            warn(f"{', '.join(methods)}: {message}" if prefixed and len(methods) < len(rankings) else message)
+        return tables
+
+    def _sum_up(self, result: Comparison, plan: Plan, parts: list[dict[str, FoldResult | Exception]]) -> None:
+        records, stable, samples = [], {}, self.experiment.test_samples
+        for name, whole in self.wholes.items():
+            if errors := [error for each in parts if isinstance(error := each[name], Exception)]:
+                self.failures[name] = errors[0]
+                continue
+            folds = [result_or_raise(each[name]) for each in parts]
+            judged = (
+                [score_records(whole, plan.tested, plan.halves, samples)]
+                if plan.halves
+                else [
+                    score_records(fold, test, [test], samples)
+                    for fold, (_, test) in zip(folds, plan.splits, strict=True)
+                ]
+            )
+            records += [{"method": name, "split": n, **row} for n, rows in enumerate(judged) for row in rows]
+            stable[name] = statistics.stability([fold.panel.markers[: self.top_k] for fold in folds])
+            if unconverged := sum(not fold.rankings[0].converged for fold in folds):
+                warn(f"{name} did not converge in {unconverged} of {len(folds)} splits.")
+        if not records:
+            result.summary["auroc"] = np.nan
+            return
+        result.scores = pd.DataFrame(records)
+        subjects = [samples.effective_subjects(number, plan.tested) for number in (1, 0)]
+        result.curves = statistics.curves(result.scores, plan.overlap, *subjects)
+        result.tests = statistics.paired_tests(result.scores[result.scores["k"] == self.top_k], plan.overlap)
+        at_top = result.curves.xs(self.top_k, level="k")
+        columns = [at_top.xs("svm", level="classifier")[["auroc", "auroc_low", "auroc_high", *METRICS[1:]]]]
+        result.run["adjusted_for"] = list(samples.design.covariate_names)
+        result.run["covariates_auroc"] = alone = samples.auroc_of_covariates(self.seed)
+        if alone is not None:
+            columns[0].insert(3, "covariates_auroc", alone)
+        if "random_forest" in self.experiment.classifiers:
+            columns.append(at_top.xs("random_forest", level="classifier")[list(METRICS)].add_prefix("rf_"))
+        result.summary = result.summary.join(pd.concat(columns, axis=1)).assign(stability=pd.Series(stable))
+
+    def _describe_fits(self, result: Comparison, rankings: dict[str, Ranking], truth: str | None) -> None:
+        rows, shared, design = {}, result.overlap / self.top_k, self.experiment.study.design
+        for name, ranking in rankings.items():
+            selector = ranking.selector
+            rows[name] = {
+                **({"overlap": shared[name].drop(name).mean()} if len(shared) > 1 else {}),
+                "selected": ranking.n_selected,
+                "seconds": ranking.seconds,
+                **(statistics.against_truth(result.markers[name], self.adata.var, truth) if truth else {}),
+            }
+            if selector.regions_ is not None:
+                result.regions[name] = selector.regions_
+            if selector.embedding_ is not None and selector.start_embedding_ is not None:
+                points = np.hstack([selector.start_embedding_, selector.embedding_])
+                table = pd.DataFrame(points, design.table.index, ["start_x", "start_y", "end_x", "end_y"])
+                result.embeddings[name] = table.assign(is_case=design.is_case, subject=design.subjects)
+        described = pd.DataFrame.from_dict(rows, "index")
+        result.summary = result.summary.join(described.astype({"selected": "Int64"}) if rows else described)
+
+
+def _status(error: Exception) -> str:
+    cause = " ".join(str(error).split())
+    if isinstance(error, RUnavailableError | ImportError):
+        return f"not installed: {cause}"
+    return (
+        f"failed: {cause}"
+        if isinstance(error, MethbridgeError)
+        else f"failed: {type(error).__name__}: {cause}"
+    )

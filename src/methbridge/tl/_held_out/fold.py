@@ -1,0 +1,195 @@
+"""The fold function: choose sites and fit classifiers on some samples, and score others."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, NamedTuple, Self, TypeAlias
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from sklearn.base import clone
+
+from methbridge._runtime.arrays import Array, Index
+from methbridge._runtime.errors import quiet, warn
+from methbridge._runtime.parallel import parallel_map
+from methbridge.classify import Classifier
+from methbridge.cohort.names import find_column
+from methbridge.cohort.sites import loci
+from methbridge.cohort.state import state_of
+from methbridge.matrix.blocks import MatrixView
+from methbridge.matrix.layers import IMPUTED
+from methbridge.pp.imputation import imputed
+from methbridge.select import Selector
+from methbridge.stats.propensity import SHRUNK, overlap_weights
+from methbridge.study.columns import encode_all
+from methbridge.study.design import Design
+from methbridge.study.splits import SubjectSplitter
+from methbridge.study.study import Study
+from methbridge.tl._held_out.checkpoint import DEFAULT_PANEL_SIZE, Checkpoints, Ranking
+from methbridge.tl._held_out.logit_scale import LogitScale
+from methbridge.tl._held_out.samples import LabelledSamples
+from methbridge.tl._panel import Panel
+
+# What gives a fold its markers: a selector, or a list that is fixed beforehand.
+MarkerSource: TypeAlias = "Selector | pd.Index"
+# A classifier's name, and the size of its panel. A size of None is the selector's own.
+Candidate: TypeAlias = tuple[str, int | None]
+
+
+class Split(NamedTuple):
+    train: Index
+    test: Index
+
+
+class FoldResult(NamedTuple):
+    """What one method has made of one split.
+
+    `rankings` has one entry for two classes, and otherwise one a class. `logits` are of the test samples, and
+    `missing` counts the markers that each of them lacks. Only a fit to all samples keeps its `classifiers`.
+    """
+
+    rankings: list[Ranking]
+    panel: Panel
+    logits: dict[Candidate, Array]
+    scales: dict[Candidate, LogitScale]
+    missing: Index
+    classifiers: dict[Candidate, Classifier]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Experiment:
+    """All that folds have in common. They train on rows of `samples`, and test rows of `test_samples`."""
+
+    study: Study
+    samples: LabelledSamples
+    test_samples: LabelledSamples
+    classifiers: Mapping[str, Classifier]
+    sizes: Sequence[int | None]
+    checkpoints: Checkpoints
+    features: dict[str, list[str] | None] = field(default_factory=dict)
+    # Whether the logits of different folds are to be pooled, which takes their scales.
+    calibrates: bool = False
+    # For a cohort that was imputed: its values as they were measured, and how they were filled in.
+    measured: MatrixView | None = None
+    imputation: dict[str, Any] | None = None
+
+    @classmethod
+    def of(cls, adata: AnnData, study: Study, *, checkpoint: Any = None, **given: Any) -> Self:
+        samples, measured = LabelledSamples.of(adata, study), None
+        if IMPUTED in adata.layers:
+            measured = MatrixView.of(adata, measured=True).take_rows(study.rows)
+            if len(study.sites) < adata.n_vars:
+                measured = measured.at_sites(adata.var_names.get_indexer(study.sites.index))
+        imputation = state_of(adata).imputation
+        return cls(
+            **{"test_samples": samples, **given},
+            study=study,
+            samples=samples,
+            checkpoints=Checkpoints(checkpoint, study, imputation),
+            measured=measured,
+            imputation=imputation,
+        )
+
+    @property
+    def everyone(self) -> Index:
+        return np.arange(len(self.study.rows))
+
+    def splits(self, splitter: SubjectSplitter) -> list[Split]:
+        design = self.study.design
+        return list(map(Split._make, splitter.split(design.tested, design.classes, design.subjects)))
+
+    def training_study(self, rows: Index) -> Study:
+        """If the cohort was imputed, these samples are imputed anew among themselves."""
+        if len(rows) == len(self.study.rows):
+            return self.study
+        study = self.study.take_rows(rows)
+        if self.measured is None:
+            return study
+        matrix = self.measured.take_rows(rows)
+        with quiet():
+            return replace(study, matrix=imputed(matrix, **self.imputation) if self.imputation else matrix)
+
+
+def run_folds(
+    experiment: Experiment, methods: Mapping[str, MarkerSource], splits: list[Split], doing: str
+) -> list[dict[str, FoldResult | Exception]]:
+    task = partial(run_fold, experiment, methods)
+    return parallel_map(task, splits, doing, remote=True, bulky=experiment.study.matrix.is_bulky)
+
+
+def run_fold(
+    experiment: Experiment, methods: Mapping[str, MarkerSource], split: Split
+) -> dict[str, FoldResult | Exception]:
+    """By method, its result or else why it failed. Nothing in a result has learnt from a test sample."""
+    try:
+        training = experiment.training_study(split.train)
+        studies, weights = training.two_group_studies(), _training_weights(experiment, training.design)
+    except Exception as error:
+        return dict.fromkeys(methods, error)
+    outcomes = dict[str, FoldResult | Exception]()
+    for name, source in methods.items():
+        try:
+            rankings, markers = _choose_markers(experiment, studies, source, split.train)
+            outcomes[name] = _classify(experiment, rankings, markers, split, weights)
+        except Exception as error:
+            outcomes[name] = error
+    return outcomes
+
+
+def result_or_raise(outcome: FoldResult | Exception) -> FoldResult:
+    if isinstance(outcome, Exception):
+        raise outcome
+    return outcome
+
+
+def _training_weights(experiment: Experiment, design: Design) -> Array | None:
+    """They keep a classifier from learning the covariates through the markers, except those that it reads."""
+    hidden = [name for name in design.table if not find_column(experiment.features, name)]
+    return overlap_weights(design.classes, encode_all(design.table[hidden]), SHRUNK) if hidden else None
+
+
+def _choose_markers(
+    experiment: Experiment, studies: list[Study], source: MarkerSource, rows: Index
+) -> tuple[list[Ranking], pd.Index]:
+    """The loci of the largest panel, best first."""
+    if not isinstance(source, Selector):
+        return [], source
+    is_whole, size = len(rows) == len(experiment.study.rows), experiment.sizes[-1]
+    rankings = [experiment.checkpoints.rank(source, study, rows, is_whole, size) for study in studies]
+    best = []
+    for study, ranking in zip(studies, rankings, strict=True):
+        order = ranking.selector.order_
+        own = ranking.n_selected if source.record.chooses_panel else 0
+        if is_whole and size is None and source.record.chooses_panel and not own:
+            warn(f"As nothing is selected, the model reads the {DEFAULT_PANEL_SIZE} best sites.")
+        best.append(order[study.testable[order]][: size or own or DEFAULT_PANEL_SIZE])
+    return rankings, loci(experiment.study.sites.index[np.concatenate(best)]).unique()
+
+
+def _classify(
+    experiment: Experiment, rankings: list[Ranking], markers: pd.Index, split: Split, weights: Array | None
+) -> FoldResult:
+    result = FoldResult(rankings, Panel(markers=list(markers), means=[]), {}, {}, np.empty(0, np.intp), {})
+    if not len(split.test):
+        return result
+    known, new = experiment.samples, experiment.test_samples
+    betas = known.values.at(markers)
+    seen, unseen = betas[split.train], (betas if new is known else new.values.at(markers))[split.test]
+    panel = replace(
+        result.panel, means=pd.DataFrame(seen).mean().fillna(0.5).tolist(), features=experiment.features
+    )
+    classes, subjects = known.design.classes[split.train], known.design.subjects[split.train]
+    for size in experiment.sizes:
+        # The largest panel is the whole list, which for several classes has `size` markers of each.
+        used = None if size == experiment.sizes[-1] else size
+        inputs = panel.first(used).inputs(seen[:, :used], known.sheet.iloc[split.train])
+        test_inputs = panel.first(used).inputs(unseen[:, :used], new.sheet.iloc[split.test])
+        for name, classifier in experiment.classifiers.items():
+            fitted = clone(classifier).fit(inputs, classes, subjects, weights=weights)
+            result.logits[name, size] = fitted.logits(test_inputs)
+            if experiment.calibrates:
+                result.scales[name, size] = LogitScale.of(fitted.logits(inputs), classes, weights)
+            if len(split.train) == len(betas):
+                result.classifiers[name, size] = fitted
+    return result._replace(panel=panel, missing=np.isnan(unseen).sum(axis=1))

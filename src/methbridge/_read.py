@@ -9,8 +9,7 @@ from anndata import AnnData
 
 from methbridge import pp
 from methbridge.cohort.state import state_of
-from methbridge.io._sites.annotation import Source
-from methbridge.io.sources import Reading
+from methbridge.io.sources import Annotations, Reading
 
 Values = Literal["beta", "m", "percent"]
 
@@ -19,7 +18,7 @@ def read(
     path: str | Path | Sequence[str | Path],
     *,
     samples: str | Path | pd.DataFrame | None = None,
-    annotation: Source | Sequence[Source] | None = None,
+    annotation: Annotations | None = None,
     values: Values = "beta",
     genes: str | Path | None = None,
     genome: str | None = None,

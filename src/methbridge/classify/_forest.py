@@ -61,7 +61,7 @@ class RandomForest(Classifier):
         )
         seeds = check_random_state(self.random_state).randint(2**63, size=self.n_estimators, dtype=np.uint64)
         # A fully grown tree learns nothing more from a repeated sample, so the light ones are thinned out.
-        shares = np.ones(len(labels)) if weights is None else weights * (weights.sum() / (weights @ weights))
+        shares = np.ones(len(labels)) if weights is None else weights / weights.max()
         tried = max(int(len(bins) ** 0.5), 1)
         parts = parallel_map(
             lambda part: grow_trees(

@@ -122,7 +122,7 @@ def grow_trees(
     seeds: Ints,
     with_importance: bool,
 ) -> tuple[Ints, Ints, Ints, NDArray[np.float64]]:
-    """One tree a seed, each on a bootstrap sample of the subjects, in which samples count by their `shares`.
+    """One tree a seed, on a bootstrap sample of the subjects that keeps samples with the chances `shares`.
 
     Returns all nodes, each tree's first, the out-of-bag votes, and the summed loss of out-of-bag accuracy
     from permuting each site.
@@ -137,7 +137,7 @@ def grow_trees(
             drawn[_draw(state, n_subjects)] += 1
         weights, tree = drawn[subjects], nodes[starts[number] : starts[number] + 2 * n_samples]
         for sample in np.flatnonzero(shares != 1):
-            weights[sample] = int(weights[sample] * shares[sample] + _draw(state, 2**20) / 2**20)
+            weights[sample] *= _draw(state, 2**20) < shares[sample] * 2**20
         size = _grow(bins, labels, n_classes, weights, tried, state, tree)
         starts[number + 1] = starts[number] + size
         unseen, correct = np.flatnonzero(weights == 0), 0

@@ -27,6 +27,8 @@ from methbridge.io._sites.annotation import Source, read_annotation
 from methbridge.io._sites.genes import read_genes
 from methbridge.io._values import add_coverage, convert_to_betas, looks_like_betas_on_disk
 
+Annotations = Source | Sequence[Source]
+
 
 class Reading:
     """Reads the files as it is made. The arguments are those of `mb.read`."""
@@ -36,7 +38,7 @@ class Reading:
         path: str | Path | Sequence[str | Path],
         *,
         samples: str | Path | pd.DataFrame | None = None,
-        annotation: Source | Sequence[Source] | None = None,
+        annotation: Annotations | None = None,
         values: str = "beta",
         genes: str | Path | None = None,
         genome: str | None = None,

@@ -1,10 +1,8 @@
-"""Write results whole or not at all, and keep users' text from becoming formulas."""
+"""Results as CSV and JSON."""
 
 import json
 import math
-import os
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,62 +10,9 @@ import numpy as np
 import pandas as pd
 import polars as pl
 
-from methbridge._runtime.errors import InputError
-from methbridge._runtime.scratch import Scratch, nearest_existing
+from methbridge._runtime.spreadsheets import escape_formulas
 
-_FORMULA = r"^[=+\-@\t\r]"
 _CSV_ROWS = 2**17
-
-
-def check_writable(folder: Path, names: Iterable[str], *, force: bool) -> None:
-    """Refuse, before any work is done, a place that cannot take the results."""
-    existing = nearest_existing(folder)
-    if not existing.is_dir():
-        raise InputError(f"Cannot write into {folder}: {existing} is a file.")
-    for name in names:
-        if (folder / name).exists() and not force:
-            raise InputError(f"{folder / name} exists; choose another place, or replace it with --force.")
-
-
-@contextmanager
-def staged(folder: Path, outdated: Iterable[str] = ()) -> Iterator[Path]:
-    """Yield an empty folder whose files move to `folder` on success. Others there stay, unless `outdated`."""
-    folder = folder.resolve()
-    scratch = Scratch(nearest_existing(folder))
-    try:
-        stage = scratch.path / "stage"
-        stage.mkdir()
-        yield stage
-        if folder.exists():
-            gone = [name for name in outdated if (folder / name).exists() and not (stage / name).exists()]
-            for path in list(stage.iterdir()):
-                _replace(folder / path.name, path, scratch.path)
-            for name in gone:
-                (folder / name).rename(scratch.path / f"earlier {name}")
-        else:
-            folder.parent.mkdir(parents=True, exist_ok=True)
-            stage.rename(folder)
-    finally:
-        scratch.discard()
-
-
-def _replace(old: Path, new: Path, trash: Path) -> None:
-    """A folder cannot replace another in one step. A kill between the two leaves the old one beside it."""
-    if not (new.is_dir() and old.exists()):
-        new.replace(old)
-        return
-    aside = old.with_name(f"earlier-{os.getpid()}-{old.name}")
-    try:
-        old.rename(aside)
-        new.rename(old)
-    finally:
-        if aside.exists():
-            aside.rename(trash / aside.name if old.exists() else old)
-
-
-def escape_formulas(texts: pl.Series) -> pl.Series:
-    """Text that a spreadsheet would run gets a leading apostrophe."""
-    return texts.str.replace(_FORMULA, "'$0") if texts.str.contains(_FORMULA).any() else texts
 
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:
@@ -82,7 +27,8 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
 
 def _csv_column(name: object, values: pd.Series) -> pl.Series:
     if pd.api.types.is_bool_dtype(values):
-        column = pl.Series(values.to_numpy(dtype=bool)).cast(pl.String).str.to_titlecase()
+        column = pl.Series(values.to_numpy(dtype=float, na_value=np.nan), nan_to_null=True)
+        column = column.cast(pl.Boolean).cast(pl.String).str.to_titlecase()
     elif pd.api.types.is_numeric_dtype(values):
         column = pl.Series(values.to_numpy(dtype=float, na_value=float("nan")), nan_to_null=True)
         column = column.cast(pl.Int64) if pd.api.types.is_integer_dtype(values) else column

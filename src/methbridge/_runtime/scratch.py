@@ -11,11 +11,12 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, Self
 
-import psutil
+from filelock import BaseFileLock, FileLock
 
 from methbridge._runtime.settings import settings
 
 _near: ContextVar[Path | None] = ContextVar("near", default=None)
+_LOCK = ".lock"
 
 
 def nearest_existing(path: Path) -> Path:
@@ -42,13 +43,14 @@ class Scratch:
         parent = parent or settings.scratch or _near.get() or settings.cache
         parent, prefix = parent.expanduser().absolute(), f".methbridge-{socket.gethostname()}-"
         parent.mkdir(parents=True, exist_ok=True)
-        # A killed process could not clear up after itself.
+        # The name has the host's, since some shared file systems keep their locks for one machine.
         for folder in parent.glob(f"{prefix}*"):
-            owner, *rest = folder.name.removeprefix(prefix).split("-")
-            if len(rest) == 1 and owner.isdigit() and not psutil.pid_exists(int(owner)):
-                _discard(folder, os.getpid())
-        self.path = Path(tempfile.mkdtemp(prefix=f"{prefix}{os.getpid()}-", dir=parent))
-        self.discard = weakref.finalize(self, _discard, self.path, os.getpid())
+            if "-" not in folder.name.removeprefix(prefix):
+                _discard_if_abandoned(folder)
+        self.path = Path(tempfile.mkdtemp(prefix=prefix, dir=parent))
+        lock = FileLock(self.path / _LOCK, thread_local=False)
+        lock.acquire()
+        self.discard = weakref.finalize(self, _discard, self.path, lock, os.getpid())
 
     def __getstate__(self) -> dict[str, Path]:
         return {"path": self.path}
@@ -57,8 +59,20 @@ class Scratch:
         return self
 
 
-def _discard(folder: Path, owner: int) -> None:
+def _discard_if_abandoned(folder: Path) -> None:
+    """A killed process could not clear up, but its lock has ended with it."""
+    with suppress(OSError):  # which includes a lock that is held
+        # An owner writes only once it has its lock, so a folder with nothing else may be just starting.
+        if {_LOCK} < {path.name for path in folder.iterdir()}:
+            lock = FileLock(folder / _LOCK, timeout=0)
+            lock.acquire()
+            _discard(folder, lock, os.getpid())
+
+
+def _discard(folder: Path, lock: BaseFileLock, owner: int) -> None:
     if os.getpid() == owner:  # and not a forked child
         with suppress(OSError):
             # Renamed first, so that no reader meets half of it.
-            shutil.rmtree(folder.rename(folder.with_name(f"{folder.name}_")))
+            folder = folder.rename(folder.with_name(f"{folder.name}_"))
+        lock.release()
+        shutil.rmtree(folder, ignore_errors=True)

@@ -1,13 +1,14 @@
 """How commands talk: notes and a one-line cause on standard error, results on standard output."""
 
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
 import typer
 
+import methbridge as mb
 from methbridge._runtime.errors import MethbridgeError, MethbridgeWarning
 from methbridge._runtime.settings import settings
 
@@ -60,10 +61,23 @@ def _workplace(out: Path | None, scheduler: str | None) -> Iterator[None]:
         yield
 
 
-def require_free(folder: Path, names: Iterable[str], *, force: bool) -> None:
-    from methbridge._runtime.output import check_writable
+@contextmanager
+def reserved(
+    folder: Path, names: Collection[str], inputs: Mapping[str, Path], *, force: bool
+) -> Iterator[Any]:
+    """Hold the result folder for the whole run, and yield the inputs with their checksums at its start."""
+    from methbridge._runtime.results import claim_folder
 
-    check_writable(folder, names, force=force)
+    with claim_folder(folder.expanduser(), names, force=force, inputs=inputs.values()):
+        yield mb.report.checksums(inputs)
+
+
+def reserved_file(path: Path, inputs: Mapping[str, Path], *, force: bool) -> AbstractContextManager[None]:
+    """Hold the place of a cohort's file for the whole run."""
+    from methbridge._runtime.results import claim_files
+
+    path = path.expanduser()
+    return claim_files(path.parent, mb.io.output_names(path), force=force, inputs=inputs.values())
 
 
 def status(doing: str) -> AbstractContextManager[object]:

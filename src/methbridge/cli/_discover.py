@@ -9,7 +9,7 @@ import typer
 
 import methbridge as mb
 from methbridge.cli import _options as options
-from methbridge.cli._console import command, require_free, status
+from methbridge.cli._console import command, reserved, status
 from methbridge.cli._options import grouped, option
 from methbridge.select import COMPARED_BY_DEFAULT, DEFAULT_METHOD, METHODS
 
@@ -32,23 +32,28 @@ def discover(
     force: options.Force = False,
 ) -> None:
     """Rank a cohort's sites, and write markers.csv, run.json and report.html."""
-    with command(out, scheduler, threads) as notes:
-        require_free(out, mb.report.DISCOVERY_FILES, force=force)
+    with (
+        command(out, scheduler, threads) as notes,
+        reserved(out, mb.report.DISCOVERY_FILES, cohort.inputs(gene_sets=gene_sets), force=force) as inputs,
+    ):
         keywords = {"top_k": top_k, "folds": folds, **options.keywords(settings)}
         adata, sets = cohort.read(), _gene_sets(gene_sets)
         result = mb.tl.discover(adata, method=method, **contrast.keywords(), **keywords)
         with status("Writing the report"):
             enrichment = _enrichment(result.markers[method.lower()], sets)
             report = mb.report.write_discovery(
-                adata, result, out, enrichment=enrichment, inputs=cohort.inputs(), notes=notes, force=force
+                adata, result, out, enrichment=enrichment, inputs=inputs, notes=notes, force=force
             )
     _summarise(result, report)
 
 
 def demo(out: options.Folder = Path("demo"), force: options.Force = False) -> None:
     """Run discover on a simulated cohort. It needs no files, R or network."""
-    with command() as notes, status("Ranking the sites of a simulated cohort"):
-        require_free(out, mb.report.DISCOVERY_FILES, force=force)
+    with (
+        command() as notes,
+        reserved(out, mb.report.DISCOVERY_FILES, {}, force=force),
+        status("Ranking the sites of a simulated cohort"),
+    ):
         adata = mb.datasets.confounded_cohort()
         result = mb.tl.discover(adata, case="case", control="control")
         markers = result.markers[DEFAULT_METHOD]
@@ -81,16 +86,16 @@ def compare(
 ) -> None:
     """Judge methods on the same held-out samples. Run again, it goes on where it was interrupted."""
     checkpoint = out.resolve().with_name(f".{out.resolve().name}.unfinished")
-    with command(out, scheduler, threads) as notes:
-        require_free(out, mb.report.COMPARISON_FILES, force=force)
+    given = cohort.inputs(**{"test data": test, "test samples": test_samples}, gene_sets=gene_sets)
+    with (
+        command(out, scheduler, threads) as notes,
+        reserved(out, mb.report.COMPARISON_FILES, given, force=force) as inputs,
+    ):
         if test_samples and not test:
             raise mb.InputError("--test-samples needs --test, the cohort that it describes.")
-        adata, sets, inputs = cohort.read(), _gene_sets(gene_sets), cohort.inputs()
+        adata, sets = cohort.read(), _gene_sets(gene_sets)
         other = test and replace(cohort, data=[test], samples=test_samples, platform=None, coverage=None)
         if other:
-            inputs |= {
-                f"test {role}": path for role, path in other.inputs().items() if role in ("data", "samples")
-            }
             # The test cohort may be from another array, and needs an annotation only to be normalised.
             other = (
                 other
@@ -145,6 +150,8 @@ def _summarise(result: Any, report: Path) -> None:
         f"{samples['cases']} {run['case']} and {samples['controls']} {run['control']} samples "
         f"({samples['pairs']} pairs).{converged}"
     )
+    for name, reading in run["covariates_read_as"].items():
+        typer.echo(f"Adjusted for {name}, read as {reading}.")
     if not result.curves.empty:
         interval = f"95% interval {row['auroc_low']:.2f} to {row['auroc_high']:.2f}"
         adjusted = ", ".join(result.run["adjusted_for"])

@@ -8,7 +8,7 @@ import typer
 import methbridge as mb
 from methbridge.classify import CLASSIFIERS
 from methbridge.cli import _options as options
-from methbridge.cli._console import command, require_free, status
+from methbridge.cli._console import command, reserved, status
 from methbridge.cli._options import grouped, option
 from methbridge.select import DEFAULT_METHOD
 
@@ -54,8 +54,10 @@ def train(
     force: options.Force = False,
 ) -> None:
     """Choose a panel, train a classifier on it, and write model.npz with its held-out figures."""
-    with command(out, scheduler, threads) as notes:
-        require_free(out, mb.report.TRAINING_FILES, force=force)
+    with (
+        command(out, scheduler, threads) as notes,
+        reserved(out, mb.report.TRAINING_FILES, cohort.inputs(sites=sites), force=force) as inputs,
+    ):
         selector = mb.select.make_selector(method, seed=seed, **options.keywords(settings))
         estimator = mb.classify.make_classifier(
             classifier, seed=seed, **options.keywords(classifier_settings)
@@ -84,9 +86,7 @@ def train(
                 seed=seed,
             )
         with status("Writing the report"):
-            report = mb.report.write_training(
-                adata, model, out, inputs=cohort.inputs(), notes=notes, force=force
-            )
+            report = mb.report.write_training(adata, model, out, inputs=inputs, notes=notes, force=force)
     typer.echo(f"{model!r}\nModel: {out / 'model.npz'}\nReport: {report.absolute()}")
 
 
@@ -108,19 +108,18 @@ def predict(
     force: options.Force = False,
 ) -> None:
     """Apply a saved model to a cohort, and write predictions.csv. For research only."""
-    with command(out, scheduler, threads) as notes:
+    with (
+        command(out, scheduler, threads) as notes,
+        reserved(out, mb.report.PREDICTION_FILES, cohort.inputs(model=model), force=force) as inputs,
+    ):
         from methbridge.study.columns import require_column
 
-        require_free(out, mb.report.PREDICTION_FILES, force=force)
         loaded, adata = mb.tl.load_model(model), cohort.read()
         truth, by = (
             None if name is None else adata.obs[require_column(adata.obs, name, role)]
             for role, name in (("condition", condition), ("tissue", tissue))
         )
-        predictions, inputs = (
-            mb.tl.predict(adata, model=loaded, max_missing=max_missing),
-            {"model": model, **cohort.inputs()},
-        )
+        predictions = mb.tl.predict(adata, model=loaded, max_missing=max_missing)
         report = mb.report.write_predictions(
             adata, loaded, predictions, out, truth=truth, by=by, inputs=inputs, notes=notes, force=force
         )

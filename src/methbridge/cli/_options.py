@@ -33,7 +33,9 @@ JoinReplicates = Annotated[
 ]
 Condition = Annotated[str, option("COL", "The sheet's column of labels.")]
 Subject = Annotated[str, option("COL", "The sheet's column of subjects, or 'none'.")]
-Covariates = Annotated[str, option("A,B", "Columns to adjust for.")]
+Covariates = Annotated[
+    str, option("A,B", "Columns to adjust for. A:number or A:category sets how A is read.")
+]
 
 
 @dataclass(kw_only=True)
@@ -69,16 +71,15 @@ class Cohort:
         with status(f"Reading {self.data[0]}"):
             return mb.read(self.data, **{name: value for name, value in vars(self).items() if name != "data"})
 
-    def inputs(self) -> dict[str, Path]:
-        """The files and folders to record, by role."""
-        given = {
-            name: getattr(self, name) or [] for name in ("data", "samples", "annotation", "genes", "coverage")
-        }
+    def inputs(self, **others: str | Path | None) -> dict[str, Path]:
+        """The files and folders to protect and to record, by role. `others` are the command's own."""
+        roles = ("data", "samples", "annotation", "genes", "coverage")
+        given = {name: getattr(self, name) for name in roles} | others
         return {
             role if number == 1 else f"{role} {number}": Path(path)
             for role, paths in given.items()
             for number, path in enumerate(paths if isinstance(paths, list) else [paths], 1)
-            if Path(path).exists()
+            if path and Path(path).exists()
         }
 
 

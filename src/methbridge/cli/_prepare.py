@@ -7,7 +7,7 @@ import typer
 
 import methbridge as mb
 from methbridge.cli import _options as options
-from methbridge.cli._console import command, require_free, status
+from methbridge.cli._console import command, reserved, reserved_file, status
 from methbridge.cli._options import grouped, option
 
 
@@ -38,8 +38,7 @@ def convert(
     force: options.Force = False,
 ) -> None:
     """Read a cohort in any format, and write it in another."""
-    with command(out, scheduler, threads):
-        require_free(out.parent, mb.io.output_names(out), force=force)
+    with command(out, scheduler, threads), reserved_file(out, cohort.inputs(), force=force):
         if r_class.lower() == "rgchannelset" and cohort.data[0].suffix.lower() not in (
             ".h5ad",
             ".zarr",
@@ -78,8 +77,12 @@ def preprocess(
     force: options.Force = False,
 ) -> None:
     """Check and clean a cohort, and write it with samples.csv, removed.csv, run.json and qc.html."""
-    with command(out, scheduler, threads) as notes:
-        require_free(out, mb.report.QC_FILES, force=force)
+    with (
+        command(out, scheduler, threads) as notes,
+        reserved(
+            out, mb.report.QC_FILES, cohort.inputs(mask=mask, cell_reference=cell_reference), force=force
+        ) as inputs,
+    ):
         checked = cohort.read()
         with status("Checking and cleaning"):
             mb.pp.qc(checked, subject=options.column_or_none(subject))
@@ -97,7 +100,7 @@ def preprocess(
                 mb.pp.correct_batch(clean, batch=batch, condition=options.column_or_none(condition))
         with status("Writing the cohort and the report"):
             report = mb.report.write_qc(
-                checked, clean, out, condition=condition, inputs=cohort.inputs(), notes=notes, force=force
+                checked, clean, out, condition=condition, inputs=inputs, notes=notes, force=force
             )
     stored = next(filter(Path.exists, (out / name for name in mb.report.QC_FILES)))
     typer.echo(

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from methbridge._runtime.errors import count, warn
-from methbridge._runtime.output import check_writable, staged
+from methbridge._runtime.results import written_files
 
 
 def write_bed(
@@ -17,7 +17,6 @@ def write_bed(
     Each row covers the cytosine, counted from 0 as BED does, and has the score from 0 to 1,000.
     """
     path = Path(path).expanduser()
-    check_writable(path.parent, [path.name], force=force)
     chosen = markers[markers["selected"] if top is None else markers["rank"] <= top]
     placed = chosen.dropna(subset=["chrom", "pos"])
     if len(placed) < len(chosen):
@@ -30,7 +29,7 @@ def write_bed(
         "score": np.round(1000 * placed["score"]).astype(int),
         "strand": ".",
     }
-    with staged(path.parent) as stage:
+    with written_files(path.parent, [path.name], force=force) as stage:
         table = pd.DataFrame(columns).sort_values(["chrom", "start"])
         table.to_csv(stage / path.name, sep="\t", header=False, index=False)
     return path

@@ -11,8 +11,8 @@ from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 from methbridge._runtime.errors import DownloadError
-from methbridge._runtime.output import staged
 from methbridge._runtime.progress import progress
+from methbridge._runtime.staging import staged
 
 _TIMEOUT = 60
 

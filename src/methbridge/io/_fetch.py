@@ -8,8 +8,8 @@ import tempfile
 from pathlib import Path, PurePosixPath
 
 from methbridge._runtime.errors import DownloadError, InputError
-from methbridge._runtime.output import staged
 from methbridge._runtime.scratch import Scratch
+from methbridge._runtime.staging import staged
 from methbridge.illumina.platforms import platform_named
 from methbridge.io._download import download
 from methbridge.io.files import reading

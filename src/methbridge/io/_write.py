@@ -12,7 +12,9 @@ from xopen import xopen
 from methbridge import r
 from methbridge._runtime.errors import InputError
 from methbridge._runtime.memory import require_memory
-from methbridge._runtime.output import check_writable, escape_formulas, staged, write_csv
+from methbridge._runtime.output import write_csv
+from methbridge._runtime.results import written_files
+from methbridge._runtime.spreadsheets import escape_formulas
 from methbridge.cohort.contract import check_cohort
 from methbridge.cohort.names import storable
 from methbridge.cohort.state import state_of
@@ -44,8 +46,7 @@ def write(
     check_cohort(adata)
     path = Path(path).expanduser()
     names = output_names(path)
-    check_writable(path.parent, names, force=force)
-    with staged(path.parent) as stage:
+    with written_files(path.parent, names, force=force) as stage:
         target = stage / path.name
         if suffix(path) == ".rds":
             r.run("interchange/write_rds", r.as_class(adata, r_class), target)

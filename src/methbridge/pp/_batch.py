@@ -18,7 +18,7 @@ from methbridge.cohort.scale import BETA_CLIP
 from methbridge.cohort.state import update_state
 from methbridge.matrix.algebra import column_basis
 from methbridge.pp._step import editable, whole_betas
-from methbridge.study.columns import as_levels, covariate_values, encode, require_column
+from methbridge.study.columns import as_levels, encode, named_covariate, require_column
 
 BATCH_CORRECTIONS = {
     "r.combat": Method(
@@ -75,8 +75,8 @@ def correct_batch(
     if len(sizes) < 2 or sizes.min() < 2:
         cause = f"{listing(sizes.index[sizes < 2])} has one sample" if len(sizes) > 1 else "there is only one"
         raise InputError(f"ComBat needs batches of two samples or more, and in {batch!r} {cause}.")
-    names = [require_column(adata.obs, name, "covariates") for name in as_list(covariates)]
-    kept = [covariate_values(adata.obs[name]) for name in names]
+    kept = [named_covariate(adata.obs, name) for name in as_list(covariates)]
+    names = [require_column(adata.obs, str(values.name), "covariates") for values in kept]
     if condition is not None:
         kept.insert(0, _labels(adata.obs, condition, "condition"))
     protected = _protected(kept, batches)

@@ -6,5 +6,6 @@ from ._model import PREDICTION_FILES as PREDICTION_FILES
 from ._model import TRAINING_FILES as TRAINING_FILES
 from ._model import write_predictions as write_predictions
 from ._model import write_training as write_training
+from ._provenance import checksums as checksums
 from ._quality import QC_FILES as QC_FILES
 from ._quality import write_qc as write_qc

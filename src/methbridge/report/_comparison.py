@@ -1,7 +1,7 @@
 """The result folder of a comparison."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -9,13 +9,14 @@ from anndata import AnnData
 
 from methbridge import pl
 from methbridge._runtime.errors import InputError
-from methbridge._runtime.output import check_writable, staged, write_csv, write_json
+from methbridge._runtime.output import write_csv
+from methbridge._runtime.results import written_folder
 from methbridge.cohort.contract import KEY
 from methbridge.report._discovery import write_markers
 from methbridge.report._html import picture, write_page
 from methbridge.report._markers import contrast_plots, marker_section
 from methbridge.report._methods import methods_paragraph
-from methbridge.report._provenance import provenance
+from methbridge.report._provenance import Inputs, provenance
 from methbridge.tl import Comparison
 
 COMPARISON_FILES = (
@@ -36,7 +37,7 @@ def write_comparison(
     folder: str | Path,
     *,
     enrichment: pd.DataFrame | None = None,
-    inputs: Mapping[str, Path] | None = None,
+    inputs: Inputs | None = None,
     notes: Sequence[str] = (),
     force: bool = False,
 ) -> Path:
@@ -46,7 +47,6 @@ def write_comparison(
     `write_discovery`.
     """
     folder = Path(folder).expanduser()
-    check_writable(folder, COMPARISON_FILES, force=force)
     best = result.best
     runs = {name: table.attrs[KEY] for name, table in result.markers.items()}
     record = {
@@ -71,7 +71,7 @@ def write_comparison(
             for name in ("svm", "random_forest")
         },
     }
-    with staged(folder, outdated=COMPARISON_FILES) as stage:
+    with written_folder(folder, COMPARISON_FILES, record, force=force) as stage:
         tables = {"summary": result.summary, "curves": result.curves, "enrichment": enrichment}
         tables |= {"scores": result.scores.set_index("method"), "tests": result.tests.set_index("classifier")}
         for name, content in tables.items():
@@ -85,7 +85,6 @@ def write_comparison(
                 )
             place.mkdir(parents=True)
             write_markers(markers, result.regions.get(name), place)
-        write_json(record, stage / "run.json")
         write_page(
             "comparison.html",
             stage / "report.html",

@@ -1,6 +1,6 @@
 """The result folder of one selection."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -8,12 +8,13 @@ from anndata import AnnData
 
 from methbridge import io, pl
 from methbridge._runtime.errors import InputError, quiet
-from methbridge._runtime.output import check_writable, staged, write_csv, write_json
+from methbridge._runtime.output import write_csv
+from methbridge._runtime.results import written_folder
 from methbridge.cohort.contract import KEY
 from methbridge.report._html import picture, write_page
 from methbridge.report._markers import contrast_plots, marker_section
 from methbridge.report._methods import methods_paragraph
-from methbridge.report._provenance import provenance
+from methbridge.report._provenance import Inputs, provenance
 from methbridge.tl import Comparison
 
 DISCOVERY_FILES = ("markers.csv", "run.json", "report.html", "markers.bed", "regions.csv", "enrichment.csv")
@@ -25,7 +26,7 @@ def write_discovery(
     folder: str | Path,
     *,
     enrichment: pd.DataFrame | None = None,
-    inputs: Mapping[str, Path] | None = None,
+    inputs: Inputs | None = None,
     notes: Sequence[str] = (),
     force: bool = False,
 ) -> Path:
@@ -40,14 +41,14 @@ def write_discovery(
     enrichment
         What `mb.tl.enrich` returned.
     inputs
-        Files whose checksums to record, by role.
+        The files that were read, by role. They are never replaced, and their checksums are recorded. Pass
+        them through `mb.report.checksums` before reading them, if they may change meanwhile.
     notes
         Remarks to show above the results, such as the run's warnings.
     force
         Replace an earlier result in `folder`.
     """
     folder = Path(folder).expanduser()
-    check_writable(folder, DISCOVERY_FILES, force=force)
     result = found if isinstance(found, Comparison) else None
     markers = next(iter(found.markers.values())) if isinstance(found, Comparison) else found
     if KEY not in markers.attrs:
@@ -58,11 +59,10 @@ def write_discovery(
         record |= {name: result.run[name] for name in ("design", "top_k", "adjusted_for", "covariates_auroc")}
         record["held_out"] = result.curves.xs(result.run["top_k"], level="k").iloc[0].to_dict()
         curve = picture(pl.panel_size, result, metric="auroc", size=(8.6, 2.8))
-    with staged(folder, outdated=DISCOVERY_FILES) as stage:
+    with written_folder(folder, DISCOVERY_FILES, record, force=force) as stage:
         write_markers(markers, regions, stage)
         if enrichment is not None:
             write_csv(enrichment, stage / "enrichment.csv")
-        write_json(record, stage / "run.json")
         write_page(
             "discovery.html",
             stage / "report.html",

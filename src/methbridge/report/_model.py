@@ -1,6 +1,6 @@
 """The result folders of training and of prediction."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +10,11 @@ from anndata import AnnData
 
 from methbridge import pl, tl
 from methbridge._runtime.errors import InputError, quiet
-from methbridge._runtime.output import check_writable, staged, write_csv, write_json
+from methbridge._runtime.output import write_csv
+from methbridge._runtime.results import written_folder
 from methbridge.cohort.names import find_column
 from methbridge.report._html import picture, write_page
-from methbridge.report._provenance import provenance
+from methbridge.report._provenance import Inputs, provenance
 from methbridge.tl import MODEL_FILE
 
 TRAINING_FILES = (MODEL_FILE, "evaluation.csv", "held_out.csv", "panel.csv", "run.json", "report.html")
@@ -28,13 +29,12 @@ def write_training(
     model: tl.Model,
     folder: str | Path,
     *,
-    inputs: Mapping[str, Path] | None = None,
+    inputs: Inputs | None = None,
     notes: Sequence[str] = (),
     force: bool = False,
 ) -> Path:
     """Write the model that `mb.tl.train` made of `adata`, its held-out figures and a report, all or none."""
     folder = Path(folder).expanduser()
-    check_writable(folder, TRAINING_FILES, force=force)
     if model.held_out is None:
         raise InputError("A loaded model has no held-out predictions to report; train it again.")
     record, plots = (
@@ -47,11 +47,10 @@ def write_training(
         with quiet():
             values = tl.explain(adata[adata.obs_names.isin(shown)], model=model, n_orders=20)
         panel["mean_abs_shap"], plots["shap"] = values.abs().mean(), picture(pl.shap, values, size=_SIZE)
-    with staged(folder) as stage:
+    with written_folder(folder, TRAINING_FILES, record, force=force) as stage:
         model.save(stage / MODEL_FILE)
         for name, table in (("evaluation", model.evaluation), ("held_out", model.held_out), ("panel", panel)):
             write_csv(table, stage / f"{name}.csv")
-        write_json(record, stage / "run.json")
         write_page(
             "model.html",
             stage / "report.html",
@@ -72,13 +71,12 @@ def write_predictions(
     *,
     truth: pd.Series | None = None,
     by: pd.Series | None = None,
-    inputs: Mapping[str, Path] | None = None,
+    inputs: Inputs | None = None,
     notes: Sequence[str] = (),
     force: bool = False,
 ) -> Path:
     """Write what `mb.tl.predict` returned and a report. With `truth`, also how well it did."""
     folder = Path(folder).expanduser()
-    check_writable(folder, PREDICTION_FILES, force=force)
     if (folder / MODEL_FILE).exists():
         raise InputError(f"{folder} holds a model and its report; write the predictions elsewhere.")
     record = {"model": model.run, **provenance(adata, inputs, notes)}
@@ -93,11 +91,10 @@ def write_predictions(
     plots["probabilities"] = picture(
         pl.probabilities, predictions, threshold=model.calibration.threshold, size=_SIZE
     )
-    with staged(folder, outdated=PREDICTION_FILES) as stage:
+    with written_folder(folder, PREDICTION_FILES, record, force=force) as stage:
         write_csv(predictions, stage / "predictions.csv")
         if evaluation is not None:
             write_csv(evaluation, stage / "evaluation.csv")
-        write_json(record, stage / "run.json")
         shown = {"predictions": predictions, "shown": _SHOWN_SAMPLES}
         write_page(
             "model.html",

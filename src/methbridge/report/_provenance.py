@@ -1,9 +1,10 @@
 """What it takes to repeat a run: its inputs and the versions of its software."""
 
 import hashlib
+import os
 import platform
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -12,6 +13,7 @@ from typing import Any
 from anndata import AnnData
 
 from methbridge import r
+from methbridge._runtime.errors import warn
 from methbridge._runtime.parallel import parallel_map
 from methbridge.cohort.contract import steps
 from methbridge.cohort.state import state_of
@@ -19,16 +21,51 @@ from methbridge.cohort.state import state_of
 _PACKAGES = ("methbridge", "anndata", "numpy", "pandas", "scikit-learn", "scipy", "torch")
 
 
-def provenance(adata: AnnData, inputs: Mapping[str, Path] | None, notes: Sequence[str]) -> dict[str, Any]:
+@dataclass(frozen=True)
+class Checksummed:
+    """An input as it was at one time. `stamps` has each of its files' size and time of change."""
+
+    path: Path
+    sha256: str
+    stamps: dict[Path, tuple[int, int] | None]
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+
+Inputs = Mapping[str, Path | Checksummed]
+
+
+def checksums(inputs: Inputs) -> dict[str, Checksummed]:
+    """Take the checksums of a run's files and folders, by role, before it reads them.
+
+    Examples
+    --------
+    >>> inputs = mb.report.checksums({"data": Path("betas.csv")})  # doctest: +SKIP
+    >>> adata = mb.read("betas.csv")  # doctest: +SKIP
+    >>> mb.report.write_discovery(adata, markers, "results", inputs=inputs)  # doctest: +SKIP
+    """
     return {
-        "notes": list(dict.fromkeys(notes)),
+        role: each if isinstance(each, Checksummed) else _checksummed(Path(each))
+        for role, each in inputs.items()
+    }
+
+
+def provenance(adata: AnnData, inputs: Inputs | None, notes: Sequence[str]) -> dict[str, Any]:
+    files = checksums(inputs or {})
+    changes = [
+        f"{each.path} changed during the run. Its recorded checksum is from the start."
+        for each in files.values()
+        if any(_stamp(file) != stamp for file, stamp in each.stamps.items())
+    ]
+    for change in changes:
+        warn(change)
+    return {
+        "notes": list(dict.fromkeys([*notes, *changes])),
         "steps": steps(adata),
         "state": asdict(state_of(adata)),
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
-        "inputs": {
-            role: {"path": str(path), "sha256": _checksum(Path(path))}
-            for role, path in (inputs or {}).items()
-        },
+        "inputs": {role: {"path": str(each.path), "sha256": each.sha256} for role, each in files.items()},
         "versions": {
             "python": platform.python_version(),
             **{package: version(package) for package in _PACKAGES},
@@ -37,13 +74,21 @@ def provenance(adata: AnnData, inputs: Mapping[str, Path] | None, notes: Sequenc
     }
 
 
-def _checksum(path: Path) -> str:
-    """Of a folder, that of its files' names and checksums."""
-    if path.is_dir():
-        files = sorted(filter(Path.is_file, path.rglob("*")))
-        sums = zip(files, parallel_map(_checksum, files), strict=True)
-        return hashlib.sha256(
-            "".join(f"{each} {file.relative_to(path)}\n" for file, each in sums).encode()
-        ).hexdigest()
-    with path.open("rb") as stream:
+def _checksummed(path: Path) -> Checksummed:
+    """A folder's checksum is that of its files' names and checksums."""
+    place = path.expanduser()
+    files = sorted(filter(Path.is_file, place.rglob("[!.]*"))) if place.is_dir() else [place]
+    stamps, sums = {file: _stamp(file) for file in files}, list(parallel_map(_sha256, files))
+    if not place.is_dir():
+        return Checksummed(path, sums[0], stamps)
+    lines = "".join(f"{each} {file.relative_to(place)}\n" for file, each in zip(files, sums, strict=True))
+    return Checksummed(path, hashlib.sha256(os.fsencode(lines)).hexdigest(), stamps)
+
+
+def _stamp(file: Path) -> tuple[int, int] | None:
+    return (file.stat().st_size, file.stat().st_mtime_ns) if file.exists() else None
+
+
+def _sha256(file: Path) -> str:
+    with file.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()

@@ -1,18 +1,19 @@
 """The result folder of preprocessing."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from anndata import AnnData
 
 from methbridge import io, pl, pp
 from methbridge._runtime.errors import InputError
-from methbridge._runtime.output import check_writable, staged, write_csv, write_json
+from methbridge._runtime.output import write_csv
+from methbridge._runtime.results import written_folder
 from methbridge.cohort.contract import metadata, steps
 from methbridge.cohort.names import find_column
 from methbridge.matrix.blocks import MatrixView
 from methbridge.report._html import picture, write_page
-from methbridge.report._provenance import provenance
+from methbridge.report._provenance import Inputs, provenance
 
 QC_FILES = ("cohort.h5ad", "cohort.zarr", "samples.csv", "removed.csv", "run.json", "qc.html")
 
@@ -23,7 +24,7 @@ def write_qc(
     folder: str | Path,
     *,
     condition: str = "condition",
-    inputs: Mapping[str, Path] | None = None,
+    inputs: Inputs | None = None,
     notes: Sequence[str] = (),
     force: bool = False,
 ) -> Path:
@@ -41,7 +42,6 @@ def write_qc(
         The column of `obs` that colours the plots, if there is one.
     """
     folder = Path(folder).expanduser()
-    check_writable(folder, QC_FILES, force=force)
     if "qc_problems" not in checked.obs:
         raise InputError("The first cohort must have been through mb.pp.qc.")
     record = {
@@ -51,13 +51,12 @@ def write_qc(
         **provenance(clean, inputs, notes),
     }
     samples = checked.obs.assign(kept=checked.obs_names.isin(clean.obs_names))
-    with staged(folder, outdated=QC_FILES) as stage:
+    with written_folder(folder, QC_FILES, record, force=force) as stage:
         io.write(clean, stage / ("cohort.zarr" if MatrixView.of(clean).on_disk else "cohort.h5ad"))
         write_csv(
             samples.drop(columns="sample", errors="ignore").rename_axis("sample"), stage / "samples.csv"
         )
         write_csv(pp.removed(clean), stage / "removed.csv")
-        write_json(record, stage / "run.json")
         write_page(
             "quality.html",
             stage / "qc.html",

@@ -15,10 +15,16 @@ _SUBJECT_LIKE = re.compile(
     r"(subject|subj|patient|donor|individual|participant|person|pair|animal|mouse|twinpair)"
     r"(id|ids|no|nr|num|number|code|barcode|name)?|case(submitter)?id|bcrpatientbarcode|[pi]id|rid"
 )
-# These are often numbered, but slide 3 is not between slides 2 and 4.
+# Heeded only where the values could be either: plates 11 to 25 look just like ages.
 _BATCH_LIKE = re.compile(
     r"(sample|sentrix)?(batch|slide|plate|chip|array|site|cent(er|re)|run|lane|sentrix)(id|no|nr|number)?"
 )
+NUMBER, CATEGORY = "number", "category"
+_QUANTITY = re.compile(
+    r"(?:[^\d:=]+[:=] ?)?(?P<number>[+-]?(?:(?:\d+[.,]?\d*|[.,]\d+)(?:e[+-]?\d+)?|inf(?:inity)?$))"
+    r" ?(?P<unit>%|[^\W\d_]\D*[23]?)?"
+)
+_FEW_LEVELS, _BARCODE_IF_SHARED, _ALWAYS_BARCODE = 10, 10**6, 10**9
 
 
 def expand_wildcards(obs: pd.DataFrame, names: Sequence[str]) -> list[str]:
@@ -74,20 +80,99 @@ def subject_column(obs: pd.DataFrame, subject: str | None, advice: str | None = 
     return None
 
 
-def covariate_values(column: pd.Series) -> pd.Series:
-    is_batch = _BATCH_LIKE.fullmatch(casefold(column.name))
-    if pd.api.types.is_numeric_dtype(column) and not is_batch:
-        return column
+def named_covariate(sheet: pd.DataFrame, name: str, argument: str = "covariates") -> pd.Series:
+    """The values of the column `name`, or of `name:number` or `name:category`, under that plain name."""
+    plain, _, kind = str(name).rpartition(":")
+    if name in sheet or kind.strip().lower() not in (NUMBER, CATEGORY):
+        return covariate_values(sheet[require_column(sheet, name, argument)]).rename(name)
+    return covariate_values(sheet[require_column(sheet, plain, argument)], kind.strip().lower()).rename(plain)
+
+
+def declared(name: str, *, is_number: bool) -> str:
+    """The name under which `named_covariate` reads another sheet's column as this one was read."""
+    return f"{name}:{NUMBER if is_number else CATEGORY}"
+
+
+def covariate_values(column: pd.Series, kind: str | None = None) -> pd.Series:
+    """A column of the sheet as numbers, or as categories, which are text. `kind` overrules its content."""
+    if kind == CATEGORY:
+        return as_levels(column)
+    if pd.api.types.is_bool_dtype(column):
+        return column.astype(np.float64)
+    if pd.api.types.is_numeric_dtype(column):
+        numbers: pd.Series | None = column.astype(np.float64)
+    else:
+        numbers = _numbers_in_text(column, is_declared=kind == NUMBER)
+    if numbers is None:
+        return as_levels(column)
+    if len(infinite := numbers[np.isinf(numbers)]):
+        raise InputError(f"Covariate {column.name!r} is {infinite.iloc[0]} for {listing(infinite.index)}.")
+    return as_levels(numbers) if kind is None and _are_codes(numbers) else numbers
+
+
+def describe_covariate(values: pd.Series) -> str:
+    """What `covariate_values` has made of a column, in words."""
+    if values.isna().all():
+        return "empty"
+    if pd.api.types.is_numeric_dtype(values):
+        return f"numbers from {values.min():.6g} to {values.max():.6g}"
+    levels = sorted(values.dropna().unique())
+    return f"{len(levels):,} {'category' if len(levels) == 1 else 'categories'} ({listing(levels, 3, 24)})"
+
+
+def _numbers_in_text(column: pd.Series, *, is_declared: bool) -> pd.Series | None:
+    """The numbers in cells such as `41 years`, or None if the cells are names."""
     text = as_levels(column)
-    numbers = pd.to_numeric(text, errors="coerce")
-    strays = text[numbers.isna()].dropna().unique()
-    # An age column with one ">89" in it would otherwise become a level for every age.
-    if not is_batch and numbers.nunique() > max(2 * len(strays), 5):
-        if len(strays):
-            raise InputError(f"Covariate {column.name!r} mixes numbers with text ({listing(strays)}).")
-        if not isinstance(column.dtype, pd.CategoricalDtype):
-            return numbers
-    return text
+    cells = {cell: _QUANTITY.fullmatch(cell) for cell in text.dropna().unique()}
+    parsed = {cell: match for cell, match in cells.items() if match}
+    digits = [match["number"] for match in parsed.values()]
+    # "y", "yr" and "years" are one unit, but "m" could be anything.
+    units = {
+        re.sub(r"^y(|r|rs|ears?|o)( old)?$", "y", each["unit"].rstrip(".")).removesuffix("s")
+        for each in parsed.values()
+        if each["unit"]
+    }
+    strays = [cell for cell in cells if cell not in parsed]
+    fault = None
+    if strays:
+        fault = f"mixes numbers with text ({listing(strays)})"
+    elif len(units) > 1:
+        fault = f"mixes units ({listing(sorted(units))})"
+    elif (commas := [each for each in digits if "," in each]) and all(
+        re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", each) for each in commas
+    ):
+        fault = f"has numbers such as {commas[0]!r}, whose comma may part thousands or decimals"
+    # Ages with one ">89" among them would otherwise become a level for every age.
+    if fault and (is_declared or len(set(digits)) > max(2 * len(strays), 5)):
+        raise InputError(
+            f"Covariate {column.name!r} {fault}. Correct that, or name it as '{column.name}:{CATEGORY}'."
+        )
+    is_coded = any(re.match(r"0\d|\d{16}", each) for each in digits)
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        is_coded |= pd.api.types.is_numeric_dtype(column.cat.categories)
+    if fault or (is_coded and not is_declared):
+        return None
+    return text.map({cell: float(each["number"].replace(",", ".")) for cell, each in parsed.items()}).astype(
+        float
+    )
+
+
+def _are_codes(numbers: pd.Series) -> bool:
+    """Whether numbers may only name things. Categories then adjust for all that a slope would, and more."""
+    sizes = numbers.value_counts().sort_index()
+    values = sizes.index.to_numpy()
+    if not len(values) or (values % 1).any() or values[0] < 0:
+        return False
+    is_barcode = values[0] >= _ALWAYS_BARCODE or (values[0] >= _BARCODE_IF_SHARED and sizes.mean() >= 1.2)
+    if is_barcode or _BATCH_LIKE.fullmatch(casefold(numbers.name)):
+        return True
+    if len(values) <= 2 or sizes.mean() < 2:
+        return False
+    # A measured quantity that repeats so often fills its range.
+    filled = len(values) / (np.ptp(values) / np.gcd.reduce(np.diff(values).astype(np.int64)) + 1)
+    is_numbering = values[0] == 1 and filled >= 0.8
+    is_sparse = sizes.median() >= 3 and filled < 1 / 4
+    return bool(is_numbering or is_sparse or (len(values) <= _FEW_LEVELS and sizes.mean() > 2))
 
 
 def encode(covariate: pd.Series) -> NDArray[np.float64]:

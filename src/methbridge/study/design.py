@@ -12,7 +12,7 @@ from scipy import sparse
 from methbridge._runtime.arrays import Array, Index
 from methbridge._runtime.errors import InputError, listing
 from methbridge.matrix.algebra import column_basis
-from methbridge.study.columns import SUBJECT, encode_all, subject_codes
+from methbridge.study.columns import SUBJECT, describe_covariate, encode_all, subject_codes
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -86,6 +86,10 @@ class Design:
     @property
     def covariate_names(self) -> tuple[str, ...]:
         return tuple(map(str, self.table))
+
+    @property
+    def covariates_read_as(self) -> dict[str, str]:
+        return {str(name): describe_covariate(values) for name, values in self.table.items()}
 
     def _checked(self) -> Self:
         for number in reversed(range(self.n_classes)):

@@ -16,9 +16,9 @@ from methbridge.study.columns import (
     SUBJECT,
     as_levels,
     as_text,
-    covariate_values,
     expand_wildcards,
     label_text,
+    named_covariate,
     require_column,
     subject_column,
 )
@@ -76,7 +76,8 @@ def design_table(sheet: pd.DataFrame, subject: str | None, covariates: Sequence[
     for name in expand_wildcards(sheet, covariates):
         if name in (SUBJECT, subject):
             raise InputError(f"{name!r} names subjects; pass it as subject=, not as a covariate.")
-        table[name] = covariate_values(sheet[require_column(sheet, name, "covariates")])
+        values = named_covariate(sheet, name)
+        table[values.name] = values
     return table
 
 

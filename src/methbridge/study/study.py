@@ -134,6 +134,7 @@ class Study:
             "condition": told.condition,
             "subject": told.subject,
             "covariates": list(design.covariate_names),
+            "covariates_read_as": design.covariates_read_as,
             "samples": {
                 "cases": int(design.is_case.sum()),
                 "controls": int((~design.is_case).sum()),

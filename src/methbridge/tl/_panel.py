@@ -19,7 +19,7 @@ from methbridge.cohort.sites import is_position, loci
 from methbridge.cohort.state import BMIQ, state_of
 from methbridge.matrix.algebra import average_columns, membership
 from methbridge.matrix.blocks import MatrixView
-from methbridge.study.columns import as_levels, covariate_values, require_column
+from methbridge.study.columns import CATEGORY, NUMBER, covariate_values, named_covariate, require_column
 
 
 class LocusValues:
@@ -131,9 +131,7 @@ class Panel:
         columns = [np.where(np.isnan(betas), self.means, betas)]
         for name, levels in self.features.items():
             given = obs[require_column(obs, name, "features")]
-            values = (
-                pd.to_numeric(given.astype(object), errors="coerce") if levels is None else as_levels(given)
-            )
+            values = covariate_values(given, NUMBER if levels is None else CATEGORY)
             if len(odd := values.index[values.isna() if levels is None else ~values.isin(levels)]):
                 wanted = "a number" if levels is None else f"one of {listing(levels)}"
                 raise InputError(
@@ -165,10 +163,10 @@ def _members(adata: AnnData, markers: list[str]) -> dict[str, dict[str, float]]:
 
 def feature_levels(sheet: pd.DataFrame, names: Sequence[str]) -> dict[str, list[str] | None]:
     """What `Panel.features` holds for these columns."""
-    columns = {name: covariate_values(sheet[require_column(sheet, name, "features")]) for name in names}
+    columns = [named_covariate(sheet, name, "features") for name in names]
     return {
-        name: None if pd.api.types.is_numeric_dtype(values) else sorted(values.dropna().unique())
-        for name, values in columns.items()
+        values.name: None if pd.api.types.is_numeric_dtype(values) else sorted(values.dropna().unique())
+        for values in columns
     }
 
 

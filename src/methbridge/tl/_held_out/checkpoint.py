@@ -20,7 +20,8 @@ from sklearn.base import clone
 from methbridge import __version__, r
 from methbridge._runtime.arrays import Index
 from methbridge._runtime.errors import quiet
-from methbridge._runtime.output import plain_json, staged
+from methbridge._runtime.output import plain_json
+from methbridge._runtime.staging import staged
 from methbridge.cohort.names import storable
 from methbridge.select import Selector
 from methbridge.study.study import Study

@@ -15,7 +15,7 @@ from methbridge.cohort.genotypes import snp_probes
 from methbridge.cohort.names import find_column
 from methbridge.cohort.sites import is_position, loci
 from methbridge.matrix.blocks import MatrixView
-from methbridge.study.columns import as_levels
+from methbridge.study.columns import as_levels, declared
 from methbridge.study.replicates import same_dna, sampled_sites
 from methbridge.study.samples import resolve_samples
 from methbridge.study.study import Study
@@ -53,7 +53,8 @@ def independent_samples(
             test.obs, **{name: contrast[name] for name in ("labels", "condition", "subject")}
         ).rows
     covariates = _shared_covariates(test.obs.iloc[rows], study.design.covariate_names)
-    contrast = {**contrast, "covariates": covariates}
+    named = [declared(name, is_number=study.design.table[name].dtype == float) for name in covariates]
+    contrast = {**contrast, "covariates": named}
     tested = Study.from_anndata(test, **contrast)
     require_unseen_labels(test, tested, "the test cohort")
     ids = test.obs_names[tested.rows]

@@ -10,7 +10,7 @@ from methbridge.cohort.state import state_of
 from methbridge.stats.p_values import two_sided_p
 from methbridge.stats.propensity import auroc_of_columns
 from methbridge.stats.ttest import t_tests
-from methbridge.study.columns import covariate_values, encode, require_column
+from methbridge.study.columns import covariate_values, encode, named_covariate
 from methbridge.study.design import Design
 from methbridge.study.study import Study
 
@@ -32,7 +32,7 @@ def label_users(adata: AnnData, study: Study) -> list[str]:
         for name in state.columns_used
         # A column that is gone may have been renamed to the condition.
         if (column := find_column(sheet, name)) is None
-        or _auroc_of(sheet[column], study.design) >= _GIVES_LABELS_AWAY
+        or _auroc_of(covariate_values(sheet[column]), study.design) >= _GIVES_LABELS_AWAY
     ]
     return [*state.labels_used_by, *(f"the batch correction that protected {name!r}" for name in revealing)]
 
@@ -54,16 +54,16 @@ def require_unseen_labels(adata: AnnData, study: Study, which: str) -> None:
 
 def refuse_labels_as_features(sheet: pd.DataFrame, features: list[str], design: Design) -> None:
     for name in features:
-        if _auroc_of(sheet[require_column(sheet, name, "features")], design) >= _IS_THE_LABEL:
+        if _auroc_of(named_covariate(sheet, name, "features"), design) >= _IS_THE_LABEL:
             raise InputError(
                 f"The feature {name!r} gives the labels away, so the figures would say nothing of the "
                 "markers. Leave it out."
             )
 
 
-def _auroc_of(column: pd.Series, design: Design) -> float:
+def _auroc_of(values: pd.Series, design: Design) -> float:
     """A missing value counts as a level, since a stage may be missing in just the controls."""
-    values, missing = covariate_values(column), column.isna().to_numpy()
+    missing = values.isna().to_numpy()
     filled = values.fillna(
         values.mean() if pd.api.types.is_numeric_dtype(values) and not missing.all() else ""
     )

@@ -12,7 +12,8 @@ from anndata import AnnData
 
 from methbridge._runtime.arrays import Array
 from methbridge._runtime.errors import InputError, listing, warn
-from methbridge._runtime.output import check_writable, plain_json, staged
+from methbridge._runtime.output import plain_json
+from methbridge._runtime.results import written_files
 from methbridge.classify import CLASSIFIERS, Classifier, make_classifier
 from methbridge.cohort.contract import FAILED, check_cohort
 from methbridge.cohort.sites import marked
@@ -78,7 +79,6 @@ class Model:
     def save(self, path: str | Path, *, force: bool = False) -> Path:
         """Write a NumPy archive of plain arrays and one JSON text."""
         path = Path(path).expanduser()
-        check_writable(path.parent, [path.name], force=force)
         description = {
             "name": CLASSIFIERS.name_of(type(self.classifier)),
             "options": self.classifier.get_params(),
@@ -96,7 +96,10 @@ class Model:
             "record": np.frombuffer(json.dumps(record, default=plain_json).encode(), np.uint8),
             **self.classifier.to_arrays(),
         }
-        with staged(path.parent) as stage, (stage / path.name).open("wb") as file:
+        with (
+            written_files(path.parent, [path.name], force=force) as stage,
+            (stage / path.name).open("wb") as file,
+        ):
             np.savez_compressed(file, **contents)
         return path
 

@@ -15,7 +15,7 @@ from methbridge._runtime.options import choice
 from methbridge.classify import Classifier
 from methbridge.cohort.contract import steps
 from methbridge.select import DEFAULT_METHOD, Selector
-from methbridge.study.columns import as_text, encode_all, require_column
+from methbridge.study.columns import as_text, declared, encode_all, require_column
 from methbridge.study.samples import design_table
 from methbridge.study.splits import SubjectSplitter, fewest_subjects
 from methbridge.tl._model.evaluation import OVERALL, evaluate
@@ -113,7 +113,8 @@ def train(
     evaluation = evaluate(held_out, truth=held_out["truth"], by=tissues, subjects=subjects)
     if sites is not None:
         warn("The panel was given, so the figures are held out only if it was not chosen on these samples.")
-    feature_inputs = encode_all(design_table(samples.sheet, None, list(experiment.features)))
+    named = [declared(name, is_number=levels is None) for name, levels in experiment.features.items()]
+    feature_inputs = encode_all(design_table(samples.sheet, None, named))
     if (alone := samples.auroc_of_covariates(seed, feature_inputs)) is not None:
         evaluation.insert(
             evaluation.columns.get_loc("auroc") + 1, "covariates_auroc", pd.Series({OVERALL: alone})
@@ -123,6 +124,7 @@ def train(
     run = {
         "condition": condition,
         "covariates": list(design.covariate_names),
+        "covariates_read_as": design.covariates_read_as,
         "covariates_auroc": alone,
         "samples": dict(zip(labels, np.bincount(design.classes).tolist(), strict=True)),
         "replicates": experiment.study.specification.replicates,

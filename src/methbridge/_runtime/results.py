@@ -1,0 +1,131 @@
+"""What a run may replace: never its inputs, and in a result folder only what an earlier run wrote."""
+
+import hashlib
+import json
+import os
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from methbridge._runtime.errors import InputError, listing
+from methbridge._runtime.output import write_json
+from methbridge._runtime.staging import RECORD, locked, staged
+
+Inputs = Iterable[str | os.PathLike[str]]
+_FINGERPRINTED_BYTES = 2**22
+_STORE_MARKS = (".zgroup", "zarr.json")
+_STORE_MEMBERS = {"X", "obs", "var", "layers", "obsm", "varm", "obsp", "varp", "uns", "raw", "zarr.json"}
+
+
+@contextmanager
+def claim_files(folder: Path, names: list[str], *, force: bool, inputs: Inputs = ()) -> Iterator[None]:
+    """Hold the place of a file or store that the user has named, and of any that go beside it."""
+    with locked(folder, names[0]):
+        existing = _existing(folder, names, inputs)
+        for path in existing:
+            if path.is_dir() and not _holds_only_a_store(path):
+                raise InputError(f"{path} is a folder, and no cohort store alone; choose another place.")
+        if existing and existing[0].name != names[0]:
+            raise InputError(
+                f"{existing[0]} exists, and belongs to no earlier {names[0]}; choose another name."
+            )
+        _require_force(existing, force)
+        yield
+
+
+@contextmanager
+def written_files(folder: Path, names: list[str], *, force: bool) -> Iterator[Path]:
+    """Yield a folder to write `names` into. They reach `folder` together, once all are whole."""
+    with claim_files(folder, names, force=force), staged(folder, outdated=names) as stage:
+        yield stage
+
+
+@contextmanager
+def claim_folder(folder: Path, names: Collection[str], *, force: bool, inputs: Inputs = ()) -> Iterator[None]:
+    """Hold a result folder for a run that may write `names`. It refuses before any work is done."""
+    with locked(folder):
+        _check_folder(folder, names, force, inputs)
+        yield
+
+
+@contextmanager
+def written_folder(
+    folder: Path, names: Collection[str], record: Mapping[str, Any], *, force: bool
+) -> Iterator[Path]:
+    """Yield a folder to write some of `names` into. With `record` as run.json, they replace the last result.
+
+    The paths under `record["inputs"]` are never replaced.
+    """
+    inputs = [each["path"] for each in record["inputs"].values()]
+    with claim_folder(folder, names, force=force, inputs=inputs), staged(folder, outdated=names) as stage:
+        yield stage
+        _check_folder(folder, names, force, inputs)  # Writing a large result takes minutes.
+        # Another command's files stay, and stay known as ours.
+        kept = {name: mark for name, mark in recorded_outputs(folder).items() if name not in names}
+        written = {path.name: _fingerprint(path) for path in sorted(stage.iterdir())}
+        write_json({**record, "outputs": kept | written}, stage / RECORD)
+
+
+def recorded_outputs(folder: Path) -> dict[str, str]:
+    """The fingerprint of each file that a run has written into `folder`."""
+    try:
+        record = json.loads((folder / RECORD).read_bytes())
+        return dict(record["outputs"]) if "methbridge" in record["versions"] else {}
+    except (OSError, ValueError, KeyError, TypeError):
+        return {}
+
+
+def _check_folder(folder: Path, names: Collection[str], force: bool, inputs: Inputs) -> None:
+    existing, outputs = _existing(folder, names, inputs), recorded_outputs(folder)
+    foreign = [
+        path.name
+        for path in existing
+        if not (outputs if path.name == RECORD else outputs.get(path.name) == _fingerprint(path))
+    ]
+    if foreign:
+        raise InputError(
+            f"The results would replace {listing(foreign, 8)} in {folder}, which no earlier run is known to "
+            "have written, or which changed since. Choose another folder, or move what is in the way."
+        )
+    _require_force(existing, force)
+
+
+def _existing(folder: Path, names: Iterable[str], inputs: Inputs) -> list[Path]:
+    """The targets that are there already. None may be an input, hold one, or lie in an input store."""
+    existing = [folder / name for name in names if (folder / name).exists()]
+    for source in filter(Path.exists, (Path(each).expanduser().resolve() for each in inputs)):
+        if _is_store(source) and folder.resolve().is_relative_to(source):
+            raise InputError(f"{folder} lies in the input {source}; choose another place.")
+        for target in existing:
+            if any(map(target.samefile, (source, *source.parents))):
+                raise InputError(
+                    f"Writing {target} would destroy an input of this run; choose another place."
+                )
+    return existing
+
+
+def _require_force(existing: list[Path], force: bool) -> None:
+    if existing and not force:
+        raise InputError(f"{existing[0]} exists; choose another place, or replace it with --force.")
+
+
+def _is_store(path: Path) -> bool:
+    return any((path / mark).is_file() for mark in _STORE_MARKS)
+
+
+def _holds_only_a_store(folder: Path) -> bool:
+    names = {path.name for path in folder.iterdir()}
+    visible = {name for name in names if not name.startswith(".")}
+    return not names or (_is_store(folder) and visible <= _STORE_MEMBERS)
+
+
+def _fingerprint(path: Path) -> str:
+    """Quick at any size, and unchanged by copying: sizes, and the beginning of each file outside a store."""
+    digest, is_store = hashlib.sha256(), _is_store(path)
+    for file in filter(Path.is_file, sorted(path.rglob("[!.]*")) if path.is_dir() else [path]):
+        digest.update(os.fsencode(f"{file.relative_to(path).as_posix()} {file.stat().st_size}\n"))
+        if not is_store:
+            with file.open("rb") as stream:
+                digest.update(stream.read(_FINGERPRINTED_BYTES))
+    return digest.hexdigest()[:16]

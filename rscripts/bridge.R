@@ -3,16 +3,22 @@
 used <- new.env()
 # The other files' environments, by name. Python fills it.
 scripts <- new.env()
+# The objects that Python has handles to, by id.
+held <- new.env()
+# What a call gives besides its value, such as plots.
+outputs <- new.env()
 
 fail <- function(kind, ...) {
   stop(structure(class = c("methbridge_error", "error", "condition"),
                  list(message = paste0(...), call = NULL, kind = kind)))
 }
 
+is_installed <- function(package) nzchar(system.file(package = package))
+
 # Load packages, or tell Python which one to have installed.
 need <- function(...) {
   for (package in c(...)) {
-    if (!nzchar(system.file(package = package))) fail("missing_package", package)
+    if (!is_installed(package)) fail("missing_package", package)
     # What a package says as it loads, such as that its imports clash, is not about the user's data.
     suppressWarnings(suppressPackageStartupMessages(loadNamespace(package)))
     used[[package]] <- as.character(getNamespaceVersion(package))
@@ -28,13 +34,18 @@ invoke <- function(fun, arguments) {
   eval(as.call(c(quote(fun), stats::setNames(lapply(symbols, as.name), names(arguments)))), frame)
 }
 
-run <- function(fun, arguments, seed, export = TRUE) {
+set_seed <- function(seed) if (!is.null(seed)) set.seed(seed, "Mersenne-Twister", "Inversion", "Rejection")
+
+# `record` is a file in which to save the call, for replay.R.
+run <- function(fun, arguments, seed, export = TRUE, record = NULL) {
   warnings <- character()
+  rm(list = ls(outputs), envir = outputs)
   reply <- tryCatch(
     withCallingHandlers(
       {
-        if (!is.null(seed)) set.seed(seed, "Mersenne-Twister", "Inversion", "Rejection")
+        set_seed(seed)
         value <- invoke(fun, arguments)
+        if (!is.null(record)) saveRDS(list(arguments = arguments, seed = seed, result = value), record)
         list(value = if (export) portable(value) else value)
       },
       warning = function(condition) {
@@ -47,27 +58,41 @@ run <- function(fun, arguments, seed, export = TRUE) {
     packageNotFoundError = function(condition) list(error = condition$package, kind = "missing_package"),
     error = function(condition) list(error = conditionMessage(condition), kind = "r")
   )
-  c(reply, list(warnings = warnings, versions = c(list(R = format(getRversion())), as.list(used))))
+  c(reply, as.list(outputs), list(warnings = warnings, versions = c(list(R = format(getRversion())), as.list(used))))
 }
 
-# Reduce a value to vectors, matrices, data frames and lists of those.
-portable <- function(value) {
+hold <- local({
+  count <- 0
+  function(object) {
+    id <- sprintf("%.0f", count <<- count + 1)
+    assign(id, object, held)
+    list(methbridge_handle = id, r_class = class(object)[[1]])
+  }
+})
+
+release <- function(ids) rm(list = as.character(ids), envir = held)
+
+has_distinct_names <- function(items) !anyDuplicated(names(items)) && !anyNA(names(items)) && all(nzchar(names(items)))
+
+# Reduce a value to vectors, matrices, data frames and lists of those. `otherwise` takes what would not survive that.
+portable <- function(value, otherwise = hold) {
+  if (inherits(value, "methbridge_unconverted")) return(hold(value[[1]]))
+  if (is.null(value)) return(NULL)
   if (is.data.frame(value)) return(portable_table(value))
-  if (isS4(value) && !is.function(value)) return(portable_instance(value))
+  if (isS4(value)) return(portable_instance(value, otherwise))
   if (inherits(value, c("Date", "POSIXt", "numeric_version")) || is.complex(value)) return(as.character(value))
-  if (is.list(value)) return(lapply(unclass(value), portable))
-  if (is.null(value) || is.atomic(value)) return(value)
-  paste(deparse(value), collapse = "\n")
+  if (is.atomic(value) && (!is.object(value) || inherits(value, c("factor", "table", "AsIs", "noquote")))) return(value)
+  is_plain_list <- is.list(value) && !is.object(value) && is.null(dim(value)) && has_distinct_names(value)
+  if (is_plain_list) lapply(value, portable, otherwise) else otherwise(value)
 }
 
-portable_instance <- function(value) {
-  if (is(value, "SummarizedExperiment")) return(portable(scripts$interchange$take_apart(value)))
+portable_instance <- function(value, otherwise) {
+  if (is(value, "SummarizedExperiment") || is(value, "ExpressionSet")) return(portable(scripts$interchange$take_apart(value)))
   if (is(value, "DataFrame")) return(portable_table(BiocGenerics::as.data.frame(value, optional = TRUE)))
   if (is(value, "GRanges")) return(portable_table(BiocGenerics::as.data.frame(value)))
   if (is(value, "Matrix") || is(value, "DelayedArray")) return(as(value, "matrix"))
   if (is(value, "Rle")) return(S4Vectors::decode(value))
-  if (is.list(value)) return(lapply(stats::setNames(value@.Data, names(value)), portable))
-  sapply(slotNames(value), function(name) portable(slot(value, name)), simplify = FALSE)
+  otherwise(value)
 }
 
 portable_table <- function(table) {
@@ -75,13 +100,15 @@ portable_table <- function(table) {
   columns <- lapply(as.list(table), function(column) {
     if (inherits(column, "POSIXlt")) return(as.character(column))
     if (length(dim(column)) == 2) return(unname(apply(column, 1, paste, collapse = ";")))
-    if (is.list(column)) vapply(column, paste, "", collapse = ";", USE.NAMES = FALSE) else portable(column)
+    if (is.list(column)) vapply(column, paste, "", collapse = ";", USE.NAMES = FALSE) else portable(column, unclass)
   })
-  as_data_frame(columns, nrow(table), if (is.character(row_names)) row_names)
+  # A subclass, such as that of DSS's results, can be given back if nothing else belongs to it.
+  is_bare <- all(names(attributes(table)) %in% c("names", "row.names", "class"))
+  as_data_frame(columns, nrow(table), if (is.character(row_names)) row_names, if (is_bare) class(table) else "data.frame")
 }
 
-as_data_frame <- function(columns, n_rows, row_names = NULL) {
-  structure(columns, class = "data.frame",
+as_data_frame <- function(columns, n_rows, row_names = NULL, classes = "data.frame") {
+  structure(columns, class = classes,
             row.names = if (is.null(row_names)) .set_row_names(n_rows) else row_names)
 }
 
@@ -110,13 +137,4 @@ invoke_with <- function(fun, arguments, extra, defaults = list()) {
   check_arguments(extra, fun)
   defaults[names(extra)] <- extra
   invoke(fun, c(arguments, defaults))
-}
-
-# Any function, named as "package::name" or found on the search path.
-call_by_name <- function(name, arguments) {
-  parts <- strsplit(name, "::", fixed = TRUE)[[1]]
-  if (length(parts) == 2) need(parts[1])
-  fun <- if (length(parts) == 2) getExportedValue(parts[1], parts[2]) else get(name, globalenv(), mode = "function")
-  is_cohort <- function(value) is.list(value) && !is.null(value[["methbridge_class"]])
-  invoke(fun, lapply(arguments, function(value) if (is_cohort(value)) scripts$interchange$assemble(value) else value))
 }

@@ -1,26 +1,44 @@
 # ChAMP. Matrices are sites by samples.
 
-# A ChAMP function that finds `tables` where it would load its own annotation with data().
-# `tables` is named by the object that the function expects, and EPIC's variants of a name count too.
-with_tables <- function(name, tables) {
+# A ChAMP function that finds `tables` where it would load its own annotation with data(). Builds of ChAMP
+# differ in the arrays that they know and in their names for them, so each is told "450K" and given the tables.
+with_tables <- function(name, tables, loading = character()) {
   need("ChAMP")
   fun <- getExportedValue("ChAMP", name)
   scope <- list2env(tables, parent = environment(fun))
   scope$data <- function(set) {
-    set <- as.character(substitute(set))
-    plain <- sub("^Anno.*", "Anno", sub("\\.epic(v[12])?", "", set))
-    if (!plain %in% names(tables)) {
-      utils::data(list = set, package = "ChAMPdata", envir = scope)
-    }
+    if ((set <- as.character(substitute(set))) %in% loading) utils::data(list = set, package = "ChAMPdata", envir = scope)
   }
   environment(fun) <- scope
   fun
 }
 
-# From ChAMP 2.29.1 on, "EPIC" means EPICv2.
-array_type <- function(platform) {
-  knows_v2 <- utils::packageVersion("ChAMP") >= "2.29.1"
-  switch(platform, epic = if (knows_v2) "EPICv1" else "EPIC", epicv2 = if (knows_v2) "EPICv2" else "EPIC", "450K")
+# The first of these data sets that the installed ChAMPdata has, or NULL.
+data_set <- function(names) {
+  need("ChAMPdata")
+  present <- sub("\\.[^.]+$", "", list.files(system.file("data", package = "ChAMPdata")))
+  if (!length(names <- intersect(names, c(present, names(getNamespaceInfo("ChAMPdata", "lazydata")))))) return(NULL)
+  scope <- new.env()
+  utils::data(list = names[1], package = "ChAMPdata", envir = scope)
+  scope[[ls(scope)[1]]]
+}
+
+# ChAMPdata's mask of an array, by probe. A population's is in a data set of its own, or beside the general one.
+snp_mask <- function(platform, population = NULL) {
+  tables <- if (is.null(population)) "manifest.hg19" else "manifest.pop.hg19"
+  mask <- data_set(switch(platform, `450k` = c(paste0("hm450.", tables), "Hm450K_Mask"),
+                          epic = c(paste0("EPIC.", tables), "EPICv1_Mask"), epicv2 = "EPICv2_Mask"))
+  if (is.null(mask)) return(NULL)
+  column <- paste(c("MASK_general", population), collapse = "_")
+  if (!column %in% colnames(mask)) fail("input", "ChAMPdata has no mask for the population ", sQuote(population, FALSE), ".")
+  stats::setNames(mask[[column]] %in% TRUE, rownames(mask))
+}
+
+# ChAMPdata's chromosomes of an array, by probe.
+chromosomes <- function(platform) {
+  features <- data_set(switch(platform, `450k` = "probe.features", epic = c("probe.features.epicv1", "probe.features.epic"),
+                              epicv2 = "probe.features.epicv2"))
+  if (!is.null(features)) stats::setNames(as.character(features$CHR), rownames(features))
 }
 
 # champ.import wants a folder with one sheet and files named after slide and position, so it gets one.
@@ -46,24 +64,17 @@ import <- function(green_files, red_files, sites, controls, extra = list()) {
        beads = replace(loaded$beadcount, is.na(loaded$beadcount), 0))
 }
 
-filter <- function(beta, detection_p, beads, sites, platform, extra = list()) {
-  need("ChAMP")
-  tables <- list()
-  if (!is.null(sites$chrom)) {
-    tables$probe.features <- data.frame(CHR = sub("^chr", "", sites$chrom), row.names = rownames(sites))
-  }
-  if (!is.null(sites$masked) && is.null(extra$population)) {
-    tables$hm450.manifest.hg19 <- data.frame(MASK_general = sites$masked, row.names = rownames(sites))
-    if (!is.null(sites$chrom)) platform <- "450k"
-  } else if (!isFALSE(extra$filterSNPs) && (platform == "msa" || array_type(platform) == "EPIC" && platform == "epicv2")) {
-    fail("input", "This ChAMP has no SNP mask for ", platform, ". Use an annotation with a MASK_general ",
-         "column, or pass filterSNPs=False.")
-  }
+# `sites` has `chrom` and `masked`. ChAMP's filter of X and Y also removes the sites that it has no chromosome for.
+filter <- function(beta, detection_p, beads, sites, extra = list()) {
+  need("ChAMPdata")
+  mask <- data.frame(MASK_general = sites$masked, row.names = rownames(sites))
+  features <- data.frame(CHR = sub("^chr", "", sites$chrom), row.names = rownames(sites))[!is.na(sites$chrom), , drop = FALSE]
+  fun <- with_tables("champ.filter", list(hm450.manifest.hg19 = mask, Mask = mask, probe.features = features), "multi.hit")
   if (!is.null(beads)) beads[beads < 3] <- NA
   # ChAMP's comparisons give NA for a probe that was never read, and then keep it as a row of NA.
   if (!is.null(detection_p)) detection_p[is.na(detection_p)] <- 1
   arguments <- list(beta = beta, pd = NULL, detP = detection_p, beadcount = beads)
-  invoke_with(with_tables("champ.filter", tables), arguments, extra, list(arraytype = array_type(platform)))$beta
+  invoke_with(fun, arguments, extra, list(arraytype = "450K"))$beta
 }
 
 impute <- function(beta, extra = list()) {
@@ -80,7 +91,8 @@ normalize <- function(beta, design, method, extra = list()) {
     fail("input", "ChAMP's BMIQ draws 10,000 probes of each type, and there are fewer; r.bmiq and bmiq take any number")
   }
   ids <- as.character(seq_along(beta))
-  fun <- with_tables("champ.norm", list(probeInfoALL.lv = list(Design = design, probeID = ids)))
+  fun <- with_tables("champ.norm", list(probeInfoALL.lv = list(Design = design, probeID = ids),
+                                       probe.features = data.frame(Type = c("I", "II")[design], row.names = ids)))
   settings <- list(method = method, cores = 1, arraytype = "450K", resultsDir = tempdir())
   corrected <- as.vector(invoke_with(fun, list(beta = matrix(beta, dimnames = list(ids, "sample"))), extra, settings))
   # PBC takes logits, so a beta of 1 comes back missing.
@@ -88,14 +100,19 @@ normalize <- function(beta, design, method, extra = list()) {
 }
 
 combat <- function(beta, batch, protected, extra = list()) {
-  need("ChAMP")
+  need("ChAMP", "sva")
   # champ.runCombat protects one column of its sheet. Here the whole model stands in for that column's.
   fun <- ChAMP::champ.runCombat
   scope <- new.env(parent = environment(fun))
   scope$model.matrix <- function(...) cbind(1, protected)
   environment(fun) <- scope
   sheet <- data.frame(batch = as.character(batch), protected = seq_along(batch))
-  invoke_with(fun, list(beta = beta, pd = sheet, variablename = "protected", batchname = "batch"), extra)
+  # Its own logit step fails on a missing value, which its ComBat takes.
+  logits <- !isFALSE(extra$logitTrans)
+  extra$logitTrans <- FALSE
+  arguments <- list(beta = if (logits) stats::qlogis(beta) else beta, pd = sheet, variablename = "protected", batchname = "batch")
+  corrected <- invoke_with(fun, arguments, extra)
+  if (logits) stats::plogis(corrected) else corrected
 }
 
 dmp <- function(values, is_case, extra = list()) {

@@ -1,13 +1,12 @@
 # DMRcate 2 and 3, on coordinates that Python gives, so that nothing is downloaded.
 
-# Site statistics from read counts, sites by samples. The last column of `design` marks the cases.
+# Site statistics from read counts, sites by samples. The last column of `design` is the tested one.
 test_counts <- function(methylated, coverage, chrom, pos, design) {
   need("DMRcate", "bsseq", "edgeR")
-  counts <- bsseq::BSseq(M = methylated, Cov = coverage, chr = chrom, pos = pos,
-                         sampleNames = paste0("sample", seq_len(ncol(coverage))))
+  counts <- scripts$bsseq$read_counts(methylated, coverage, chrom, pos)
   model <- edgeR::modelMatrixMeth(design)
   ranges <- DMRcate::sequencing.annotate(counts, model, coef = ncol(model))@ranges
-  found <- ranges[match(paste(chrom, pos), paste(GenomicRanges::seqnames(ranges), GenomicRanges::start(ranges)))]
+  found <- ranges[scripts$bsseq$rows_at(chrom, pos, GenomicRanges::seqnames(ranges), GenomicRanges::start(ranges))]
   # Version 2 keeps no raw p-values, and does not use them.
   data.frame(stat = found$stat, diff = found$diff, ind.fdr = found$ind.fdr,
              rawpval = if (is.null(found$rawpval)) NA_real_ else found$rawpval)

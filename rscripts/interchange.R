@@ -23,16 +23,20 @@ assemble <- function(parts) {
   }
   # An RGChannelSet's rows are addresses, so its probes have to travel beside it.
   manifest <- if (kind == "RGChannelSet") list(sites = parts$var, controls = parts$controls)
-  S4Vectors::metadata(object)$methbridge <- list(info = parts$info, manifest = manifest)
+  S4Vectors::metadata(object)$methbridge <- list(info = parts$info, manifest = manifest, made_as = kind)
   object
 }
 
-# GRanges have no missing position, so such sites go on minfi's "unmapped".
+# GRanges have no missing position, so such sites go on minfi's "unmapped", too far apart to form a region.
 site_ranges <- function(sites, genome) {
   placed <- !is.na(sites$chrom) & !is.na(sites$pos)
+  chrom <- ifelse(placed, as.character(sites$chrom), "unmapped")
+  spacing <- min(1e5, .Machine$integer.max %/% max(sum(!placed), 1))
+  strand <- if (is.null(sites[["strand"]])) "*" else as.character(sites[["strand"]])
   ranges <- GenomicRanges::GRanges(
-    ifelse(placed, as.character(sites$chrom), "unmapped"),
-    IRanges::IRanges(ifelse(placed, sites$pos, 1L), width = 1, names = rownames(sites))
+    factor(chrom, unique(chrom)),
+    IRanges::IRanges(ifelse(placed, sites$pos, cumsum(!placed) * spacing), width = 1, names = rownames(sites)),
+    strand = ifelse(strand %in% c("+", "-"), strand, "*")
   )
   reserved <- c("chrom", "pos", "seqnames", "ranges", "strand", "start", "end", "width")
   S4Vectors::mcols(ranges) <- sites[setdiff(names(sites), reserved)]
@@ -41,6 +45,10 @@ site_ranges <- function(sites, genome) {
 }
 
 take_apart <- function(object) {
+  if (is(object, "ExpressionSet")) {
+    return(list(methbridge_class = "ExpressionSet", assays = lapply(as.list(Biobase::assayData(object)), unname),
+                obs = Biobase::pData(object), var = Biobase::fData(object), array = Biobase::annotation(object)[1]))
+  }
   ours <- S4Vectors::metadata(object)$methbridge
   names <- SummarizedExperiment::assayNames(object)
   assays <- lapply(seq_along(SummarizedExperiment::assays(object)), function(i) {
@@ -48,7 +56,7 @@ take_apart <- function(object) {
   })
   names(assays) <- if (is.null(names)) sprintf("assay%d", seq_along(assays)) else names
   parts <- list(
-    methbridge_class = class(object)[[1]], assays = assays, info = ours$info,
+    methbridge_class = class(object)[[1]], assays = assays, info = ours$info, made_as = ours$made_as,
     obs = SummarizedExperiment::colData(object), var = SummarizedExperiment::rowData(object)
   )
   if (.hasSlot(object, "annotation")) parts$array <- unname(object@annotation["array"])
@@ -59,29 +67,14 @@ take_apart <- function(object) {
     chrom[chrom == "unmapped"] <- NA
     parts$var$chrom <- factor(chrom)
     parts$var$pos <- replace(GenomicRanges::start(ranges), is.na(chrom), NA)
+    strand <- as.character(GenomicRanges::strand(ranges))
+    if (any(strand != "*")) parts$var$strand <- factor(strand)
     parts$genome <- unname(GenomeInfoDb::genome(ranges)[1])
   }
   if (is(object, "RGChannelSet")) {
     parts$manifest <- if (is.null(ours$manifest)) scripts$minfi$installed_annotation(object@annotation) else ours$manifest
   }
   parts
-}
-
-read_rds <- function(path) {
-  object <- tryCatch(readRDS(path), error = function(condition) {
-    fail("input", "Cannot read ", path, ", which is truncated or no RDS file: ", conditionMessage(condition))
-  })
-  if (isS4(object)) need(attr(class(object), "package"))
-  if (is.data.frame(object) || is.matrix(object)) {
-    values <- as.matrix(object)
-    if (!is.numeric(values) || is.null(rownames(values)) || is.null(colnames(values))) {
-      fail("input", path, " holds a table that is not all numbers, or lacks site and sample names.")
-    }
-    return(list(methbridge_class = "matrix", assays = list(Beta = unname(values)),
-                obs = data.frame(row.names = colnames(values)), var = data.frame(row.names = rownames(values))))
-  }
-  if (!is(object, "SummarizedExperiment")) fail("input", path, " holds a ", class(object)[1], ", not a cohort.")
-  object
 }
 
 write_rds <- function(parts, path) saveRDS(assemble(parts), path)

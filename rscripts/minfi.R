@@ -21,7 +21,7 @@ attach_package <- function(package) {
 # The probes and controls of an array, from whichever of its two packages are installed.
 installed_annotation <- function(names) {
   need("minfi")
-  if (!nzchar(system.file(package = manifest_package(names)))) return(NULL)
+  if (!is_installed(manifest_package(names))) return(NULL)
   manifest <- attach_package(manifest_package(names))
   sites <- do.call(rbind, lapply(c("I", "II", "SnpI", "SnpII"), function(type) {
     probes <- minfi::getProbeInfo(manifest, type)
@@ -34,7 +34,7 @@ installed_annotation <- function(names) {
   result <- list(sites = sites, controls = data.frame(
     address = as.numeric(controls$Address), type = controls$Type, name = controls$ExtendedType
   ))
-  if (!nzchar(system.file(package = annotation_package(names)))) return(result)
+  if (!is_installed(annotation_package(names))) return(result)
   annotation <- attach_package(annotation_package(names))
   table <- minfi::getAnnotation(annotation)
   wanted <- c(chrom = "chr", pos = "pos", island = "Relation_to_Island", gene = "UCSC_RefGene_Name",
@@ -71,16 +71,22 @@ own_manifest <- function(sites, controls, names) {
   )
 }
 
-own_annotation <- function(sites, names) {
-  table <- function(...) S4Vectors::DataFrame(..., row.names = rownames(sites))
+# The tables of an annotation package. minfi picks probes by `Name` from 1.50 on, and by row before.
+annotation_tables <- function(sites) {
+  table <- function(...) data.frame(..., row.names = rownames(sites))
   column <- function(name) if (is.null(sites[[name]])) rep(NA, nrow(sites)) else as.vector(sites[[name]])
-  tables <- list(
+  list(
     Locations = table(chr = ifelse(is.na(column("pos")), "unmapped", column("chrom")), pos = column("pos")),
-    Manifest = table(Type = column("design"), Color = ifelse(column("design") == "I", column("channel"), "")),
+    Manifest = table(Name = rownames(sites), Type = column("design"),
+                     Color = ifelse(column("design") == "I", column("channel"), "")),
     # minfi would turn a table of one column into a vector.
     Islands.UCSC = table(Islands_Name = rep("", nrow(sites)),
                          Relation_to_Island = ifelse(is.na(column("island")), "OpenSea", column("island")))
   )
+}
+
+own_annotation <- function(sites, names) {
+  tables <- lapply(annotation_tables(sites), S4Vectors::DataFrame)
   new("IlluminaMethylationAnnotation", data = list2env(tables), defaults = names(tables),
       annotation = c(names, genomeBuild = "unknown"))
 }
@@ -117,9 +123,35 @@ with_channels <- function(parts, work, needs = character()) {
   on.exit(detach(pos = 2))
   attach_as_package(annotation_package(names), own_annotation(parts$var, names))
   on.exit(detach(pos = 2), add = TRUE)
-  tryCatch(work(channels), error = function(condition) {
-    if (!grepl("pthread_create", conditionMessage(condition))) stop(condition)
-    stop("This build of preprocessCore cannot start threads. `methbridge r doctor` prints the fix.")
+  work(channels)
+}
+
+# getSex's own rule, on total intensities. It also clusters the samples, only to warn, which fails below three.
+sex_by_cutoff <- function(total, chrom, cutoff) {
+  medians <- function(name) apply(log2(total[chrom %in% name, , drop = FALSE]), 2, stats::median, na.rm = TRUE)
+  difference <- medians("chrY") - medians("chrX")
+  if (anyNA(difference)) fail("input", "minfi needs probes on X and Y to tell the samples' sexes; pass them as sex=.")
+  unname(ifelse(difference < cutoff, "F", "M"))
+}
+
+# The sexes that `method` would find for itself in a larger cohort.
+sex_of_few <- function(channels, method, extra) {
+  is_funnorm <- method == "preprocessFunnorm"
+  signals <- if (is_funnorm && !isFALSE(extra$bgCorr)) {
+    minfi::preprocessNoob(channels, dyeCorr = !isFALSE(extra$dyeCorr))
+  } else {
+    minfi::preprocessRaw(channels)
+  }
+  signals <- minfi::mapToGenome(signals)
+  sex_by_cutoff(minfi::getMeth(signals) + minfi::getUnmeth(signals), as.character(GenomicRanges::seqnames(signals)),
+                if (is_funnorm) -3 else -2)
+}
+
+require_quantile_normalization <- function() {
+  need("preprocessCore")
+  tryCatch(preprocessCore::normalize.quantiles(matrix(c(1, 2, 3, 4), 2)), error = function(condition) {
+    stop("This build of preprocessCore fails (", conditionMessage(condition), "). ",
+         "Run `methbridge r install preprocessCore --force`, which builds it without threads.")
   })
 }
 
@@ -130,11 +162,10 @@ normalize <- function(parts, method, extra = list()) {
   needs <- switch(method, preprocessSWAN = "n_cpg", preprocessFunnorm = c("chrom", "pos"),
                   preprocessQuantile = c("chrom", "pos", if (stratified) "island"))
   if (!is.null(extra$sex)) extra$sex <- unname(as.character(extra$sex))
+  uses_sex <- method %in% c("preprocessQuantile", "preprocessFunnorm")
+  if (uses_sex) require_quantile_normalization()
   result <- with_channels(parts, function(channels) {
-    if (method %in% c("preprocessQuantile", "preprocessFunnorm") && is.null(extra$sex) && ncol(channels) < 3) {
-      # minfi's own guess clusters the samples, and fails on so few.
-      extra$sex <- rep("F", ncol(channels))
-    }
+    if (uses_sex && is.null(extra$sex) && ncol(channels) < 3) extra$sex <- sex_of_few(channels, method, extra)
     invoke_with(fun, list(channels), extra)
   }, needs)
   signals <- if (is(result, "MethylSet")) list(meth = minfi::getMeth(result), unmeth = minfi::getUnmeth(result))

@@ -4,19 +4,12 @@ user_library <- function() path.expand(strsplit(Sys.getenv("R_LIBS_USER"), .Plat
 
 installed_versions <- function(packages) {
   version <- function(package) {
-    if (nzchar(system.file(package = package))) utils::packageDescription(package)$Version else NA_character_
+    if (is_installed(package)) utils::packageDescription(package)$Version else NA_character_
   }
   vapply(packages, version, "")
 }
 
 describe <- function() list(version = format(getRversion()), home = R.home(), library = user_library())
-
-load_package <- function(package) need(package)
-
-try_quantile_normalization <- function() {
-  need("preprocessCore")
-  preprocessCore::normalize.quantiles(matrix(c(1, 2, 3, 4), 2))
-}
 
 is_readable <- function(url) !inherits(try(suppressWarnings(readLines(url, 1)), silent = TRUE), "try-error")
 

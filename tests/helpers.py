@@ -80,6 +80,11 @@ def rscript(code, **tables):
         return pd.read_csv(Path(folder, "result.csv"), index_col=0)
 
 
+def in_r(code, **inputs):
+    """R code in the worker that the wrappers use, which spares CI loading Bioconductor a second time."""
+    return mb.r.run("session/evaluate", code, inputs, "", False)
+
+
 def as_cohort(table, obs=None, var=None):
     """From a table of sites by samples."""
     return anndata.AnnData(

@@ -28,6 +28,7 @@ def read(
     coverage: str | Path | None = None,
     min_depth: int = 1,
     merge_strands: bool = True,
+    r_object: str | None = None,
     on_disk: bool | None = None,
     **r_args: Any,
 ) -> AnnData:
@@ -59,6 +60,8 @@ def read(
         For sequencing, values with fewer reads are missing.
     merge_strands
         For sequencing, add up the two strands of a CpG where the format tells them apart.
+    r_object
+        For an `.RData` or `.rds` file with several cohorts, the name of one, such as `"myLoad$beta"`.
     on_disk
         Keep `X` and the layers on disk, as Dask arrays. By default that happens where `X` is over 512 MB. A
         store is read where it lies, and other formats go to scratch files.
@@ -78,6 +81,7 @@ def read(
         coverage=coverage,
         min_depth=min_depth,
         merge_strands=merge_strands,
+        r_object=r_object,
         on_disk=on_disk,
         r_args=r_args,
     )

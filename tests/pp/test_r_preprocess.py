@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import as_cohort, assert_close, frame, rscript, with_holes
+from helpers import as_cohort, assert_close, frame, in_r, m_values, rscript, with_holes
 
 import methbridge as mb
 
@@ -77,6 +77,32 @@ def test_combat_takes_missing_values_and_betas_of_one(needs, cohort):
     assert after < before / 4
     with pytest.warns(mb.MethbridgeWarning, match="correct_batch has used the labels"):
         mb.tl.select(corrected, method="moderated_t", case="case", control="control")
+
+
+@pytest.mark.parametrize(("method", "package"), [("r.champ_combat", "ChAMP"), ("r.combat", "sva")])
+def test_combat_with_missing_values_equals_svas(needs, cohort, method, package):
+    needs(package)
+    adata = with_holes(cohort, 0.1)
+    adata.X[0, 0] = 1e-4
+    code = "plogis(sva::ComBat(qlogis(as.matrix(betas)), obs$batch, model.matrix(~ condition + age, obs)))"
+    expected = in_r(code, betas=frame(adata), obs=adata.obs)
+    mb.pp.correct_batch(adata, method, batch="batch", covariates="age")
+    assert_close(frame(adata), expected)
+    assert mb.pp.history(adata)[-1]["versions"]["sva"] == mb.r.versions()["sva"]
+
+
+def test_surrogate_variables_equal_svas_and_find_a_hidden_batch(needs, cohort):
+    needs("sva")
+    hidden = (cohort.obs["batch"] == 1).to_numpy()
+    cohort.X[hidden, ::2] **= 2
+    code = """set.seed(3)
+        sva::sva(as.matrix(m), model.matrix(~ condition + age, obs), model.matrix(~ age, obs), n.sv = 2)$sv"""
+    expected = in_r(code, m=m_values(cohort), obs=cohort.obs)
+    found = mb.tl.surrogate_variables(cohort[:, ::-1], covariates="age", n=2, seed=3)
+    np.testing.assert_allclose(found.abs(), np.abs(expected), atol=1e-5)
+    assert abs(np.corrcoef(found["sv_1"], hidden)[0, 1]) > 0.9
+    with pytest.raises(mb.InputError, match="room for 37"):
+        mb.tl.surrogate_variables(cohort, n=38)
 
 
 def test_combat_refuses_a_batch_that_follows_the_condition(cohort):

@@ -4,7 +4,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import assert_close, frame, rscript, with_holes
+from helpers import assert_close, frame, in_r, with_holes
 
 import methbridge as mb
 
@@ -36,22 +36,77 @@ def test_round_trip_through_rds(needs, awkward, tmp_path, r_class, package):
     mb.write(back, tmp_path / "cohort.h5ad")
 
 
-def test_plain_r_reads_our_file_and_we_read_its(needs, awkward, tmp_path):
-    needs("bsseq")
-    mb.write(awkward, tmp_path / "ours.rds")
-    seen = rscript(f"""
-        suppressMessages(library(bsseq))
-        ours <- readRDS("{tmp_path}/ours.rds")
+def test_r_reads_our_file(needs, awkward, tmp_path):
+    needs("SummarizedExperiment")
+    code = """ours <- readRDS(path)
         stopifnot(identical(levels(ours$stage), c("stage II", "stage I", "unused")), is.na(ours$smoker[2]))
-        saveRDS(BSseq(M = cbind(c(1, 0), c(2, 4)), Cov = cbind(c(4, 0), c(2, 5)), chr = c("chr1", "chr2"),
-                      pos = c(10, 20), sampleNames = c("a", "b")), "{tmp_path}/theirs.rds")
-        saveRDS(assay(ours), "{tmp_path}/matrix.rds")
-        result <- assay(ours)""")
-    np.testing.assert_allclose(seen, awkward.X.T, rtol=1e-6)
-    theirs = mb.read(tmp_path / "theirs.rds")
-    assert list(theirs.var_names) == ["chr1:10", "chr2:20"]
-    np.testing.assert_allclose(theirs.X, [[0.25, np.nan], [1, 0.8]])
-    assert_close(frame(mb.read(tmp_path / "matrix.rds")), frame(awkward))
+        SummarizedExperiment::assay(ours)"""
+    assert_close(in_r(code, path=mb.write(awkward, tmp_path / "ours.rds")), frame(awkward))
+
+
+@pytest.mark.parametrize("r_class", ["GenomicRatioSet", "BSseq"])
+def test_sites_reach_r_in_genomic_order(needs, awkward, r_class):
+    needs("SummarizedExperiment")
+    adata = awkward[:, :6].copy()
+    adata.var["chrom"] = ["chr10", "chrX", None, "chr2", "chr2", None]
+    adata.var["pos"] = [5, 1, None, 900, 30, None]
+    parts, order = mb.r.as_class(adata, r_class), adata.var_names[[4, 3, 0, 1, 2, 5]]
+    for matrix in parts["assays"].values():
+        assert list(matrix.rows) == list(parts["var"].index) == list(order)
+    depths = parts["assays"]["Cov" if r_class == "BSseq" else "coverage"].values
+    np.testing.assert_array_equal(depths, adata[:, order].layers["coverage"].T)
+    ranges = mb.r.run("interchange/site_ranges", parts["var"][["chrom", "pos"]], "hg19")
+    assert list(ranges["seqnames"].cat.categories) == ["chr2", "chr10", "chrX", "unmapped"]
+    assert ranges["start"].iloc[-1] - ranges["start"].iloc[-2] > 10_000
+
+
+def test_a_stranded_bsseq_is_merged_as_bsseq_does_or_keeps_its_strands(needs, tmp_path):
+    needs("bsseq")
+    code = """ranges <- GenomicRanges::GRanges(rep(c("chr2", "chr1"), c(3, 2)),
+            IRanges::IRanges(c(10, 11, 31, 10, 11), width = 1), c("+", "-", "-", "+", "-"))
+        counts <- bsseq::BSseq(M = cbind(c(1, 2, 3, 0, 0), 1:5), Cov = cbind(c(4, 4, 5, 0, 0), 5:9),
+                               gr = ranges, sampleNames = c("a", "b"))
+        saveRDS(counts, path)
+        bsseq::strandCollapse(counts)"""
+    expected = mb.r.cohort_from(in_r(code, path=tmp_path / "x.rds"))
+    merged, apart = (mb.read(tmp_path / "x.rds", merge_strands=merge) for merge in (True, False))
+    assert set(merged.var_names) == {"chr2:10", "chr2:30", "chr1:10"}
+    for layer in (None, "coverage"):
+        assert_close(frame(merged, layer), frame(expected, layer))
+    assert apart.var["strand"].tolist() == list("+--+-")
+    back = mb.read(mb.write(apart, tmp_path / "back.rds", r_class="BSseq"), merge_strands=False)
+    assert back.var["strand"].to_dict() == apart.var["strand"].to_dict()
+
+
+def test_containers_are_read_as_r_takes_them_apart(needs, tmp_path):
+    needs("bsseq")
+    code = """values <- matrix(1:12 / 13, 4, dimnames = list(paste0("cg00", 4:1), c("a", "b", "c")))
+        sheet <- data.frame(age = 3:1, row.names = colnames(values))
+        ranges <- GenomicRanges::GRanges("chr1", IRanges::IRanges(4:1, width = 1))
+        GenomeInfoDb::genome(ranges) <- "hg19"
+        experiment <- function(x, ...) SummarizedExperiment::SummarizedExperiment(list(x), ...)
+        delayed <- DelayedArray::DelayedArray(values)
+        on_27k <- experiment(values, colData = sheet, rowRanges = ranges)
+        attr(on_27k, "annotation") <- c(array = "IlluminaHumanMethylation27k", annotation = "ilmn12.hg19")
+        objects <- list(
+            eset = Biobase::ExpressionSet(values, Biobase::AnnotatedDataFrame(sheet),
+                                          annotation = "GPL13534"),
+            on_27k = on_27k, delayed = experiment(BiocGenerics::rbind(delayed[3:4, ], delayed[1:2, ])[, 3:1]),
+            hdf5 = HDF5Array::saveHDF5SummarizedExperiment(experiment(values), file.path(folder, "hdf5")))
+        for (name in names(objects)) saveRDS(objects[[name]], file.path(folder, paste0(name, ".rds")))
+        saveRDS(experiment(delayed / 2), file.path(folder, "computed.rds"))
+        objects"""
+    for name, parts in in_r(code, folder=tmp_path).items():
+        ours = mb.read(tmp_path / ("hdf5/se.rds" if name == "hdf5" else f"{name}.rds"))
+        theirs = mb.r.cohort_from(parts)
+        pd.testing.assert_frame_equal(frame(ours), frame(theirs))
+        pd.testing.assert_frame_equal(ours.obs, theirs.obs, check_column_type=False)
+        assert frame(ours).loc["cg003", "c"] == pytest.approx(10 / 13)
+        for cohort in (ours, theirs):
+            known = {"eset": ("450k", "unknown"), "on_27k": ("27k", "hg18")}.get(name, ("unknown",) * 2)
+            assert (cohort.uns["methbridge"]["platform"], cohort.uns["methbridge"]["genome"]) == known
+    with pytest.raises(mb.InputError, match="only R can compute"):
+        mb.read(tmp_path / "computed.rds")
 
 
 @pytest.mark.parametrize("r_class", ["RGChannelSet", "MethylSet"])
@@ -99,5 +154,5 @@ def test_what_cannot_cross_says_why(needs, cohort, tmp_path):
     assert not list(tmp_path.iterdir())
     whole = mb.write(cohort, tmp_path / "x.rds").read_bytes()
     (tmp_path / "x.rds").write_bytes(whole[:500])
-    with pytest.raises(mb.InputError, match="x.rds, which is truncated"):
+    with pytest.raises(mb.InputError, match="x.rds is truncated"):
         mb.read(tmp_path / "x.rds")

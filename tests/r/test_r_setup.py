@@ -67,18 +67,21 @@ def test_doctor_names_each_state_and_its_fix(needs, tmp_path, monkeypatch):
     needs("limma")
     (tmp_path / "SGL").mkdir()
     (tmp_path / "SGL/DESCRIPTION").write_text("Package: SGL\nVersion: 0.1\n")
+    # A package that loads and cannot compute.
+    (source := tmp_path / "source/R").mkdir(parents=True)
+    (source / "knn.R").write_text('impute.knn <- function(data) stop("useNames must be TRUE or FALSE")\n')
+    (source.parent / "NAMESPACE").write_text("export(impute.knn)\n")
+    (source.parent / "DESCRIPTION").write_text("Package: impute\nVersion: 0.1\n")
+    quick = ["--no-test-load", "--no-docs", "--no-byte-compile"]
+    subprocess.run(["R", "CMD", "INSTALL", *quick, "-l", tmp_path, source.parent], check=True)
     monkeypatch.setenv("R_LIBS", os.pathsep.join([str(tmp_path), os.environ.get("R_LIBS", "")]))
-    monkeypatch.setattr("methbridge.r._setup.PACKAGES", {"limma": "", "SGL": "r.sgl", "nowhere": "r.none"})
+    monkeypatch.setattr("methbridge.r._setup.PACKAGES", dict.fromkeys(["limma", "impute", "SGL", "nowhere"]))
     mb.r.shutdown()
     findings = mb.r.doctor()
     mb.r.shutdown()
-    assert findings["state"].to_dict() == {
-        "R": "ok",
-        "rpy2": "ok",
-        "limma": "ok",
-        "SGL": "broken",
-        "nowhere": "absent",
-    }
+    assert findings["state"].tolist() == ["ok", "ok", "ok", "broken", "broken", "absent"]
+    assert "useNames" in findings.loc["impute", "detail"]
+    assert "matrixStats" in findings.loc["impute", "fix"]
     assert findings["fix"].tolist()[-2:] == [
         "methbridge r install SGL --force",
         "methbridge r install nowhere",

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import select
+from helpers import in_r, select
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -44,12 +44,11 @@ def test_text_is_never_run(r):
         r.call("stop('ran')")
 
 
-def test_nothing_is_printed_or_written_here(r, tmp_path, monkeypatch, capfd):
+def test_a_call_prints_nothing_and_a_method_writes_nothing_here(r, tmp_path, monkeypatch, capfd):
     monkeypatch.chdir(tmp_path)
-    r.shutdown()
     r.call("print", "banner")
     r.call("message", "banner")
-    r.call("dir.create", "CHAMP_Normalization")
+    in_r("dir.create('CHAMP_Normalization')")
     assert capfd.readouterr() == ("", "")
     assert not list(tmp_path.iterdir())
 

@@ -36,6 +36,13 @@ def test_glmnet_gives_rs_own_coefficients(r, cohort, method, options, arguments,
 def test_a_subjects_replicates_cannot_validate_each_other(r, cohort):
     replicated = anndata.concat([cohort[20:, cohort.var["kind"] == "null"]] * 4, index_unique="-")
     leaky, grouped = (
-        select(replicated, "r.lasso", subject=column, s="lambda.1se") for column in (None, "subject")
+        select(replicated, "r.lasso", subject=column, s="lambda.1se", join_replicates=False)
+        for column in (None, "subject")
     )
     assert grouped["selected"].sum() < leaky["selected"].sum() / 2
+
+
+def test_the_order_of_the_sites_has_no_say(r, cohort):
+    shuffled = cohort[:, np.random.default_rng(0).permutation(cohort.n_vars)]
+    ours, theirs = (select(each, "r.lasso", s="smallest")["weight"] for each in (cohort, shuffled))
+    assert list(ours.items()) == list(theirs.items())

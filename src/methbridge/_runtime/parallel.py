@@ -35,6 +35,16 @@ def worker_count() -> int:
     return 1 if _in_task.get() else settings.threads
 
 
+@contextmanager
+def in_turn() -> Iterator[None]:
+    """Run every task on the calling thread, one after the other."""
+    token = _in_task.set(True)
+    try:
+        yield
+    finally:
+        _in_task.reset(token)
+
+
 @cache
 def _thread_pools() -> ThreadpoolController:
     return ThreadpoolController()

@@ -62,6 +62,7 @@ class Cohort:
     coverage: Annotated[Path | None, option("TABLE", "Read depths, for a table of bisulfite betas.")] = None
     min_depth: Annotated[int, option("N", "Values with fewer reads are missing.")] = 1
     merge_strands: Annotated[bool, Option(help="Add up a CpG's strands where the format has them.")] = True
+    r_object: Annotated[str | None, option("NAME", "Which object of an R file to read.")] = None
     on_disk: Annotated[
         bool | None,
         Option("--on-disk/--in-memory", help="Where the values stay. By default on disk from 512 MB."),

@@ -45,6 +45,20 @@ def chromosome_order(name: str) -> tuple[int, str]:
     return int(bare) if bare.isdigit() else {"X": 1000, "Y": 1001, "M": 1002}.get(bare, 1003), name
 
 
+def genomic_order(sites: pd.DataFrame) -> NDArray[np.intp]:
+    """The rows by chromosome, position and id. Those without a position come last."""
+    chromosomes, places = sites["chrom"].astype("category"), positions(sites)
+    names = chromosomes.cat.categories
+    ranks = pd.Index(sorted(names, key=lambda name: chromosome_order(str(name)))).get_indexer(names)
+    ranks = np.append(ranks, len(names))[np.where(np.isnan(places), -1, chromosomes.cat.codes)]
+    by_id = sites.index.argsort()
+    return by_id[np.lexsort((places[by_id], ranks[by_id]))]
+
+
+def position_ids(sites: pd.DataFrame) -> pd.Index:
+    return pd.Index(sites["chrom"].astype(str) + ":" + sites["pos"].astype(str))
+
+
 def _first_gene_codes(sites: pd.DataFrame) -> NDArray[np.intp]:
     """One code a gene, -1 for none. A site listed under several genes (`A;B`) counts for the first."""
     first = [str(names).partition(";")[0].strip() or None for names in sites["gene"].cat.categories]
@@ -70,7 +84,12 @@ def gene_groups(sites: pd.DataFrame) -> NDArray[np.intp]:
 
 
 SEX_CHROMOSOMES = ("chrX", "chrY", "X", "Y")
-FLAGS = {"snp": "SNP", "cross_reactive": "cross-reactive", "masked": "masked"}
+FLAGS = {
+    "snp": "SNP",
+    "cross_reactive": "cross-reactive",
+    "masked": "masked",
+    "mfg_change": "manufacturing change",
+}
 
 
 def marked(sites: pd.DataFrame, column: str) -> NDArray[np.bool_]:

@@ -1,4 +1,4 @@
-"""Cohorts that AnnData or R has saved."""
+"""Cohorts that AnnData has saved."""
 
 import os
 from contextlib import suppress
@@ -10,11 +10,9 @@ import h5py
 import zarr
 from anndata import AnnData
 
-from methbridge import r
 from methbridge._runtime.cluster import active_client
 from methbridge._runtime.errors import InputError
 from methbridge._runtime.scratch import Scratch
-from methbridge.illumina.platforms import Annotation
 from methbridge.io._store import require_whole
 from methbridge.io.files import reading
 from methbridge.matrix import disk
@@ -92,13 +90,3 @@ def _linked(array: zarr.Array, path: Path, beside: Path) -> ArrayFile:
                 os.link(f"{folder}/{name}", f"{copy}/{name}")
         return ArrayFile.of(array, scratch.path / "linked chunks", scratch)
     return ArrayFile.of(array, path)
-
-
-def read_rds(path: Path, annotations: list[Annotation]) -> AnnData:
-    with reading(path):
-        parts = r.run("interchange/read_rds", path.absolute())
-    manifest = next((each for each in annotations if "address_a" in each.sites), None)
-    if manifest is not None and manifest.controls is None:
-        controls = next((each.controls for each in annotations if each.controls is not None), None)
-        manifest = Annotation(manifest.sites, controls, manifest.platform, manifest.genome, manifest.source)
-    return r.cohort_from(parts, manifest)

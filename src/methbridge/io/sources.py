@@ -10,6 +10,7 @@ from typing import Any
 import pandas as pd
 from anndata import AnnData
 
+from methbridge import r
 from methbridge._runtime.errors import InputError, listing
 from methbridge._runtime.options import choice
 from methbridge.cohort.contract import check_cohort, metadata, record_step
@@ -48,6 +49,7 @@ class Reading:
         coverage: str | Path | None = None,
         min_depth: int = 1,
         merge_strands: bool = True,
+        r_object: str | None = None,
         on_disk: bool | None = None,
         r_args: dict[str, Any] | None = None,
     ) -> None:
@@ -75,6 +77,7 @@ class Reading:
             r_args=r_args or {},
             min_depth=min_depth,
             merge_strands=merge_strands,
+            r_object=r_object,
             on_disk=on_disk,
         )
         self._genes = None if genes is None else read_genes(genes)
@@ -100,7 +103,8 @@ class Reading:
             "sites": adata.n_vars,
         }
         depth = {"min_depth": request.min_depth} if request.min_depth > 1 else {}
-        record_step(adata, "read", file=request.paths[0].name, **details, **depth)
+        versions = r.provenance({"r.minfi": ["minfi"], "r.champ": ["ChAMP"]}.get(request.engine, []))
+        record_step(adata, "read", file=request.paths[0].name, **details, **depth, **versions)
         if self.contents.rows is not None:
             # Per-sample files bring no history, so every step so far has followed the reading.
             *later, reading = metadata(adata)["steps"]

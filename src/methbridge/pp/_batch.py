@@ -31,7 +31,7 @@ BATCH_CORRECTIONS = {
     "r.champ_combat": Method(
         description="champ.runCombat",
         citation=citations.COMBAT,
-        r_packages=("ChAMP",),
+        r_packages=("ChAMP", "sva"),
         memory_copies=14,
         estimator="champ/combat",
     ),
@@ -82,23 +82,18 @@ def correct_batch(
     protected = _protected(kept, batches)
 
     betas = whole_betas(adata, method, copies=record.memory_copies)
-    missing, values = np.isnan(betas), betas.astype(np.float64).clip(BETA_CLIP, 1 - BETA_CLIP)
-    usable = ~missing.all(axis=0)
-    for name in sizes.index:
-        rows = (batches == name).to_numpy()
-        counts = np.count_nonzero(~missing[rows], axis=0)
-        usable &= np.fmin.reduce(values[rows]) < np.fmax.reduce(values[rows])
-        # The batch's own mean stands in for a missing value, which leaves the batch's effect as it is.
-        values[rows] = np.where(missing[rows], np.nansum(values[rows], axis=0) / counts.clip(1), values[rows])
+    missing, values = np.isnan(betas), betas.astype(np.float64)
+    # Only the betas that have no finite logit are moved.
+    values[values <= 0], values[values >= 1] = BETA_CLIP, 1 - BETA_CLIP
+    usable = _correctable(values, batches, protected)
     if usable.sum() < 2:
         raise InputError("ComBat needs sites that vary within every batch, and there are none.")
     corrected = betas.copy()
     corrected[:, usable] = r.run(
         record.estimator, values[:, usable].T, batches.to_numpy(), protected, options
     ).T
-    corrected[missing] = np.nan
     if left := int((~usable & ~missing.all(axis=0)).sum()):
-        warn(f"Not corrected: {count(left, 'site')} without variation or without values in some batch.")
+        warn(f"Not corrected: {count(left, 'site')} without variation or with too few values in some batch.")
     adata.X = corrected
     details = {
         "method": method,
@@ -106,11 +101,26 @@ def correct_batch(
         "condition": condition,
         "covariates": names,
         "options": options,
+        **r.provenance(record.r_packages),
     }
     labelled = [] if condition is None else ["correct_batch"]
     update_state(adata, cohort_wide=[method], labels_used_by=labelled, columns_used=names)
     record_step(adata, "correct_batch", **details, cohort_wide=True, uses_labels=condition is not None)
     return adata if copy else None
+
+
+def _correctable(
+    values: NDArray[np.float64], batches: pd.Series, protected: NDArray[np.float64]
+) -> NDArray[np.bool_]:
+    """The sites that vary in every batch, and whose observed samples fit the model, as ComBat needs."""
+    indicators = pd.get_dummies(batches.astype(str)).to_numpy()
+    usable = np.all([np.fmin.reduce(values[rows]) < np.fmax.reduce(values[rows]) for rows in indicators.T], 0)
+    model, observed = np.column_stack([indicators, protected]), ~np.isnan(values)
+    if protected.size:
+        for site in np.flatnonzero(usable & ~observed.all(axis=0)):
+            rows = model[observed[:, site]]
+            usable[site] = len(rows) > model.shape[1] == np.linalg.matrix_rank(rows, tol=1e-6)
+    return usable
 
 
 def _labels(obs: pd.DataFrame, name: str, argument: str) -> pd.Series:

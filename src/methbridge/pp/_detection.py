@@ -45,7 +45,7 @@ def detection_p(
         table = r.run("minfi/detection_p", r.as_class(adata, "RGChannelSet"), options)
         p_values = table.reindex(adata.var_names).to_numpy(np.float32, copy=True).T
     adata.layers["detection_p"] = p_values
-    record_step(adata, "detection_p", method=method)
+    record_step(adata, "detection_p", method=method, **r.provenance(["minfi"] * (method == "r.minfi")))
     return adata if copy else None
 
 

@@ -41,7 +41,8 @@ def impute(adata: AnnData, method: str = "em", *, copy: bool = False, **options:
         number = replace_betas(adata, kept.loc[adata.var_names, adata.obs_names].to_numpy().T, options)
     else:
         number = _fill(adata, filler(betas_of(adata), method, options), method, options)
-    record_step(adata, "impute", method=method, options=options, imputed_values=number)
+    versions = r.provenance({"r.champ": ["ChAMP"], "r.knn": ["impute"]}.get(method, []))
+    record_step(adata, "impute", method=method, options=options, imputed_values=number, **versions)
     return adata if copy else None
 
 

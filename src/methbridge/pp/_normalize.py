@@ -6,6 +6,7 @@ from typing import Any
 
 from anndata import AnnData
 
+from methbridge import r
 from methbridge._runtime.errors import InputError, listing, warn
 from methbridge.cohort.contract import FAILED, KEY, metadata, record_step
 from methbridge.cohort.state import State, set_state, state_of
@@ -47,6 +48,7 @@ def normalize(
     if record.effect:
         state = replace(state, normalization={**state.normalization, record.effect: record.name})
     set_state(adata, state.adding(cohort_wide=[record.name] if details.get("cohort_wide") else []))
+    details |= r.provenance(record.r_packages)
     record_step(adata, "normalize", method=record.name, options=options, seed=seed, **details)
     return adata if copy else None
 

@@ -56,7 +56,8 @@ def predict_sex(
     adata.obs["sex_score"] = scores
     if len(wrong := adata.obs_names[sex_mismatches(adata.obs)]):
         warn(f"The predicted sex of {listing(wrong, 10)} is not the sheet's. Samples may have been swapped.")
-    record_step(adata, "predict_sex", method=method, evidence=evidence, mismatches=list(wrong))
+    versions = r.provenance(["minfi"] * (method == "r.minfi"))
+    record_step(adata, "predict_sex", method=method, evidence=evidence, mismatches=list(wrong), **versions)
     return adata if copy else None
 
 

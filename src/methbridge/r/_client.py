@@ -1,48 +1,52 @@
-"""Calls into R. Workers start on first use and are reused, and concurrent callers get one each."""
+"""Calls into R, and the versions of what has served them."""
 
 import atexit
 import os
-from collections import deque
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from methbridge._runtime.errors import InputError, RError, RUnavailableError, warn
 from methbridge._runtime.parallel import used_software
+from methbridge.r._pool import Pool
 from methbridge.r._process import Worker
+from methbridge.r._recording import recorded
 from methbridge.r._values import Arguments
 
-_idle: deque[Worker] = deque()
-_busy: set[Worker] = set()
+# Users' code has workers of its own, so that what it attaches or sets cannot change a method's result.
+METHOD_WORKERS, USER_WORKERS = Pool(), Pool()
 
 
-def _take_worker() -> Worker:
-    while True:
-        try:
-            worker = _idle.pop()
-        except IndexError:
-            return Worker()
-        if worker.alive:
-            return worker
-        worker.close()
+class MissingPackageError(RUnavailableError):
+    def __init__(self, package: str) -> None:
+        super().__init__(package)
+        self.package = package
+
+    def __str__(self) -> str:
+        return f"The R package {self.package} is not installed: run `methbridge r install {self.package}`."
 
 
 def run(
     name: str, /, *arguments: Any, seed: int | None = None, timeout: float | None = None, **keywords: Any
 ) -> Any:
     """Call a function of `rscripts/`, named as `"file/function"`, after `set.seed(seed)`."""
-    worker = _take_worker()
-    _busy.add(worker)
-    try:
-        reply = worker.exchange([name, Arguments(list(arguments), keywords), seed], timeout)
-    finally:
-        _busy.discard(worker)
-    _idle.append(worker)
+    with METHOD_WORKERS.lend() as worker:
+        reply = request(worker, name, Arguments(list(arguments), keywords), seed, timeout)
     return unwrap(reply)
 
 
+def request(
+    worker: Worker, name: str, arguments: Arguments, seed: int | None = None, timeout: float | None = None
+) -> dict[str, Any]:
+    """The reply of `run` in `bridge.R`."""
+    released = [worker.released.pop() for _ in range(len(worker.released))]
+    with recorded(name) as record:
+        return worker.exchange([name, released, seed, record, arguments], timeout)
+
+
 def unwrap(reply: dict[str, Any]) -> Any:
-    """The value in a reply of `run` in `bridge.R`, or its error. R's warnings become Python's."""
+    """The value in a reply, or its error. R's warnings become Python's."""
     used_software.update(reply.get("versions") or {})
     for message in dict.fromkeys(np.atleast_1d(reply.get("warnings", []))):
         warn(f"R: {_one_line(message)}")
@@ -50,40 +54,45 @@ def unwrap(reply: dict[str, Any]) -> Any:
         case None:
             return reply["value"]
         case "missing_package":
-            raise missing_package(reply["error"])
+            raise MissingPackageError(reply["error"])
         case "input":
             raise InputError(_one_line(reply["error"]))
     raise RError(f"R: {_one_line(reply['error'])}")
-
-
-def missing_package(package: str) -> RUnavailableError:
-    return RUnavailableError(
-        f"The R package {package} is not installed: run `methbridge r install {package}`."
-    )
 
 
 def _one_line(message: str) -> str:
     return " ".join(message.split())
 
 
-def versions() -> dict[str, str]:
-    """The versions of R and of the R packages that calls have used so far."""
-    return dict(used_software)
+def versions(packages: Iterable[str] | None = None) -> dict[str, str]:
+    """The versions of R and of the R packages that calls have used so far, or of some `packages` of those.
+
+    Examples
+    --------
+    >>> mb.r.versions()
+    {'R': '4.2.2', 'limma': '3.54.1'}
+    """
+    names = used_software if packages is None else ["R", *packages]
+    return {name: used_software[name] for name in list(names) if name in used_software}
+
+
+def provenance(packages: Iterable[str]) -> dict[str, dict[str, str]]:
+    """What a result notes of the R packages that its method has run in. For a native method it is empty."""
+    return {"versions": versions(packages)} if packages else {}
 
 
 @atexit.register
 def shutdown() -> None:
-    """End all workers and free their memory. The next call starts a new one."""
-    for worker in list(_busy):
-        worker.kill()
-    while _idle:
-        _idle.pop().close()
+    """End all workers and free their memory, with the objects behind handles. The next call starts anew.
 
-
-def _forget_workers() -> None:
-    _idle.clear()
-    _busy.clear()
+    Examples
+    --------
+    >>> mb.r.shutdown()
+    """
+    METHOD_WORKERS.close()
+    USER_WORKERS.close()
 
 
 # A forked child would otherwise talk into its parent's pipes.
-os.register_at_fork(after_in_child=_forget_workers)
+os.register_at_fork(after_in_child=METHOD_WORKERS.forget)
+os.register_at_fork(after_in_child=USER_WORKERS.forget)

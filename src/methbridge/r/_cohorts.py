@@ -14,7 +14,7 @@ from methbridge.cohort.contract import KEY, TRAVELLING, check_cohort, inherit, m
 from methbridge.cohort.genome import UNKNOWN, genome_named
 from methbridge.cohort.names import storable
 from methbridge.cohort.scale import betas_from_m
-from methbridge.cohort.sites import locations
+from methbridge.cohort.sites import genomic_order, locations, position_ids
 from methbridge.illumina.platforms import Annotation, platform_named
 from methbridge.illumina.signals import RAW, Probes, beta, channels, raw_arrays, raw_probes
 from methbridge.matrix.assembly import stack_samples
@@ -35,7 +35,12 @@ def as_class(adata: AnnData, r_class: str = "SummarizedExperiment") -> dict[str,
     Parameters
     ----------
     r_class
-        `"SummarizedExperiment"`, `"RGChannelSet"`, `"MethylSet"`, `"GenomicRatioSet"` or `"BSseq"`.
+        `"SummarizedExperiment"`, `"RGChannelSet"`, `"MethylSet"`, `"GenomicRatioSet"` or `"BSseq"`. The
+        last two have their sites in genomic order, which minfi and bsseq rely on.
+
+    Examples
+    --------
+    >>> mb.r.call("minfi::getQC", mb.r.as_class(adata, "MethylSet"))
     """
     check_cohort(adata)
     known = {name.lower(): name for name in CLASSES}
@@ -66,6 +71,9 @@ def as_class(adata: AnnData, r_class: str = "SummarizedExperiment") -> dict[str,
         parts["var"] = adata.var.assign(**locations(adata.var)[["chrom", "pos"]])
         if parts["var"]["pos"].isna().all():
             raise InputError(f"A {r_class} needs the sites' positions; read the cohort with an annotation.")
+        order = genomic_order(parts["var"])
+        parts["var"], rows = parts["var"].iloc[order], rows[order]
+        assays = {name: values[:, order] for name, values in assays.items()}
     return parts | {
         "assays": {name: Matrix(values.T, rows, adata.obs_names) for name, values in assays.items()}
     }
@@ -88,35 +96,37 @@ def _assays(adata: AnnData, r_class: str) -> dict[str, Any]:
     return {"Beta": betas, **layers}
 
 
-def with_cohorts(value: Any) -> Any:
-    """A value from R, with an AnnData wherever it holds a Bioconductor container."""
-    if isinstance(value, Mapping):
-        return cohort_from(value) if CLASS_FIELD in value else {k: with_cohorts(v) for k, v in value.items()}
-    return [with_cohorts(item) for item in value] if isinstance(value, list) else value
-
-
 def cohort_from(parts: Mapping[str, Any], manifest: Annotation | None = None) -> AnnData:
     """`manifest` serves an RGChannelSet in place of its own."""
     assays = {
         name: np.asarray(values, dtype=np.float32).T for name, values in (parts["assays"] or {}).items()
     }
     obs, var = (storable(parts[name]) for name in ("obs", "var"))
-    platform = platform_named(parts.get("array"))
+    platform, info = platform_named(parts.get("array")), json.loads(parts.get("info") or "{}")
     if {"Green", "Red"} <= set(assays):
         manifest = manifest or annotation_from(parts.get("manifest"), platform)
         adata = _from_channels(assays, var.index.astype(np.int64).to_numpy(), obs, manifest)
     else:
         if isinstance(parts["var"].index, pd.RangeIndex) and "pos" in var:
-            var.index = pd.Index(var["chrom"].astype(str) + ":" + var["pos"].astype(str))
+            var.index = position_ids(var)
         adata = new_cohort(_take_betas(assays, parts[CLASS_FIELD]), obs, var)
         adata.layers.update(assays)
-        metadata(adata).update(platform=platform, genome=genome_named(parts.get("genome")))
+        metadata(adata).update(platform=platform, genome=_genome(parts, platform, info))
         if "meth" in assays:
             metadata(adata)["signals"] = (
                 RAW if _MINFI_RAW in parts.get("method", "") else parts.get("method", UNKNOWN)
             )
-    inherit(adata, json.loads(parts.get("info") or "{}"))
+    found = {name: claim for name in ("platform", "genome") if (claim := metadata(adata)[name]) != UNKNOWN}
+    inherit(adata, info | found)
     return adata
+
+
+def _genome(parts: Mapping[str, Any], platform: str, info: Mapping[str, Any]) -> str:
+    """The build of the object's positions, which R may have replaced since it had the cohort."""
+    genome = genome_named(parts.get("genome"))
+    has_our_positions = info and parts.get("made_as") in (None, parts[CLASS_FIELD])
+    # Bioconductor's 27k annotation is named hg19, and its positions are those of build 36.
+    return "hg18" if (platform, genome) == ("27k", "hg19") and not has_our_positions else genome
 
 
 def _take_betas(assays: dict[str, Any], r_class: str) -> Any:
@@ -131,6 +141,8 @@ def _take_betas(assays: dict[str, Any], r_class: str) -> Any:
         return assays.pop(named[0])
     if "M" in assays and "RatioSet" in r_class:
         return betas_from_m(assays.pop("M"))
+    if "exprs" in assays:
+        return assays.pop("exprs")
     if len(assays) != 1:
         raise InputError(
             f"The {r_class} has the assays {listing(assays) or 'none'}; name the one with betas 'Beta'."

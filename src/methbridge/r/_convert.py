@@ -11,7 +11,7 @@ from rpy2 import rinterface as ri
 
 from methbridge._runtime.errors import InputError
 from methbridge.r._scripts import script
-from methbridge.r._values import Arguments, Matrix
+from methbridge.r._values import R_CLASS, Arguments, Held, Matrix
 
 _NA_INTEGER = np.iinfo(np.int32).min
 _NA_REAL_BITS = 0x7FF00000000007A2
@@ -31,9 +31,13 @@ def to_sexp(value: Any) -> Any:
             return ri.NULL
         case ri.Sexp():
             return value
+        case Held():
+            return script("bridge")["held"][value.id]
+        case pd.DataFrame() if _is_matrix(value):
+            return to_sexp(Matrix(value))
         case Matrix():
             dimnames = [None if ids is None else _strings(ids) for ids in (value.rows, value.columns)]
-            return _with(_array(value.values), dimnames=_list(dimnames))
+            return _with(_array(np.asarray(value.values)), dimnames=_list(dimnames))
         case Arguments():
             names = [""] * len(value.positional) + list(value.named)
             return _with(_list([*value.positional, *value.named.values()]), names=_strings(names))
@@ -42,7 +46,8 @@ def to_sexp(value: Any) -> Any:
                 _list([_vector(column) for _, column in value.items()]), names=_strings(value.columns)
             )
             row_names = ri.NULL if isinstance(value.index, pd.RangeIndex) else _strings(value.index)
-            return script("bridge")["as_data_frame"](columns, len(value), row_names)
+            classes = [name for name in value.attrs.get(R_CLASS, ()) if name != "matrix"] or ["data.frame"]
+            return script("bridge")["as_data_frame"](columns, len(value), row_names, _strings(classes))
         case Mapping():
             return _with(_list(list(value.values())), names=_strings(list(value)))
         case pd.Series() if not isinstance(value.index, pd.RangeIndex):
@@ -60,6 +65,12 @@ def to_sexp(value: Any) -> Any:
         case _ if pd.api.types.is_scalar(value):
             return _vector(pd.Series([value]))
     raise InputError(f"A {type(value).__name__} cannot be passed to R.")
+
+
+def _is_matrix(table: pd.DataFrame) -> bool:
+    """Whether it came from R as a matrix, and has gained no column of another kind."""
+    kinds = {"f" if dtype.kind in "iu" else dtype.kind for dtype in set(table.dtypes)}
+    return "matrix" in table.attrs.get(R_CLASS, ()) and len(kinds) <= 1
 
 
 def _with(vector: Any, **attributes: Any) -> Any:
@@ -140,7 +151,8 @@ def _strings(values: Any) -> Any:
 def from_sexp(value: Any) -> Any:
     """The reverse of `to_sexp`, for what `portable` in `bridge.R` returns.
 
-    An unnamed vector of one element becomes a scalar, and a matrix with dimnames a DataFrame.
+    An unnamed vector of one element becomes a scalar, and a matrix with dimnames a DataFrame that
+    remembers in `attrs` what it was.
     """
     if value.typeof == ri.RTYPES.NILSXP:
         return None
@@ -151,7 +163,10 @@ def from_sexp(value: Any) -> Any:
         named = row_names.typeof == ri.RTYPES.STRSXP
         index = pd.Index(_texts(row_names)) if named else pd.RangeIndex(len(row_names))
         table = pd.DataFrame(dict(enumerate(map(_values, value))), index=index, copy=False)
-        return table.set_axis([] if names is None else names, axis="columns")
+        table.columns = pd.Index([] if names is None else names)
+        if len(value.rclass) > 1:
+            table.attrs[R_CLASS] = list(value.rclass)
+        return table
     if value.typeof == ri.RTYPES.VECSXP:
         items = [from_sexp(item) for item in value]
         return items if names is None else dict(zip(names, items, strict=True))
@@ -171,7 +186,11 @@ def _shaped(values: Any, shape: tuple[int, ...], dimnames: Any) -> Any:
     if dimnames is None or len(shape) > 2:
         return values
     axes = [None if ids.typeof == ri.RTYPES.NILSXP else _texts(ids) for ids in dimnames]
-    return pd.DataFrame(values, *axes, copy=False) if len(shape) == 2 else pd.Series(values, *axes)
+    if len(shape) == 1:
+        return pd.Series(values, *axes)
+    table = pd.DataFrame(values, *axes, copy=False)
+    table.attrs[R_CLASS] = ["matrix"]
+    return table
 
 
 def _values(vector: Any) -> Any:

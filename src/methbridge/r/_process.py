@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import deque
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,10 @@ from typing import Any
 from methbridge._runtime.errors import RError, RUnavailableError
 from methbridge.r._wire import receive, send
 
-INSTALL_R = "Install R (on Debian or Ubuntu: sudo apt-get install r-base r-base-dev)"
+INSTALL_R = (
+    "Install R (on Debian or Ubuntu: sudo apt-get install r-base r-base-dev; "
+    "without root: conda env create -f environment.yml)"
+)
 INSTALL_RPY2 = 'run `pip install ".[r]"` in methbridge\'s folder'
 
 
@@ -40,6 +44,8 @@ class Worker:
 
     def __init__(self) -> None:
         r = require_r()
+        # The ids of held objects whose handles are gone. The next request takes them along.
+        self.released: deque[str] = deque()
         self._folder = Path(tempfile.mkdtemp(prefix="methbridge-r-"))
         search_path = [str(Path(__file__).parents[2]), *os.environ.get("PYTHONPATH", "").split(os.pathsep)]
         environment = {

@@ -6,9 +6,7 @@ from typing import Any
 
 from rpy2 import rinterface as ri
 
-_PACKAGE = Path(__file__).parents[1]
-# The wheel has them inside the package, and a checkout at its top.
-FOLDER = _PACKAGE / "rscripts" if (_PACKAGE / "rscripts").is_dir() else _PACKAGE.parents[1] / "rscripts"
+from methbridge.r._sources import FOLDER
 
 
 @cache

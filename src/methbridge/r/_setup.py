@@ -7,18 +7,18 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from methbridge._runtime.errors import RError, RUnavailableError
-from methbridge.r._client import run, shutdown
+from methbridge._runtime.errors import RError, quiet
+from methbridge.r._client import MissingPackageError, run, shutdown
 from methbridge.r._process import INSTALL_R, INSTALL_RPY2, find_r
 
 # Each package, and what needs it.
 PACKAGES = {
-    "limma": "r.limma, r.dmrcate",
+    "limma": "r.limma, r.dmrcate, r.dmrff",
     "statmod": "r.limma with partly paired samples",
     "glmnet": "r.lasso, r.enet",
-    "SummarizedExperiment": ".rds files, to_r, from_r",
+    "SummarizedExperiment": "cohorts in R, and writing .rds files",
     "bsseq": "BSseq objects",
-    "sva": "r.combat",
+    "sva": "r.combat, r.sva",
     "impute": "r.knn",
     "minfi": "r.minfi, r.dmpfinder and the array normalisations",
     "preprocessCore": "r.quantile, r.funnorm",
@@ -26,13 +26,23 @@ PACKAGES = {
     "wateRmelon": "r.bmiq",
     "RPMM": "r.bmiq",
     "DMRcate": "r.dmrcate",
+    "bumphunter": "r.bumphunter",
+    "dmrff": "r.dmrff",
+    "DSS": "r.dss",
+    "missMethyl": "r.diffvar",
+    "EpiDISH": "r.epidish",
     "SGL": "r.sgl",
     "pclogit": "r.pclogit",
     "varSelRF": "r.varselrf",
     "org.Hs.eg.db": "GO enrichment",
     "GO.db": "GO enrichment",
 }
-_SOURCES = {"pclogit": "statsun78/pclogit"}
+_SOURCES = {"pclogit": "statsun78/pclogit", "dmrff": "perishky/dmrff"}
+_MIXED_RELEASES = (
+    "it loads and cannot compute, as when a dependency such as matrixStats is of another year: move to the "
+    "current R and Bioconductor, or put back the dependency's earlier version"
+)
+_RPY2_FOR_OLD_R = "for an R as old as 4.2, pip install rpy2==3.6.6 rpy2-rinterface==3.6.5"
 OK, ABSENT, BROKEN = "ok", "absent", "broken"
 
 
@@ -46,9 +56,15 @@ class Finding(NamedTuple):
 def doctor() -> pd.DataFrame:
     """R, rpy2 and each package with its version, and the command that fixes what is absent or broken.
 
+    A package is `ok` once a small computation has run in it.
+
     Returns
     -------
     One row a finding, with `state` (`ok`, `absent` or `broken`), `detail` and `fix`.
+
+    Examples
+    --------
+    >>> mb.r.doctor().query("state != 'ok'")
     """
     return pd.DataFrame(_findings()).set_index("name")
 
@@ -71,7 +87,7 @@ def _findings() -> Iterator[Finding]:
         about = run("setup/describe")
     except RError as error:
         yield Finding("R", OK, r)
-        yield Finding("rpy2", BROKEN, f"{rpy2}: {error}", "pip install rpy2==3.6.6 rpy2-rinterface==3.6.5")
+        yield Finding("rpy2", BROKEN, f"{rpy2}: {error}", _RPY2_FOR_OLD_R)
         return
     yield Finding("R", OK, f"{about['version']} in {about['home']}; packages install into {about['library']}")
     yield Finding("rpy2", OK, rpy2)
@@ -84,13 +100,24 @@ def _check_package(package: str, version: str | None) -> Finding:
     if pd.isna(version):
         return Finding(package, ABSENT, f"needed for {PACKAGES[package]}", command)
     try:
-        run("setup/load_package", package)
-        if package == "preprocessCore":
-            run("setup/try_quantile_normalization")
+        with quiet():
+            run("doctor/compute", package, seed=0)
+    except MissingPackageError as error:
+        return Finding(package, BROKEN, f"{version}: {error}", f"methbridge r install {error.package}")
     except RError as error:
-        fix = str(error).partition("`")[2].partition("`")[0] if isinstance(error, RUnavailableError) else ""
-        return Finding(package, BROKEN, f"{version}: {error}", fix or f"{command} --force")
+        fix = f"{command} --force"
+        if package != "preprocessCore" and _loads(package):
+            fix = f"{_MIXED_RELEASES}, and then run `{fix}`"
+        return Finding(package, BROKEN, f"{version}: {error}", fix)
     return Finding(package, OK, str(version))
+
+
+def _loads(package: str) -> bool:
+    try:
+        run("bridge/need", package)
+    except RError:
+        return False
+    return True
 
 
 def install(
@@ -112,6 +139,10 @@ def install(
         A mirror to use in place of CRAN and Bioconductor: a URL or a folder.
     force
         Install again what is installed already.
+
+    Examples
+    --------
+    >>> mb.r.install(["minfi", "DMRcate"])
     """
     wanted = [packages] if isinstance(packages, str) else list(packages) or list(PACKAGES)
     usual = {name.lower(): name for name in PACKAGES}

@@ -7,14 +7,50 @@ from typing import Any
 import pandas as pd
 from numpy.typing import NDArray
 
+# The entry of a DataFrame's `attrs` that names what it was in R, if that was no plain data.frame.
+R_CLASS = "r_class"
 
-@dataclass(frozen=True, eq=False)
+
 class Matrix:
-    """An R matrix with dimnames. A DataFrame would arrive as a data.frame."""
+    """An R matrix with dimnames, from a DataFrame or from an array and its names.
 
-    values: NDArray[Any]
-    rows: pd.Index | None = None
-    columns: pd.Index | None = None
+    A DataFrame by itself arrives as a data.frame, unless it has come from R as a matrix.
+
+    Examples
+    --------
+    >>> mb.r.call("limma::lmFit", mb.r.Matrix(adata.to_df().T), design)
+    """
+
+    def __init__(
+        self,
+        values: NDArray[Any] | pd.DataFrame,
+        rows: pd.Index | None = None,
+        columns: pd.Index | None = None,
+    ) -> None:
+        if isinstance(values, pd.DataFrame):
+            own = [None if isinstance(axis, pd.RangeIndex) else axis for axis in values.axes]
+            rows, columns = own[0] if rows is None else rows, own[1] if columns is None else columns
+            values = values.to_numpy()
+        self.values, self.rows, self.columns = values, rows, columns
+
+
+@dataclass(frozen=True)
+class Formula:
+    """An R formula. A plain string arrives as text, whatever it holds.
+
+    Examples
+    --------
+    >>> mb.r.call("stats::model.matrix", mb.r.Formula("~ condition + age"), data=adata.obs)
+    """
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Held:
+    """An object that the worker holds already."""
+
+    id: str
 
 
 @dataclass(frozen=True, eq=False)

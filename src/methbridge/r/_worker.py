@@ -24,13 +24,16 @@ def _answer(request: list[Any]) -> dict[str, Any]:
     from methbridge.r._convert import from_sexp, to_sexp
     from methbridge.r._scripts import script
 
-    file, function = request[0].split("/")
+    name, released, seed, record = request[:4]
+    file, function = name.split("/")
+    bridge = script("bridge")
+    bridge["release"](to_sexp(released))
     try:
         # Popped, since R has its own copy afterwards and may need the memory.
-        seed, arguments = to_sexp(request.pop()), to_sexp(request.pop())
+        arguments = to_sexp(request.pop())
     except InputError as error:
         return {"error": str(error), "kind": "input"}
-    return from_sexp(script("bridge")["run"](script(file)[function], arguments, seed))
+    return from_sexp(bridge["run"](script(file)[function], arguments, to_sexp(seed), record=to_sexp(record)))
 
 
 def main(parent: int, folder: str) -> None:

@@ -8,9 +8,13 @@ from ._clusters.estimator import Clusters as Clusters
 from ._consensus import Consensus as Consensus
 from ._foreign import Foreign as Foreign
 from ._moderated_t import ModeratedT as ModeratedT
+from ._r.bumphunter import RBumphunter as RBumphunter
+from ._r.diffvar import RDiffVar as RDiffVar
 from ._r.dmp import RChampDmp as RChampDmp
 from ._r.dmp import RDmpFinder as RDmpFinder
 from ._r.dmrcate import RDmrcate as RDmrcate
+from ._r.dmrff import RDmrff as RDmrff
+from ._r.dss import RDss as RDss
 from ._r.glmnet import RElasticNet as RElasticNet
 from ._r.glmnet import RLasso as RLasso
 from ._r.limma import RLimma as RLimma

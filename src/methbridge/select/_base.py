@@ -14,6 +14,7 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import ClassifierTags, Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from methbridge import r
 from methbridge._runtime.compat import interval, one_of
 from methbridge._runtime.errors import InputError, listing
 from methbridge._runtime.memory import require_memory
@@ -162,6 +163,7 @@ class Selector(SelectorMixin, BaseEstimator):
         self.embedding_: Array | None = None
         self.start_embedding_: Array | None = None
         columns = self._score(study)
+        self.info_ |= r.provenance(self.record.r_packages)
         ranked = study.testable & ~np.isnan(columns["score"])
         self.n_features_in_ = len(ranked)
         self.order_ = _best_first(np.where(ranked, columns["score"], -1), study.sites.index)

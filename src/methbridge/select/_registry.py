@@ -34,6 +34,10 @@ METHODS: Registry[SelectorMethod] = Registry(
         "r.dmpfinder": "._r.dmp:RDmpFinder",
         "r.champ_dmp": "._r.dmp:RChampDmp",
         "r.dmrcate": "._r.dmrcate:RDmrcate",
+        "r.bumphunter": "._r.bumphunter:RBumphunter",
+        "r.dmrff": "._r.dmrff:RDmrff",
+        "r.dss": "._r.dss:RDss",
+        "r.diffvar": "._r.diffvar:RDiffVar",
         "r.varselrf": "._r.varselrf:RVarSelRF",
     },
 )

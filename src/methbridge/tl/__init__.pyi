@@ -15,3 +15,4 @@ from ._model.training import robustness as robustness
 from ._model.training import train as train
 from ._regions import regions as regions
 from ._select import select as select
+from ._sva import surrogate_variables as surrogate_variables

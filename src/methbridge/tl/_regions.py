@@ -7,6 +7,7 @@ import pandas as pd
 from anndata import AnnData
 
 from methbridge._runtime.errors import InputError
+from methbridge.cohort.contract import KEY
 from methbridge.select import METHODS
 from methbridge.study.study import Study
 from methbridge.tl._methods import named_selector
@@ -47,4 +48,13 @@ def regions(
         covariates=covariates,
         join_replicates=join_replicates,
     )
-    return selector.fit_study(study).regions_
+    table = selector.fit_study(study).regions_
+    assert table is not None
+    table.attrs[KEY] = {
+        "method": selector.method_name,
+        **study.describe(),
+        "seed": seed,
+        "fit": selector.info_,
+    }
+    table.attrs[KEY]["versions"] = selector.info_.get("versions", {})
+    return table

@@ -102,6 +102,7 @@ def marker_table(adata: AnnData, study: Study, selector: Selector, seed: int) ->
         "scale": test.get("scale"),
         "options": {name: _plain(value) for name, value in selector.get_params(deep=False).items()},
         "fit": selector.info_,
+        "versions": selector.info_.get("versions", {}),
         "test": None if has_test else test,
         "sites": {
             "total": len(markers),

@@ -28,6 +28,7 @@ class Request:
     r_args: dict[str, Any]
     min_depth: int
     merge_strands: bool
+    r_object: str | None
     on_disk: bool | None
 
     @cached_property

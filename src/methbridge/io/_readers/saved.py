@@ -1,8 +1,10 @@
 """A cohort that AnnData or R has saved."""
 
+from methbridge.io._r_files.cohorts import read_r_cohort
+from methbridge.io._r_files.objects import is_r_file
 from methbridge.io._readers.registry import Reader
 from methbridge.io._readers.request import Contents, Request
-from methbridge.io._stored import read_anndata, read_rds
+from methbridge.io._stored import read_anndata
 from methbridge.io.files import suffix
 
 
@@ -13,14 +15,13 @@ def _read_anndata(request: Request) -> Contents | None:
 
 
 def _read_rds(request: Request) -> Contents | None:
-    if request.single is None or suffix(request.single) != ".rds":
+    if request.single is None or not is_r_file(request.single):
         return None
-    return Contents(cohorts={"": read_rds(request.single, request.annotations)})
+    return Contents(cohorts={"": read_r_cohort(request.single, request)})
 
 
 ANNDATA = Reader(description="an `.h5ad` file or a `.zarr` store", estimator=_read_anndata)
 RDS = Reader(
-    description="a matrix or a Bioconductor container in an `.rds` file",
-    r_packages=("SummarizedExperiment",),
+    description="a matrix, data frame, ChAMP list or Bioconductor container in an `.rds` or `.RData` file",
     estimator=_read_rds,
 )

@@ -13,7 +13,7 @@ from methbridge.io._tables import geo
 from methbridge.io._tables.table import read_table
 from methbridge.io.files import PARQUET, suffix
 
-_NOT_READ = (".rdata", ".rda", ".pkl", ".pickle", ".tar", ".bam", ".bw", ".bigwig")
+_NOT_READ = (".pkl", ".pickle", ".tar", ".bam", ".bw", ".bigwig")
 
 
 def _read_series_matrix(request: Request) -> Contents | None:

@@ -13,6 +13,8 @@ import pandas as pd
 
 from methbridge._runtime.errors import InputError, count, listing, warn
 from methbridge.cohort.names import casefold, find_column, require_unique
+from methbridge.io._r_files.objects import is_r_file
+from methbridge.io._r_files.sheets import read_r_sheet
 from methbridge.io._tables.geo import is_series_matrix, read_header
 from methbridge.io._tables.layout import (
     NUMBER,
@@ -83,6 +85,8 @@ def read_sheet(source: str | Path | pd.DataFrame) -> Sheet:
         unnamed = isinstance(source.index, pd.RangeIndex) or source.index.name in source
         return Sheet(source.reset_index(drop=unnamed), "The sample sheet")
     path = Path(source).expanduser()
+    if is_r_file(path):
+        return Sheet(read_r_sheet(path), path.name, path.resolve())
     return Sheet(
         read_header(path)[0] if is_series_matrix(path) else _read_file(path), path.name, path.resolve()
     )

@@ -54,7 +54,8 @@ FACTS = {
     "snp_distance": ("SNP_DISTANCE",),
     "snp_frequency": ("SNP_MinorAlleleFrequency",),
     "cross_reactive": ("cross_reactive", "MASK_mapping", "M_nonuniq"),
-    "masked": ("masked", "MASK_general", "M_general", "MFG_Change_Flagged"),
+    "masked": ("masked", "MASK_general", "M_general"),
+    "mfg_change": ("mfg_change", "MFG_Change_Flagged"),
 }
 _FOLDED = {casefold(name) for names in (SITE_COLUMNS, *FACTS.values()) for name in names}
 # The rest of Illumina's columns. Some hold numbers, which must never pass for a sample.

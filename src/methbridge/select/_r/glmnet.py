@@ -9,7 +9,7 @@ from methbridge import r
 from methbridge._runtime import citations
 from methbridge._runtime.compat import interval, one_of
 from methbridge.select._base import Columns, Selector, SelectorMethod
-from methbridge.select._r.regression import regression_columns
+from methbridge.select._r.regression import columns_by_id, regression_columns
 from methbridge.study.study import Study
 
 
@@ -51,7 +51,7 @@ class RLasso(Selector):
     }
 
     def _score(self, study: Study) -> Columns:
-        design, columns = study.design, np.flatnonzero(study.testable)
+        design, columns = study.design, columns_by_id(study)
         values = study.imputed(columns)
         fit = r.run(
             "glmnet/cross_validate",

@@ -32,9 +32,15 @@ def regression_columns(
     return sparse_model_columns(weight, relative(gradient), strength)
 
 
+def columns_by_id(study: Study) -> NDArray[np.intp]:
+    """The testable columns in the order of their ids, since R's solvers and draws depend on the order."""
+    columns = np.flatnonzero(study.testable)
+    return columns[study.sites.index[columns].argsort()]
+
+
 def columns_by_gene(study: Study) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     """The testable columns, gene by gene and by position within each, and their genes' numbers from 1."""
-    columns = np.flatnonzero(study.testable)
+    columns = columns_by_id(study)
     sites = study.sites.iloc[columns]
     groups = gene_groups(sites)
     order = np.lexsort((positions(sites), groups))

@@ -8,6 +8,7 @@ import numpy as np
 from methbridge import r
 from methbridge._runtime import citations
 from methbridge.select._base import Columns, Selector, SelectorMethod, relative
+from methbridge.select._r.regression import columns_by_id
 from methbridge.study.study import Study
 
 
@@ -33,7 +34,7 @@ class RVarSelRF(Selector):
     )
 
     def _score(self, study: Study) -> Columns:
-        columns = np.flatnonzero(study.testable)
+        columns = columns_by_id(study)
         values, is_case = study.imputed(columns), study.design.is_case
         fit = r.run("varselrf/eliminate", values, is_case, self.r_args or {}, seed=self.random_state)
         self.info_["oob_error"] = fit["oob_error"]

@@ -1,0 +1,1 @@
+"""R's `.rds` and `.RData` files. Python parses them, so that code hidden in one can never run."""

@@ -1,0 +1,57 @@
+"""The inputs of calls into R, with a plain R script that repeats them."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import pandas as pd
+
+from methbridge._runtime.errors import InputError
+from methbridge._runtime.output import check_writable, staged, write_csv, write_json
+from methbridge._runtime.parallel import in_turn
+from methbridge.r._client import versions
+from methbridge.r._recording import Recording, recording_to
+from methbridge.r._sources import FOLDER
+
+_CONTENTS = ("script.R", "R", "calls", "calls.csv", "versions.json")
+
+
+@contextmanager
+def export(folder: str | Path, *, force: bool = False) -> Iterator[None]:
+    """Save every call into R within the block, so that plain R can repeat it without Python.
+
+    `folder` gets each call's inputs and result in `calls/`, the R functions in `R/`, the packages' versions
+    and `script.R`. `Rscript script.R` repeats the calls, writes their results to `results/`, and fails if a
+    number differs. Nothing is written if the block raises an error.
+
+    Parameters
+    ----------
+    force
+        Replace an earlier export.
+
+    Examples
+    --------
+    >>> with mb.r.export("for_review"):
+    ...     markers = mb.tl.select(adata, method="r.limma", case="tumor", control="normal")
+    """
+    folder = Path(folder).expanduser()
+    check_writable(folder, _CONTENTS, force=force)
+    with staged(folder, outdated=["results"]) as stage:
+        recording = Recording(stage / "calls")
+        recording.folder.mkdir()
+        # Tasks on other threads or machines would not be recorded.
+        with in_turn(), recording_to(recording):
+            yield
+        if not recording.calls:
+            raise InputError("Nothing ran in R, so there is nothing to export; use a method named r.<name>.")
+        shutil.copytree(FOLDER, stage / "R", ignore=shutil.ignore_patterns("setup.R", "doctor.R"))
+        (stage / "R/replay/script.R").rename(stage / "script.R")
+        (stage / "R/replay").rmdir()
+        table = pd.DataFrame(
+            [name.split("/") for name in recording.calls.values()],
+            pd.Index(recording.calls, name="file"),
+            ["script", "fun"],
+        )
+        write_csv(table, stage / "calls.csv")
+        write_json(versions(), stage / "versions.json")

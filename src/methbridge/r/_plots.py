@@ -1,0 +1,59 @@
+"""What R has drawn."""
+
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from methbridge._runtime.errors import InputError
+from methbridge._runtime.output import check_writable, staged
+
+_latest: list["Plot"] = []
+
+
+@dataclass(frozen=True)
+class Plot:
+    """One page that R has drawn, as the bytes of a PNG file. A notebook shows it.
+
+    Examples
+    --------
+    >>> mb.r.eval("hist(p)", p=markers["p_value"]).save("p_values.png")
+    """
+
+    png: bytes = field(repr=False)
+
+    def _repr_png_(self) -> bytes:
+        return self.png
+
+    def save(self, path: str | Path, *, force: bool = False) -> Path:
+        """Write the image. `force` replaces an earlier file."""
+        path = Path(path).expanduser()
+        if path.suffix.lower() != ".png":
+            raise InputError(f"The plot is a PNG image, and {path.name} is not; for a PDF, call pdf() in R.")
+        check_writable(path.parent, [path.name], force=force)
+        with staged(path.parent) as stage:
+            (stage / path.name).write_bytes(self.png)
+        return path
+
+
+def plots() -> list[Plot]:
+    """Every page that the latest `mb.r.eval` or `mb.r.call` has drawn.
+
+    Examples
+    --------
+    >>> mb.r.eval("for (i in 1:2) plot(i)")
+    >>> first, second = mb.r.plots()
+    """
+    return list(_latest)
+
+
+def remember(pages: Iterable[Plot]) -> None:
+    _latest[:] = pages
+
+
+def show_in_notebook(pages: Iterable[Plot]) -> None:
+    if (ipython := sys.modules.get("IPython")) and ipython.get_ipython():
+        from IPython.display import display
+
+        for page in pages:
+            display(page)

@@ -1,0 +1,62 @@
+"""missMethyl's test of differential variability, through the R worker."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from methbridge import r
+from methbridge._runtime.compat import one_of
+from methbridge.cohort.scale import m_values
+from methbridge.select._base import Columns, SelectorMethod
+from methbridge.select._r.units import independent_units
+from methbridge.select._sitewise import SitewiseTest
+from methbridge.study.study import Study
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class RDiffVar(SitewiseTest):
+    """missMethyl's `varFit` (Phipson and Oshlack 2014): a moderated Levene test of M-values.
+
+    It finds sites that vary more in one group, whether or not the means differ. `effect` is the difference
+    in absolute deviation, and like `log_variance_ratio` it is positive where cases vary more. Deviations are
+    taken from the fit to the groups and the covariates. A site with missing values is tested on the others.
+
+    Parameters
+    ----------
+    r_args
+        Further arguments of `varFit`, such as `{"type": "SQ"}`.
+
+    Examples
+    --------
+    >>> mb.tl.select(adata, method="r.diffvar", case="tumor", control="normal")
+    """
+
+    r_args: dict[str, Any] | None = None
+
+    uses_coverage = False
+    record = SelectorMethod(
+        description="a moderated test of each site's variability",
+        citation="Phipson and Oshlack 2014. DiffVar: a new method for detecting differential variability. "
+        "Genome Biol 15:465.",
+        r_packages=("missMethyl", "limma"),
+        memory_copies=14,
+        states_error_rate=True,
+    )
+    # varFit turns betas into logits by itself.
+    _parameter_constraints: ClassVar = {"scale": [one_of("m")]}
+
+    def _score(self, study: Study) -> Columns:
+        self._begin(study)
+        columns, units = np.flatnonzero(study.testable), independent_units(study.design, "DiffVar")
+        # A mean of replicates varies less than one sample does, so each unit's first sample stands for it.
+        first = units.members.indices[units.members.indptr[:-1]]
+        values = m_values(study.matrix.take_sites(columns)[first]).T
+        # Deviations from a pair's own mean would be equal in size, so the subjects' columns take no part.
+        means = np.arange(units.n_subject_columns, units.model.shape[1]) + 1
+        named = r.Matrix(values, study.sites.index[columns])
+        table = r.run("missmethyl/test_variability", named, units.model, means, self.r_args or {})
+        effect, t, df, p_values, ratio = (
+            table.set_axis(columns).reindex(range(len(study.testable))).to_numpy().T
+        )
+        return self._columns(effect, t, df, p_values) | {"log_variance_ratio": ratio}

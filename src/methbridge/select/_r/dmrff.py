@@ -1,0 +1,67 @@
+"""dmrff's regions, and sites ranked by them, through the R worker."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from methbridge import r
+from methbridge.select._base import Columns, SelectorMethod
+from methbridge.select._r.limma import RLimma
+from methbridge.select._r.regions import coordinates, placed_sites, significant_regions
+from methbridge.select._r.units import require_one_tested
+from methbridge.study.study import Study
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class RDmrff(RLimma):
+    """`dmrff` (Suderman et al. 2018) on the estimates and standard errors of `r.limma`.
+
+    A region has at least two sites. Sites rank by their region's z-score, then by their own evidence, and
+    those in significant regions are selected. dmrff takes its z-scores for normal, which overstates the
+    evidence in a small cohort.
+
+    Parameters
+    ----------
+    fdr
+        The highest Bonferroni-adjusted p-value of a region. With 1, `regions_` has every candidate.
+    r_args
+        Further arguments of `dmrff`, such as `{"maxgap": 300}`.
+
+    Examples
+    --------
+    >>> mb.tl.regions(adata, method="r.dmrff", case="tumor", control="normal", covariates="age")
+    """
+
+    record = SelectorMethod(
+        description="regions from a meta-analysis of neighbouring sites",
+        citation="Suderman et al. 2018. dmrff: identifying differentially methylated regions efficiently "
+        "with power and control. bioRxiv 508556.",
+        r_packages=("dmrff", "limma"),
+        memory_copies=6,
+        states_error_rate=True,
+        gives_regions=True,
+    )
+
+    def _limma_args(self) -> dict[str, Any]:
+        return {}
+
+    def _score(self, study: Study) -> Columns:
+        require_one_tested(study.design, "dmrff")
+        placed = placed_sites(study, "dmrff", study.testable)
+        tests = super()._score(study)
+        with np.errstate(invalid="ignore", divide="ignore"):
+            estimates = {"estimate": tests["effect"], "se": tests["effect"] / tests["t"]}
+        placed = placed[np.isfinite(estimates["se"][placed])]
+        sites = pd.DataFrame({**estimates, "p_value": tests["p_value"]}).iloc[placed]
+        values = self._values(study.matrix.take_sites(placed)).T
+        found = r.run(
+            "dmrff/find_regions", values, sites.assign(**coordinates(study, placed)), self.r_args or {}
+        )
+        found = found[found["n"] > 1].dropna(subset="z")
+        self.regions_, ranking = significant_regions(
+            study, placed, found, found["p.adjust"], self.fdr, tests["score"]
+        )
+        self.info_ |= {"candidates": len(found), "regions": len(self.regions_)}
+        return tests | ranking

@@ -1,0 +1,78 @@
+"""DSS's beta-binomial tests of read counts, through the R worker."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from methbridge import r
+from methbridge._runtime.errors import InputError
+from methbridge.select._base import Columns, SelectorMethod, relative
+from methbridge.select._r.regions import coordinates, found_regions, locate, placed_sites, region_names
+from methbridge.select._r.units import independent_units
+from methbridge.select._sitewise import SitewiseTest
+from methbridge.study.study import Study
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class RDss(SitewiseTest):
+    """DSS's Wald test of each site (Feng et al. 2014), and the regions of `callDMR`.
+
+    Two unpaired groups go to `DMLtest`. Covariates, pairs or a trait go to `DMLfit.multiFactor` (Park and Wu
+    2016). Sites are ranked and selected by their own test. DSS states no error rate for regions, so a
+    region's `fdr` is the q-value of its best site.
+
+    Parameters
+    ----------
+    r_args
+        Further arguments of those functions, such as `{"smoothing": True, "p.threshold": 0.001}`.
+
+    Examples
+    --------
+    >>> mb.tl.regions(adata, method="r.dss", case="tumor", control="normal", smoothing=True)
+    """
+
+    r_args: dict[str, Any] | None = None
+
+    record = SelectorMethod(
+        description="a beta-binomial test of read counts",
+        citation="Feng et al. 2014. A Bayesian hierarchical model to detect differentially methylated loci. "
+        "Nucleic Acids Res 42:e69.",
+        r_packages=("DSS", "bsseq"),
+        memory_copies=24,
+        states_error_rate=True,
+        gives_regions=True,
+    )
+
+    def check_study(self, study: Study) -> None:
+        super().check_study(study)
+        if study.coverage is None:
+            raise InputError("r.dss tests read counts, and the cohort has none; read it with coverage=.")
+
+    def _score(self, study: Study) -> Columns:
+        # Sites that do not vary count too, in the prior of the dispersion and in smoothing.
+        placed, units = placed_sites(study, "DSS"), independent_units(study.design, "DSS")
+        two_groups = units.model.shape[1] == 2 and bool(np.isin(units.model, (0, 1)).all())
+        found = r.run(
+            "dss/test_sites",
+            *units.read_counts(study, placed),
+            **coordinates(study, placed),
+            design=units.model,
+            two_groups=two_groups,
+            extra=self.r_args or {},
+        )
+        tests = found["sites"].set_axis(placed).reindex(range(len(study.testable)))
+        z, p_values, q_values = tests[["stat", "p_value", "q_value"]].to_numpy(np.float64).T
+        score, region = relative(np.abs(z)), locate(found["regions"], study, placed[~np.isnan(z[placed])])
+        best = pd.Series(q_values).groupby(region).min().reindex(range(len(found["regions"])))
+        self.regions_ = found_regions(study, region, found["regions"], best, score)
+        self.info_ |= {"test": "DMLtest" if two_groups else "DMLtest.multiFactor", "regions": len(best)}
+        return {
+            "score": score,
+            "p_value": p_values,
+            "q_value": q_values,
+            "selected": q_values <= self.fdr,
+            "z": z,
+            "region": region_names(region, self.regions_),
+        }

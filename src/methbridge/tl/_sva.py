@@ -1,0 +1,85 @@
+"""sva's surrogate variables (Leek and Storey 2007), through the R worker."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from methbridge import r
+from methbridge._runtime.errors import InputError, warn
+from methbridge._runtime.memory import require_memory
+from methbridge._runtime.options import as_list, choice
+from methbridge.cohort.contract import KEY, check_betas, check_cohort
+from methbridge.cohort.scale import m_values
+from methbridge.matrix.algebra import column_basis
+from methbridge.matrix.blocks import MatrixView
+from methbridge.study.columns import covariate_values, encode, expand_wildcards, require_column
+
+
+def surrogate_variables(
+    adata: AnnData,
+    *,
+    method: str = "r.sva",
+    condition: str = "condition",
+    covariates: str | Sequence[str] = (),
+    n: int | None = None,
+    seed: int = 0,
+    **options: Any,
+) -> pd.DataFrame:
+    """Estimate hidden sources of variation with `sva`, from the M-values of the sites without missing values.
+
+    They are fitted with every sample's label, so they serve as covariates of a test on these samples.
+    Held-out figures that adjust for them are not wholly held out.
+
+    Parameters
+    ----------
+    condition
+        The column of `obs` whose effect is to be tested: groups, or a number.
+    covariates
+        The known columns that the test adjusts for.
+    n
+        How many to estimate. By default sva's permutation test decides, and may find none.
+    **options
+        Further arguments of `sva`, such as `vfilter=10000`.
+
+    Returns
+    -------
+    One row a sample, with the columns `sv_1`, `sv_2` and so on.
+
+    Examples
+    --------
+    >>> adata.obs = adata.obs.join(mb.tl.surrogate_variables(adata, covariates="age"))
+    >>> mb.tl.select(adata, method="r.limma", case="tumor", control="normal", covariates=["age", "sv_*"])
+    """
+    method = choice(method, ["r.sva"])
+    check_cohort(adata)
+    condition = require_column(adata.obs, condition, "condition")
+    names = expand_wildcards(adata.obs, as_list(covariates))
+    names = [require_column(adata.obs, name, "covariates") for name in names]
+    tested, *known = (encode(covariate_values(adata.obs[name])) for name in (condition, *names))
+    null = column_basis(np.hstack([np.ones((adata.n_obs, 1)), *known]))
+    tested = column_basis(tested - null @ (null.T @ tested))
+    most = adata.n_obs - null.shape[1] - tested.shape[1] - 1
+    if not tested.size:
+        raise InputError(f"{condition!r} does not vary, or the covariates predict it exactly.")
+    if most < 1 or not (n is None or (isinstance(n, int | np.integer) and 1 <= n <= most)):
+        raise InputError(f"This design has room for {max(most, 0)} surrogate variables, and n is {n}.")
+
+    require_memory(method, adata.shape, 12)
+    matrix = MatrixView.of(adata)
+    check_betas(*matrix.extremes(), "the cohort")
+    values = m_values(np.asarray(matrix))
+    usable = np.flatnonzero(np.ptp(values, axis=0) > 0)
+    if len(usable) <= adata.n_obs:
+        raise InputError(f"sva needs more complete, varying sites than samples, and there are {len(usable)}.")
+    # Its permutations would otherwise depend on the order of the sites.
+    usable = usable[adata.var_names[usable].argsort()]
+    found = r.run("sva/surrogates", values[:, usable].T, null, tested, n, options, seed=seed)["variables"]
+    if not found.size:
+        warn("sva finds no surrogate variable.")
+    table = pd.DataFrame(found, adata.obs_names, [f"sv_{k + 1}" for k in range(found.shape[1])])
+    details = {"condition": condition, "covariates": names, "sites": len(usable), "seed": seed}
+    table.attrs[KEY] = {"method": method, **details, "options": options, **r.provenance(["sva"])}
+    return table

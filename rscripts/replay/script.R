@@ -2,7 +2,7 @@
 #
 # calls.csv lists the calls in order. Each is a function in R/, which shows how the R package was called.
 # Its file in calls/ has the arguments, the seed and the result that methbridge got.
-# versions.json names the versions of R and of the packages that gave those results.
+# run.json names the versions of R and of the packages that gave those results.
 
 bridge <- new.env()
 sys.source("R/bridge.R", bridge)
@@ -12,6 +12,7 @@ for (name in setdiff(sub("\\.R$", "", list.files("R", "\\.R$")), "bridge")) {
 }
 
 calls <- read.csv("calls.csv")
+unlink(file.path("results", list.files("results", "^[0-9]+-.*\\.(rds|csv)$")))
 dir.create("results", showWarnings = FALSE)
 n_different <- 0
 for (i in seq_len(nrow(calls))) {

@@ -4,26 +4,30 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
+from methbridge import __version__
 from methbridge._runtime.errors import InputError
-from methbridge._runtime.output import check_writable, staged, write_csv, write_json
+from methbridge._runtime.output import write_csv
 from methbridge._runtime.parallel import in_turn
+from methbridge._runtime.results import written_folder
+from methbridge._runtime.staging import RECORD
 from methbridge.r._client import versions
 from methbridge.r._recording import Recording, recording_to
 from methbridge.r._sources import FOLDER
 
-_CONTENTS = ("script.R", "R", "calls", "calls.csv", "versions.json")
+_CONTENTS = ("script.R", "R", "calls", "calls.csv", RECORD)
 
 
 @contextmanager
 def export(folder: str | Path, *, force: bool = False) -> Iterator[None]:
     """Save every call into R within the block, so that plain R can repeat it without Python.
 
-    `folder` gets each call's inputs and result in `calls/`, the R functions in `R/`, the packages' versions
-    and `script.R`. `Rscript script.R` repeats the calls, writes their results to `results/`, and fails if a
-    number differs. Nothing is written if the block raises an error.
+    `folder` gets each call's inputs and result in `calls/`, the R functions in `R/`, the versions in
+    `run.json`, and `script.R`. `Rscript script.R` repeats the calls, writes their results to `results/`, and
+    fails if a number differs. Nothing is written if the block raises an error.
 
     Parameters
     ----------
@@ -35,9 +39,8 @@ def export(folder: str | Path, *, force: bool = False) -> Iterator[None]:
     >>> with mb.r.export("for_review"):
     ...     markers = mb.tl.select(adata, method="r.limma", case="tumor", control="normal")
     """
-    folder = Path(folder).expanduser()
-    check_writable(folder, _CONTENTS, force=force)
-    with staged(folder, outdated=["results"]) as stage:
+    record: dict[str, Any] = {"command": "r export", "inputs": {}}
+    with written_folder(Path(folder).expanduser(), _CONTENTS, record, force=force) as stage:
         recording = Recording(stage / "calls")
         recording.folder.mkdir()
         # Tasks on other threads or machines would not be recorded.
@@ -54,4 +57,4 @@ def export(folder: str | Path, *, force: bool = False) -> Iterator[None]:
             ["script", "fun"],
         )
         write_csv(table, stage / "calls.csv")
-        write_json(versions(), stage / "versions.json")
+        record["versions"] = {"methbridge": __version__, **versions()}

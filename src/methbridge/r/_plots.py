@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from methbridge._runtime.errors import InputError
-from methbridge._runtime.output import check_writable, staged
+from methbridge._runtime.results import written_files
 
 _latest: list["Plot"] = []
 
@@ -30,8 +30,7 @@ class Plot:
         path = Path(path).expanduser()
         if path.suffix.lower() != ".png":
             raise InputError(f"The plot is a PNG image, and {path.name} is not; for a PDF, call pdf() in R.")
-        check_writable(path.parent, [path.name], force=force)
-        with staged(path.parent) as stage:
+        with written_files(path.parent, [path.name], force=force) as stage:
             (stage / path.name).write_bytes(self.png)
         return path
 

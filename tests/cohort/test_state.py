@@ -50,7 +50,9 @@ def test_a_bmiq_model_takes_a_cohort_of_only_its_panel(raw, tmp_path):
         table = mb.write(adata[:, markers], tmp_path / "panel.csv", force=True)
         with pytest.warns(mb.MethbridgeWarning, match="'bmiq', and these are not known"):
             found = mb.tl.predict(mb.read(table, annotation=adata.var), model=model)
-        np.testing.assert_allclose(found["p_tumor"], mb.tl.predict(adata[:, markers], model=model)["p_tumor"])
+        # The table has no detection p-values to be masked by.
+        unmasked = mb.tl.predict(adata[:, markers], model=model, clean=False)
+        np.testing.assert_allclose(found["p_tumor"], unmasked["p_tumor"])
     assert mb.tl.predict(noob, model=model).equals(expected)
 
 

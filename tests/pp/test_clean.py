@@ -65,12 +65,15 @@ def test_a_failing_step_and_a_step_on_a_slice_leave_the_cohort_whole(small):
 
 
 def test_the_default_recipe(small):
-    small.layers["detection_p"] = np.zeros(small.shape)
-    small.layers["detection_p"][:2, 0] = 0.5
-    mb.pp.preprocess(small)
-    reasons = {"e": "too many missing values", "cg001": "too often missing", "ch.1.5F": "not a CpG"}
-    assert reasons.items() <= mb.pp.removed(small)["reason"].to_dict().items()
-    assert small.shape == (4, 4)
+    more = as_cohort(pd.DataFrame(0.5, [f"cg1{n}" for n in range(4)], small.obs_names))
+    adata = anndata.concat([small, more], axis=1)
+    adata.layers["detection_p"] = np.zeros(adata.shape)
+    adata.layers["detection_p"][:2, 0] = adata.layers["detection_p"][2, 8:10] = 0.5
+    mb.pp.preprocess(adata)
+    reasons = {"c": "many undetected probes", "e": "too many missing values"}
+    reasons |= {"cg001": "too often missing", "ch.1.5F": "not a CpG"}
+    assert reasons.items() <= mb.pp.removed(adata)["reason"].to_dict().items()
+    assert adata.shape == (3, 8)
 
 
 @pytest.mark.parametrize(

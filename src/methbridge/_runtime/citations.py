@@ -16,3 +16,12 @@ CORRECTED_VARIANCE = "Nadeau and Bengio 2003. Inference for the generalization e
 OVERLAP_WEIGHTS = (
     "Li et al. 2018. Balancing covariates via propensity score weighting. J Am Stat Assoc 113:390."
 )
+POOBAH = (
+    "Zhou et al. 2018. SeSAMe: reducing artifactual detection of DNA methylation. Nucleic Acids Res 46:e123."
+)
+PROBE_MASKS = (
+    "Chen et al. 2013. Discovery of cross-reactive probes and polymorphic CpGs. Epigenetics 8:203.",
+    "McCartney et al. 2016. Polymorphic and off-target probe binding sites on EPIC. Genomics Data 9:22.",
+    "Zhou et al. 2017. Characterization of Infinium methylation probes. Nucleic Acids Res 45:e22.",
+    "Peters et al. 2024. Characterisation of the EPIC v2.0 BeadChip. BMC Genomics 25:251.",
+)

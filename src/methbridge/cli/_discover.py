@@ -34,10 +34,15 @@ def discover(
     """Rank a cohort's sites, and write markers.csv, run.json and report.html."""
     with (
         command(out, scheduler, threads) as notes,
-        reserved(out, mb.report.DISCOVERY_FILES, cohort.inputs(gene_sets=gene_sets), force=force) as inputs,
+        reserved(
+            out,
+            mb.report.DISCOVERY_FILES,
+            cohort.inputs(gene_sets=gene_sets, cell_types=contrast.cell_types),
+            force=force,
+        ) as inputs,
     ):
         keywords = {"top_k": top_k, "folds": folds, **options.keywords(settings)}
-        adata, sets = cohort.read(), _gene_sets(gene_sets)
+        adata, sets = contrast.read(cohort), _gene_sets(gene_sets)
         result = mb.tl.discover(adata, method=method, **contrast.keywords(), **keywords)
         with status("Writing the report"):
             enrichment = _enrichment(result.markers[method.lower()], sets)
@@ -86,14 +91,18 @@ def compare(
 ) -> None:
     """Judge methods on the same held-out samples. Run again, it goes on where it was interrupted."""
     checkpoint = out.resolve().with_name(f".{out.resolve().name}.unfinished")
-    given = cohort.inputs(**{"test data": test, "test samples": test_samples}, gene_sets=gene_sets)
+    given = cohort.inputs(
+        **{"test data": test, "test samples": test_samples},
+        gene_sets=gene_sets,
+        cell_types=contrast.cell_types,
+    )
     with (
         command(out, scheduler, threads) as notes,
         reserved(out, mb.report.COMPARISON_FILES, given, force=force) as inputs,
     ):
         if test_samples and not test:
             raise mb.InputError("--test-samples needs --test, the cohort that it describes.")
-        adata, sets = cohort.read(), _gene_sets(gene_sets)
+        adata, sets = contrast.read(cohort), _gene_sets(gene_sets)
         other = test and replace(cohort, data=[test], samples=test_samples, platform=None, coverage=None)
         if other:
             # The test cohort may be from another array, and needs an annotation only to be normalised.
@@ -110,7 +119,7 @@ def compare(
             design=design,
             folds=folds,
             repeats=repeats,
-            test=other.read() if other else None,
+            test=contrast.read(other) if other else None,
             prefilter=prefilter,
             checkpoint=checkpoint,
         )

@@ -8,6 +8,7 @@ import typer
 import methbridge as mb
 from methbridge.classify import CLASSIFIERS
 from methbridge.cli import _options as options
+from methbridge.cli._cleaning import CellTypes, Clean, prepared, with_cell_types
 from methbridge.cli._console import command, reserved, status
 from methbridge.cli._options import grouped, option
 from methbridge.select import DEFAULT_METHOD
@@ -28,6 +29,8 @@ def train(
     subject: options.Subject = "subject",
     covariates: options.Covariates = "",
     join_replicates: options.JoinReplicates = True,
+    clean: Clean = True,
+    cell_types: CellTypes = None,
     method: Annotated[str, option("NAME", "The selector that chooses the panel.")] = DEFAULT_METHOD,
     settings: options.Settings = None,
     top_k: Annotated[
@@ -56,13 +59,18 @@ def train(
     """Choose a panel, train a classifier on it, and write model.npz with its held-out figures."""
     with (
         command(out, scheduler, threads) as notes,
-        reserved(out, mb.report.TRAINING_FILES, cohort.inputs(sites=sites), force=force) as inputs,
+        reserved(
+            out, mb.report.TRAINING_FILES, cohort.inputs(sites=sites, cell_types=cell_types), force=force
+        ) as inputs,
     ):
         selector = mb.select.make_selector(method, seed=seed, **options.keywords(settings))
         estimator = mb.classify.make_classifier(
             classifier, seed=seed, **options.keywords(classifier_settings)
         )
-        adata = mb.pp.promoters(cohort.read()) if promoters else cohort.read()
+        if promoters:
+            _require_gene_starts(cohort)
+        adata = prepared(cohort.read(), clean=clean, cell_types=cell_types)
+        adata = mb.pp.promoters(adata, clean=clean) if promoters else adata
         with status("Training"):
             model = mb.tl.train(
                 adata,
@@ -71,7 +79,8 @@ def train(
                 classes=options.names(classes) if classes and classes.lower() != "all" else classes,
                 condition=condition,
                 subject=options.column_or_none(subject),
-                covariates=options.names(covariates),
+                covariates=with_cell_types(options.names(covariates), cell_types),
+                clean=clean,
                 join_replicates=join_replicates,
                 method=selector,
                 top_k=top_k,
@@ -90,6 +99,19 @@ def train(
     typer.echo(f"{model!r}\nModel: {out / 'model.npz'}\nReport: {report.absolute()}")
 
 
+def _require_gene_starts(cohort: options.Cohort) -> None:
+    """Before the reading, which may take long."""
+    from methbridge.illumina.platforms import names_an_array
+
+    first, sources = cohort.data[0], cohort.annotation or []
+    is_stored = first.suffix.lower() in (".h5ad", ".zarr", ".rds")
+    if not (cohort.genes or is_stored) and (sources or first.is_dir()) and all(map(names_an_array, sources)):
+        raise mb.InputError(
+            "--promoters needs to know where genes start, which the downloaded manifests do not say. Pass "
+            "--genes with a GTF or BED file on the cohort's build, or Illumina's manifest as --annotation."
+        )
+
+
 @grouped
 def predict(
     cohort: options.Cohort,
@@ -103,6 +125,7 @@ def predict(
         float | None,
         option("SHARE", "The largest share of markers that may be missing. By default the model's."),
     ] = None,
+    clean: Clean = True,
     scheduler: options.Scheduler = None,
     threads: options.Threads = None,
     force: options.Force = False,
@@ -119,7 +142,7 @@ def predict(
             None if name is None else adata.obs[require_column(adata.obs, name, role)]
             for role, name in (("condition", condition), ("tissue", tissue))
         )
-        predictions = mb.tl.predict(adata, model=loaded, max_missing=max_missing)
+        predictions = mb.tl.predict(adata, model=loaded, max_missing=max_missing, clean=clean)
         report = mb.report.write_predictions(
             adata, loaded, predictions, out, truth=truth, by=by, inputs=inputs, notes=notes, force=force
         )

@@ -12,6 +12,7 @@ from typer import Argument, Option
 
 import methbridge as mb
 from methbridge._runtime.errors import InputError
+from methbridge.cli._cleaning import CellTypes, Clean, prepared, with_cell_types
 from methbridge.cli._console import status
 
 
@@ -94,10 +95,17 @@ class Contrast:
     subject: Subject = "subject"
     covariates: Covariates = ""
     join_replicates: JoinReplicates = True
+    clean: Clean = True
+    cell_types: CellTypes = None
     seed: Seed = 0
 
+    def read(self, cohort: Cohort) -> Any:
+        return prepared(cohort.read(), clean=self.clean, cell_types=self.cell_types)
+
     def keywords(self) -> dict[str, Any]:
-        return vars(self) | {"subject": column_or_none(self.subject), "covariates": names(self.covariates)}
+        given = {name: value for name, value in vars(self).items() if name != "cell_types"}
+        covariates = with_cell_types(names(self.covariates), self.cell_types)
+        return given | {"subject": column_or_none(self.subject), "covariates": covariates}
 
 
 def grouped(command: Callable[..., None]) -> Callable[..., None]:

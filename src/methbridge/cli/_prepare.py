@@ -63,7 +63,10 @@ def preprocess(
     condition: options.Condition = "condition",
     subject: options.Subject = "subject",
     cell_reference: Annotated[
-        Path | None, option("TABLE", "Estimate cell fractions from these profiles.")
+        str | None,
+        option(
+            "blood|TABLE", "Estimate cell fractions from this reference.", "--cell-types", "--cell-reference"
+        ),
     ] = None,
     drop_sex: Annotated[bool, typer.Option("--drop-sex", help="Remove sites on X and Y.")] = False,
     drop_flagged: Annotated[

@@ -20,8 +20,8 @@ TRAVELLING = ("format_version", "platform", "genome", "steps", "state")
 FAILED = "normalization_failed"
 # The entry of `uns["methbridge"]` that lists the sites behind promoter averages.
 PROMOTER_SITES = "promoter_sites"
-# The columns of `obs` that measure a sample's quality, and say nothing of the study.
-QUALITY_COLUMNS = ("qc_missing", "qc_undetected", "qc_coverage", "qc_problems", "sex_score", "cell_fit_error")
+# The column of `var` that marks, after an outer merge, the sites which every part has.
+IN_ALL_COHORTS = "in_all_cohorts"
 # A sample that misses a larger share of the sites is a poor one.
 MOST_MISSING = 0.3
 # Rounding and smoothing leave real betas a hair outside the unit interval.

@@ -10,6 +10,10 @@ from methbridge.matrix.blocks import TILE_CELLS, spans
 # Strangers lie near 0.1 and siblings near 0.5. Loss of heterozygosity takes a tumour down to about 0.75.
 ONE_PERSON, SURELY_ONE_PERSON = 0.65, 0.9
 FEWEST_SNP_PROBES = 20
+# The share of foreign DNA from which a sample counts as a mixture.
+MIXED = 0.15
+# An array with more SNP probes than this has rare variants among them.
+_MOST_IDENTITY_PROBES = 100
 
 
 def snp_probes(ids: pd.Index) -> Index:
@@ -41,3 +45,20 @@ def genotype_correlations(some: np.ndarray, others: np.ndarray) -> np.ndarray:
     spreads = (n * (x**2 @ has_y.T) - sum_x**2) * (n * (has_x @ y.T**2) - sum_y**2)
     usable = (n >= FEWEST_SNP_PROBES) & (spreads > 1e-12)
     return np.where(usable, (n * (x @ y.T) - sum_x * sum_y) / np.sqrt(spreads.clip(1e-12)), np.nan)
+
+
+def contamination(betas: np.ndarray) -> np.ndarray:
+    """Each sample's share of a second person's DNA, from its betas at the SNP probes. NaN if too few tell.
+
+    About half of these probes are homozygous, and read 0 or 1. A share `f` of a stranger's DNA leaves an
+    eighth of all probes there, and moves the next quarter by `f / 2`. A tumour moves only heterozygous ones.
+    """
+    if betas.shape[1] > _MOST_IDENTITY_PROBES:
+        is_common = (pd.DataFrame(betas).mean() - 0.5).abs().to_numpy() < 0.15
+        betas = betas[:, is_common & (np.fmin.reduce(betas) < 0.2) & (np.fmax.reduce(betas) > 0.8)]
+    shares = np.full(len(betas), np.nan)
+    for row, distances in enumerate(np.sort(np.minimum(betas, 1 - betas), axis=1)):
+        if (n := np.count_nonzero(~np.isnan(distances))) >= 2 * FEWEST_SNP_PROBES:
+            unmoved, moved = distances[: n // 14].mean(), distances[n // 5 : n // 3].mean()
+            shares[row] = min(2 * (moved - unmoved) / max(1 - 2 * unmoved, 0.1), 0.5)
+    return shares

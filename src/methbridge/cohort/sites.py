@@ -90,12 +90,16 @@ FLAGS = {
     "masked": "masked",
     "mfg_change": "manufacturing change",
 }
+# Further columns of `var`. The first is for sites without a chromosome, and the last is only ever shown.
+SEX_LINKED, OFTEN_UNDETECTED, MINOR_MASK = "sex_linked", "often_undetected", "minor_mask"
 
 
 def marked(sites: pd.DataFrame, column: str) -> NDArray[np.bool_]:
     """A column of truth values, false wherever the annotation does not tell."""
+    if column in sites and sites[column].dtype == bool:
+        return sites[column].to_numpy(copy=True)
     return (
-        sites[column].eq(True).fillna(False).to_numpy(dtype=bool)
+        sites[column].eq(True).fillna(False).to_numpy(dtype=bool, copy=True)
         if column in sites
         else np.zeros(len(sites), bool)
     )
@@ -105,13 +109,40 @@ def on_chromosomes(sites: pd.DataFrame, *names: str) -> NDArray[np.bool_]:
     return sites["chrom"].isin(names).to_numpy() if "chrom" in sites else np.zeros(len(sites), bool)
 
 
+def on_sex_chromosomes(sites: pd.DataFrame) -> NDArray[np.bool_]:
+    return on_chromosomes(sites, *SEX_CHROMOSOMES) | marked(sites, SEX_LINKED)
+
+
+def _faults(sites: pd.DataFrame) -> dict[str, NDArray[np.bool_]]:
+    reasons = {label: marked(sites, column) for column, label in FLAGS.items()}
+    kinds = sites.index.to_numpy().astype("U2")
+    # These read a genotype, a mutation or the lab work, and no methylation.
+    candidates = np.flatnonzero((kinds == "rs") | (kinds == "nv") | (kinds == "ct"))
+    ids, is_control = sites.index[candidates].astype(str), np.zeros(len(sites), bool)
+    reasons["SNP"][candidates] |= ids.str.match(r"rs\d|nv[-_]")
+    is_control[candidates] = ids.str.match("ctl[-_]")
+    return reasons | {"control probe": is_control, "often undetected": marked(sites, OFTEN_UNDETECTED)}
+
+
+def unreliable(sites: pd.DataFrame) -> NDArray[np.bool_]:
+    """The probes whose values need not be the methylation of their site."""
+    return np.any(list(_faults(sites).values()), axis=0)
+
+
+def outdone_replicates(sites: pd.DataFrame) -> NDArray[np.bool_]:
+    """The unreliable probes of the loci that have a reliable one too."""
+    is_unreliable, own = unreliable(sites), loci(sites.index)
+    return is_unreliable & own.isin(own[~is_unreliable])
+
+
 def flags(sites: pd.DataFrame) -> pd.Categorical:
     """For each site, the reasons to doubt it as a marker, or missing if there are none."""
-    reasons = {"sex chromosome": on_chromosomes(sites, *SEX_CHROMOSOMES)}
-    reasons |= {label: marked(sites, column) for column, label in FLAGS.items()}
-    # An rs probe reads a genotype and no methylation.
-    reasons["SNP"] = reasons["SNP"] | (sites.index.to_numpy().astype("U2") == "rs")
-    codes = sum(applies.astype(np.int8) << bit for bit, applies in enumerate(reasons.values()))
+    reasons = {
+        "sex chromosome": on_sex_chromosomes(sites),
+        **_faults(sites),
+        "minor mask": marked(sites, MINOR_MASK),
+    }
+    codes = sum(applies.astype(np.int16) << bit for bit, applies in enumerate(reasons.values()))
     labels = [
         "; ".join(label for bit, label in enumerate(reasons) if code >> bit & 1)
         for code in range(1, 2 ** len(reasons))

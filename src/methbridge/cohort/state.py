@@ -34,6 +34,10 @@ class State:
         The other columns of the sheet that a step has fitted the values to.
     gaps_filled
         Whether promoter averages have had missing sites filled from the other samples.
+    detection_masked
+        Whether values have been masked by their detection p-values.
+    cleaned
+        Whether failed samples and unreliable probes have been marked, so that a study leaves them out.
     """
 
     normalization: dict[str, str] = field(default_factory=dict)
@@ -42,6 +46,8 @@ class State:
     labels_used_by: list[str] = field(default_factory=list)
     columns_used: list[str] = field(default_factory=list)
     gaps_filled: bool = False
+    detection_masked: bool = False
+    cleaned: bool = False
 
     def adding(self, **more: Iterable[str]) -> Self:
         """With further entries in some of the lists."""
@@ -68,7 +74,7 @@ def update_state(adata: AnnData, **more: Iterable[str]) -> None:
 
 
 def merged_state(states: Sequence[State]) -> State:
-    """A normalisation holds if every part has had it, and anything else if any part has."""
+    """A normalisation or a cleaning holds if every part has had it, and anything else if any part has."""
     merged = State(
         normalization={
             name: method
@@ -77,6 +83,8 @@ def merged_state(states: Sequence[State]) -> State:
         },
         imputation=next(filter(None, (each.imputation for each in states)), None),
         gaps_filled=any(each.gaps_filled for each in states),
+        detection_masked=all(each.detection_masked for each in states),
+        cleaned=all(each.cleaned for each in states),
     )
     for each in states:
         merged = merged.adding(
@@ -108,6 +116,8 @@ def _after_format_1_step(state: State, step: Mapping[str, Any]) -> State:
             state = replace(state, normalization={**state.normalization, effect: method})
     elif step["step"] == "impute" and step.get("imputed_values", 1):
         state = replace(state, imputation={"method": method, "options": step.get("options", {})})
+    elif step["step"] == "mask" and "detection_p" in step.get("limits", {}):
+        state = replace(state, detection_masked=True)
     return replace(state, gaps_filled=state.gaps_filled or bool(step.get("filled"))).adding(
         cohort_wide=[method] if step.get("cohort_wide") else [],
         labels_used_by=[step["step"]] if step.get("uses_labels") else [],

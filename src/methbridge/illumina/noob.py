@@ -57,7 +57,12 @@ class Noob:
             in_band = both[self._channels[red]]
             background, spread = _huber(self._probes.out_of_band(signals, red=bool(red)))
             if not spread > 0:
-                raise InputError(f"Noob finds no background in {sample!r}: the array is blank or failed.")
+                # One blank array must not cost the others. Without betas it fails the quality checks.
+                return {
+                    "X": np.full_like(signals.meth, np.nan),
+                    "meth": signals.meth,
+                    "unmeth": signals.unmeth,
+                }
             signal = max(_huber(in_band[self._fitted[red]])[0] - background, 10)
             channel = _Channel(background, spread, signal)
             both[self._channels[red]] = channel.expected_signal(in_band) + self._offset

@@ -1,6 +1,7 @@
 """Illumina's methylation arrays and the genome builds, under the names that methbridge uses."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
@@ -32,6 +33,11 @@ def platform_named(name: object) -> str:
     return next(
         (known for known, platform in PLATFORMS.items() if key in (known, *platform.aliases)), UNKNOWN
     )
+
+
+def names_an_array(source: str) -> bool:
+    """Whether an annotation stands for a download, and not for a file or a Bioconductor package."""
+    return platform_named(source) != UNKNOWN and not Path(source).expanduser().is_file()
 
 
 def platform_of_beads(n_beads: int) -> str:

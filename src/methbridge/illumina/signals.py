@@ -15,6 +15,10 @@ from scipy.special import ndtr
 
 from methbridge._runtime.errors import InputError
 from methbridge.cohort.contract import KEY, metadata, new_cohort
+from methbridge.cohort.probe_masks import with_published_flags
+from methbridge.cohort.quality import measures_quality
+from methbridge.cohort.sites import marked, on_chromosomes
+from methbridge.illumina.controls import ControlMetrics, median
 from methbridge.illumina.platforms import Annotation
 from methbridge.matrix.blocks import MatrixView
 
@@ -24,6 +28,9 @@ CONTROLS = ("controls_green", "controls_red")
 RAW = "raw"
 # ChAMP's limits: the largest p-value of a detected probe, and the share of others that fails a sample.
 DETECTED, MOST_UNDETECTED = 0.01, 0.1
+# The layer of pOOBAH's p-values, and sesame's limit for them.
+POOBAH, POOBAH_DETECTED = "poobah_p", 0.05
+FEWEST_BEADS, _FEWEST_OUT_OF_BAND, _BRIGHTEST = 3, 100, 65535
 _NO_CONTROLS = pd.DataFrame(
     {"address": np.empty(0, np.int64), "type": np.empty(0, str), "name": np.empty(0, str)}
 )
@@ -63,6 +70,9 @@ class Probes:
         self.is_red = (self.sites["channel"] == "Red").to_numpy() & ~self.is_two
         self.is_green = ~self.is_two & ~self.is_red
         self.is_snp = np.asarray(self.sites.index.str.startswith("rs"))
+        # What cross-reactive probes read out of band may be a signal.
+        self._shows_background = ~self.is_snp & ~marked(with_published_flags(self.sites), "cross_reactive")
+        self._control_metrics = ControlMetrics(self.controls)
         self._a = self.sites["address_a"].to_numpy(dtype=np.int64)
         self._b = np.where(
             self.is_two, self._a, self.sites["address_b"].to_numpy(dtype=np.int64, na_value=-1)
@@ -108,8 +118,8 @@ class Probes:
         return Signals(*(both.take(place) for place in self.places(addresses)))
 
     def fewest_beads(self, addresses: NDArray[Any], counts: NDArray[Any]) -> Values:
-        beads = self.signals(addresses, counts, counts)
-        return np.minimum(beads.meth, beads.unmeth)
+        both = np.concatenate([counts, counts, [np.nan]], dtype=np.float32)
+        return np.minimum(*map(both.take, self.places(addresses)[:2]))
 
     def out_of_band(self, signals: Signals, *, red: bool) -> Values:
         """What one channel reads at the type I probes of the other. Like minfi, it leaves SNP probes out."""
@@ -131,11 +141,42 @@ class Probes:
         p_values[near] = ndtr(z[near])
         return p_values
 
+    def poobah_p(self, signals: Signals) -> Values:
+        """pOOBAH (Zhou et al. 2018): the share of out-of-band signals above a probe's better allele."""
+        negative, tails = self.controls_of("NEGATIVE"), []
+        for others, controls in (
+            (self.is_red, signals.controls_green),
+            (self.is_green, signals.controls_red),
+        ):
+            at = np.flatnonzero(others & self._shows_background)
+            background = np.concatenate([signals.meth_oob[at], signals.unmeth_oob[at]])
+            if np.count_nonzero(~np.isnan(background)) < _FEWEST_OUT_OF_BAND:
+                return np.full(len(signals.meth), np.nan, np.float32)
+            # Scanners report whole numbers, so a table of counts is the exact distribution.
+            counts = np.bincount(_levels(np.append(background, controls[negative])), minlength=_BRIGHTEST + 2)
+            tails += [1 - np.cumsum(counts[:-1]) / counts[:-1].sum(), [np.nan]]
+        table = np.concatenate(tails, dtype=np.float32)
+        return np.minimum(
+            table.take(_levels(signals.meth) + self.is_red * np.int32(_BRIGHTEST + 2)),
+            table.take(_levels(signals.unmeth) + ~self.is_green * np.int32(_BRIGHTEST + 2)),
+        )
+
+    def measures(self, signals: Signals, beads: Values | None = None) -> dict[str, Any]:
+        """One sample's two layers of detection p-values, and its figures for `obs`."""
+        return {
+            "detection_p": self.detection_p(signals),
+            POOBAH: self.poobah_p(signals),
+            "qc_log2_meth": np.log2(np.maximum(median(signals.meth), 1)),
+            "qc_log2_unmeth": np.log2(np.maximum(median(signals.unmeth), 1)),
+            "qc_few_beads": np.nan if beads is None else np.mean(beads < FEWEST_BEADS),
+            **self._control_metrics(signals.controls_green, signals.controls_red),
+        }
+
     def cohort(self, samples: pd.Index, arrays: dict[str, Values], signals: str) -> AnnData:
-        """`arrays` has `X`, and layers and controls by name. `signals` says how they were normalised."""
-        adata = new_cohort(arrays["X"], pd.DataFrame(index=samples), self.sites.copy())
+        """`arrays` has `X`, layers, controls and `measures`. `signals` says how they were normalised."""
+        adata = new_cohort(arrays["X"], measure_table(arrays, samples), self.sites.copy())
         for name, values in arrays.items():
-            if name != "X":
+            if name != "X" and not measures_quality(name):
                 (adata.obsm if name in CONTROLS else adata.layers)[name] = values
         metadata(adata).update(
             platform=self.annotation.platform,
@@ -147,17 +188,32 @@ class Probes:
         return adata
 
 
+def measure_table(arrays: dict[str, Any], samples: pd.Index) -> pd.DataFrame:
+    """Of `measures` for several samples, the figures that the array has the controls for."""
+    figures = {name: values for name, values in arrays.items() if measures_quality(name)}
+    return pd.DataFrame(figures, samples).dropna(axis=1, how="all")
+
+
+def _levels(intensities: Values) -> NDArray[np.int32]:
+    """Whole numbers, with one past the brightest for NaN."""
+    return np.fmin(intensities.clip(0, _BRIGHTEST), _BRIGHTEST + 1).astype(np.int32)
+
+
 def median_and_mad(values: Values) -> NDArray[np.float64]:
     values = values[~np.isnan(values)]
     if not len(values):
         return np.full(2, np.nan)
-    median = np.median(values)
-    return np.array([median, 1.4826 * float(np.median(np.abs(values - median)))], dtype=np.float64)
+    centre = np.median(values)
+    return np.array([centre, 1.4826 * float(np.median(np.abs(values - centre)))], dtype=np.float64)
 
 
 def undetected_shares(adata: AnnData) -> NDArray[np.float64]:
-    """Each sample's share of probes that do not rise above the background."""
-    return MatrixView.of(adata, "detection_p").count(lambda p: p > DETECTED)[0] / adata.n_vars
+    """Each sample's share of probes that do not rise above the background. Y does not count."""
+    p_values, counted = MatrixView.of(adata, "detection_p"), ~on_chromosomes(adata.var, "chrY", "Y")
+    counts = p_values.map_blocks(
+        lambda sites: ((p_values.read_sites(sites) > DETECTED) & counted[sites]).sum(axis=1, dtype=np.int32)
+    )
+    return np.sum(list(counts), axis=0) / max(counted.sum(), 1)
 
 
 def raw_probes(adata: AnnData, method: str) -> Probes:
@@ -199,9 +255,10 @@ def channels(adata: AnnData, probes: Probes) -> tuple[NDArray[np.int64], Values,
     return addresses[read], green[:, read], red[:, read]
 
 
-def raw_arrays(probes: Probes, signals: Signals) -> dict[str, Values]:
+def raw_arrays(probes: Probes, signals: Signals, beads: Values | None = None) -> dict[str, Any]:
     return {
         "X": beta(signals.meth, signals.unmeth),
         **signals._asdict(),
-        "detection_p": probes.detection_p(signals),
+        **({} if beads is None else {"beads": beads}),
+        **probes.measures(signals, beads),
     }

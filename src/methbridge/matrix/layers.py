@@ -7,7 +7,7 @@ from anndata import AnnData
 # The layer that marks values which were filled in.
 IMPUTED = "imputed"
 # Betas and intensities hardly shrink, and reading them unpacked is faster.
-COMPRESSED = ("coverage", "detection_p", "beads", "meth_oob", "unmeth_oob", IMPUTED)
+COMPRESSED = ("coverage", "detection_p", "poobah_p", "beads", "meth_oob", "unmeth_oob", IMPUTED)
 
 
 def layers_of(adata: AnnData) -> dict[str, Any]:

@@ -7,7 +7,8 @@ from matplotlib.axes import Axes
 from scipy import stats
 
 from methbridge._runtime.errors import InputError
-from methbridge.cohort.contract import KEY, QUALITY_COLUMNS
+from methbridge.cohort.contract import KEY
+from methbridge.cohort.quality import measures_quality
 from methbridge.pl._quality import checked
 from methbridge.pl._style import axes, coloured_groups, legend_above, plain
 from methbridge.study.columns import covariate_values, encode
@@ -44,7 +45,7 @@ def component_associations(adata: AnnData) -> pd.DataFrame:
     """For each column of the sheet that can be tested, the p-value of its F-test on each component."""
     labels, rows = _labels(adata), {}
     for name in adata.obs:
-        if name in QUALITY_COLUMNS:
+        if measures_quality(name):
             continue
         try:
             values = covariate_values(adata.obs[name])

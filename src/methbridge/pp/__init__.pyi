@@ -20,4 +20,5 @@ from ._qc import qc as qc
 from ._sex import predict_sex as predict_sex
 from ._step import history as history
 from ._step import removed as removed
+from .cleaning import clean as clean
 from .imputation import IMPUTERS as IMPUTERS

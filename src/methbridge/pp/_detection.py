@@ -1,19 +1,34 @@
 """Which values were really measured, and setting the others to missing."""
 
+import operator
 from collections.abc import Mapping
+from dataclasses import replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
 from anndata import AnnData
 
 from methbridge import r
+from methbridge._runtime.arrays import Index
 from methbridge._runtime.errors import InputError
 from methbridge._runtime.options import choice
 from methbridge.cohort.contract import record_step
-from methbridge.illumina.signals import raw_probes, signal_reader
-from methbridge.matrix.assembly import Arrays, assemble
+from methbridge.cohort.state import set_state, state_of
+from methbridge.illumina.signals import (
+    DETECTED,
+    POOBAH,
+    POOBAH_DETECTED,
+    measure_table,
+    raw_probes,
+    signal_reader,
+)
+from methbridge.matrix.assembly import Arrays, assemble, stack_samples
 from methbridge.matrix.blocks import MatrixView
 from methbridge.pp._step import betas_of, check_share, editable, refuse_options
+
+# pOOBAH passes a tenth of the probes that read pure background, so the negative controls have a say too.
+_P_LIMITS = {POOBAH: POOBAH_DETECTED, "detection_p": DETECTED}
 
 
 def detection_p(
@@ -74,23 +89,76 @@ def mask(
     adata = editable(adata, copy)
     if absent := [layer for layer in limits if layer not in adata.layers]:
         raise InputError(f"The cohort has no layer {absent[0]!r}, since its source has no such values.")
-    record_step(adata, "mask", limits=limits, masked_values=_hide_unreliable(adata, limits))
+    _hide_unreliable(adata, limits)
     return adata if copy else None
 
 
-def _hide_unreliable(adata: AnnData, limits: Mapping[str, Any]) -> dict[str, int]:
-    """Set values to missing where a layer is past its limit. Returns how many, by layer."""
+class Undetected:
+    """Where values fail either detection test, unless the cohort has been masked by some limit already."""
+
+    def __init__(self, adata: AnnData) -> None:
+        is_masked = state_of(adata).detection_masked
+        self.limits = {
+            name: limit for name, limit in _P_LIMITS.items() if name in adata.layers and not is_masked
+        }
+        self.views = {name: MatrixView.of(adata, name) for name in self.limits}
+
+    def at(self, sites: slice | Index) -> Any:
+        """Samples by sites, or just False."""
+        tests = (
+            view.read_samples(slice(None), sites) > self.limits[name] for name, view in self.views.items()
+        )
+        return reduce(operator.or_, tests, np.False_)
+
+    def site_counts(self, rows: Index) -> Index:
+        view = next(iter(self.views.values()))
+        return np.concatenate(list(view.map_blocks(lambda sites: self.at(sites)[rows].sum(axis=0))))
+
+
+def mask_undetected(adata: AnnData) -> None:
+    if limits := Undetected(adata).limits:
+        _hide_unreliable(adata, limits)
+
+
+def add_array_measures(adata: AnnData) -> None:
+    """What reading IDATs measures, for a raw cohort that was stored without it."""
+    if POOBAH in adata.layers:
+        return
+    try:
+        probes = raw_probes(adata, "pOOBAH")
+    except InputError:
+        return
+    signals = signal_reader(adata)
+
+    def measured(rows: slice) -> Arrays:
+        samples = [probes.measures(each) for each in signals(rows)]
+        return {
+            name: values
+            for name, values in stack_samples(samples, len(samples)).items()
+            if name != "detection_p"
+        }
+
+    arrays = assemble(measured, adata.shape, [POOBAH], by="samples", on_disk=MatrixView.of(adata).on_disk)
+    adata.layers[POOBAH] = arrays[POOBAH]
+    adata.obs = adata.obs.assign(**measure_table(arrays, adata.obs_names))
+
+
+def _hide_unreliable(adata: AnnData, limits: Mapping[str, Any]) -> None:
+    """Set values to missing where a layer is past its limit, and record how many."""
     betas, layers = betas_of(adata), {name: MatrixView.of(adata, name) for name in limits}
 
     def masked(sites: slice) -> Arrays:
         values, counts = betas.read_sites(sites), []
         for name, limit in limits.items():
             layer = layers[name].read_sites(sites)
-            unreliable = (layer > limit if name == "detection_p" else layer < limit) & ~np.isnan(values)
+            unreliable = (layer > limit if name in _P_LIMITS else layer < limit) & ~np.isnan(values)
             values = np.where(unreliable, np.float32(np.nan), values)
             counts.append(np.count_nonzero(unreliable))
         return {"X": values, "counts": np.array([counts])}
 
     arrays = assemble(masked, adata.shape, ["X"], by="sites", on_disk=betas.on_disk, doing="Masking")
     adata.X = arrays["X"]
-    return dict(zip(limits, arrays["counts"].sum(axis=0).tolist(), strict=True))
+    if limits.keys() & _P_LIMITS:
+        set_state(adata, replace(state_of(adata), detection_masked=True))
+    counts = dict(zip(limits, arrays["counts"].sum(axis=0).tolist(), strict=True))
+    record_step(adata, "mask", limits=limits, masked_values=counts)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,8 @@ from anndata import AnnData
 from numpy.typing import NDArray
 
 from methbridge._runtime.errors import InputError, listing, warn
-from methbridge.cohort.contract import FAILED
+from methbridge.cohort.probe_masks import with_published_flags
+from methbridge.cohort.quality import failure_causes, full_names
 from methbridge.cohort.sites import (
     FLAGS,
     SEX_CHROMOSOMES,
@@ -21,7 +23,8 @@ from methbridge.cohort.sites import (
 )
 from methbridge.cohort.state import update_state
 from methbridge.io import read_site_list
-from methbridge.pp._step import betas_of, check_share, editable, missing_shares, remove
+from methbridge.pp._sample_quality import mark_failures, most_missing
+from methbridge.pp._step import betas_of, check_share, editable, remove
 from methbridge.stats.p_values import two_sided_p
 from methbridge.stats.ttest import t_tests
 from methbridge.study.study import Study
@@ -48,7 +51,7 @@ def filter_sites(
     non_cpg
         Remove `ch`, `rs`, `nv` and control probes.
     flagged
-        Remove sites that the annotation marks as SNP-affected, cross-reactive or masked.
+        Remove sites that the annotation or a published mask marks as SNP-affected, cross-reactive or masked.
     mask
         Ids to remove, or a file that lists them. They match by locus.
     chromosomes
@@ -73,8 +76,9 @@ def filter_sites(
         bare = [str(name).removeprefix("chr") for name in listed]
         reasons["other chromosome"] = ~on_chromosomes(sites, *bare, *(f"chr{name}" for name in bare))
     if flagged:
+        sites = with_published_flags(sites)
         if not (told := [name for name in FLAGS if name in sites]):
-            raise InputError("The annotation marks no sites as SNP-affected, cross-reactive or masked.")
+            raise InputError("No annotation or mask marks a site as SNP-affected, cross-reactive or masked.")
         reasons |= {FLAGS[name]: marked(sites, name) for name in told}
     if mask is not None:
         reasons["in the mask list"] = _listed(sites, mask)
@@ -105,25 +109,29 @@ def _outside_large_genes(
     return {"no single gene": ~single, "small gene": np.bincount(genes, single & remaining)[genes] < size}
 
 
-def filter_samples(adata: AnnData, *, max_missing: float = 0.3, copy: bool = False) -> AnnData | None:
-    """Remove samples that could not be normalised, or that miss too many of the sites which others have.
+def filter_samples(adata: AnnData, *, max_missing: float | None = None, copy: bool = False) -> AnnData | None:
+    """Remove the samples that fail the checks of `mb.pp.qc`, or that could not be normalised.
 
     Parameters
     ----------
     max_missing
-        The largest share of sites that a sample may miss.
+        The largest share of the usual sites that a sample may miss. By default 0.3, and for sequencing 0.5.
     """
     check_share("max_missing", max_missing)
     adata = editable(adata, copy)
-    reasons = {
-        "too many missing values": missing_shares(adata)[0] > max_missing,
-        "normalisation failed": marked(adata.obs, FAILED),
-    }
-    gone = adata.obs_names[np.any([*reasons.values()], axis=0)]
-    remove(adata, "filter_samples", {}, reasons, max_missing=max_missing)
-    if len(gone):
-        warn(f"Removed {listing(gone, 10)}, for missing values or a failed normalisation.")
+    betas_of(adata)
+    limit = most_missing(adata) if max_missing is None else max_missing
+    mark_failures(adata, limit)
+    remove_failed_samples(adata, max_missing=limit)
     return adata if copy else None
+
+
+def remove_failed_samples(adata: AnnData, **details: Any) -> None:
+    causes, names = failure_causes(adata.obs), full_names(adata.obs)
+    reasons = {cause: (causes == cause).to_numpy() for cause in causes.dropna().unique()}
+    remove(adata, "filter_samples", {}, reasons, **details)
+    for cause, rows in reasons.items():
+        warn(f"Removed {listing(names[rows], 10)}, for {cause}.")
 
 
 def filter_by_test(

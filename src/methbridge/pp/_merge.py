@@ -11,11 +11,21 @@ from numpy.typing import NDArray
 
 from methbridge._runtime.errors import InputError, count, listing, warn
 from methbridge._runtime.options import choice
-from methbridge.cohort.contract import KEY, check_cohort, derived_cohort, metadata, record_step, steps
+from methbridge.cohort.contract import (
+    IN_ALL_COHORTS,
+    KEY,
+    check_cohort,
+    derived_cohort,
+    metadata,
+    record_step,
+    steps,
+)
 from methbridge.cohort.genome import UNKNOWN, agreed
 from methbridge.cohort.names import find_column, require_unique, storable
-from methbridge.cohort.sites import FLAGS, is_position, locations, loci, marked
+from methbridge.cohort.probe_masks import with_published_flags
+from methbridge.cohort.sites import FLAGS, OFTEN_UNDETECTED, is_position, locations, loci, marked
 from methbridge.cohort.state import merged_state, set_state, state_of
+from methbridge.illumina.signals import POOBAH
 from methbridge.matrix.algebra import average_columns, membership
 from methbridge.matrix.assembly import Arrays, assemble
 from methbridge.matrix.blocks import MatrixView
@@ -23,7 +33,7 @@ from methbridge.matrix.disk import is_large
 from methbridge.matrix.layers import IMPUTED
 from methbridge.study.columns import as_levels
 
-_MERGED_LAYERS = ("detection_p", "coverage", IMPUTED)
+_MERGED_LAYERS = ("detection_p", POOBAH, "coverage", IMPUTED)
 _OF_A_PROBE = ["address_a", "address_b", "channel", "n_cpg"]
 _PLACE = ["chrom", "pos"]
 
@@ -45,12 +55,13 @@ def by_locus(adata: AnnData, *, sites: Collection[str] | None = None) -> AnnData
     if not len(columns):
         raise InputError(f"The cohort has none of these loci: {listing(wanted[:3], 3)}.")
     members = membership(target[columns], len(wanted))
-    var = adata.var.iloc[columns].set_axis(own[columns]).drop(columns=_OF_A_PROBE, errors="ignore")
+    probes = with_published_flags(adata.var) if own is not adata.var_names else adata.var
+    var = probes.iloc[columns].set_axis(own[columns]).drop(columns=_OF_A_PROBE, errors="ignore")
     var = (
         var[~var.index.duplicated()].reindex(wanted).assign(locus=wanted, replicates=np.diff(members.indptr))
     )
-    for flag in var.columns.intersection(list(FLAGS)):
-        var[flag] = members @ marked(adata.var, flag)[columns] > 0
+    for flag in var.columns.intersection([*FLAGS, OFTEN_UNDETECTED]):
+        var[flag] = members @ marked(probes, flag)[columns] > 0
     if len(absent := wanted[var["replicates"] == 0]):
         warn(f"The cohort lacks {len(absent):,} of the {len(wanted):,} loci: {listing(absent)}.")
 
@@ -186,6 +197,8 @@ def _merged_sites(parts: Mapping[str, AnnData], join: str) -> tuple[pd.DataFrame
             genome = build
         for column, values in table.items():
             var[column] = _filled_from(var[column], values) if column in var else values
+    if join == "outer":
+        var[IN_ALL_COHORTS] = np.all([ids.isin(table.index) for table in tables.values()], axis=0)
     return var, genome
 
 

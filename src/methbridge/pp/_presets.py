@@ -1,6 +1,7 @@
 """Whole recipes: a cautious default, ChAMP's default pipeline, and the three of the CDReg paper."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -9,31 +10,31 @@ from anndata import AnnData
 from methbridge._runtime.compat import replace_contents
 from methbridge._runtime.errors import InputError, warn
 from methbridge._runtime.options import choice
-from methbridge.cohort.contract import record_step
+from methbridge.cohort.contract import MOST_MISSING, record_step
+from methbridge.cohort.probe_masks import with_published_flags
 from methbridge.cohort.sites import FLAGS
-from methbridge.cohort.state import BMIQ, state_of
-from methbridge.illumina.signals import DETECTED, MOST_UNDETECTED
+from methbridge.cohort.state import BMIQ, set_state, state_of
+from methbridge.illumina.signals import DETECTED, FEWEST_BEADS, MOST_UNDETECTED
 from methbridge.matrix.blocks import MatrixView
 from methbridge.pp._champ import champ_filter
 from methbridge.pp._detection import mask
-from methbridge.pp._filter import filter_by_test, filter_samples, filter_sites
+from methbridge.pp._filter import filter_by_test, filter_samples, filter_sites, remove_failed_samples
 from methbridge.pp._impute import impute
 from methbridge.pp._normalize import normalize
 from methbridge.pp._step import editable
+from methbridge.pp.cleaning import clean
 
 Step = Callable[[AnnData], object]
 
 
 def _default(adata: AnnData) -> None:
-    is_sequenced = "coverage" in adata.layers
-    if "detection_p" in adata.layers:
-        mask(adata, detection_p=DETECTED)
-    if is_sequenced:
+    if "coverage" in adata.layers:
         mask(adata, min_coverage=5)
         # Most sites of a merged cohort are covered in few samples, which is no fault of any one sample.
         filter_sites(adata, max_missing=0.5)
-    filter_samples(adata, max_missing=0.5 if is_sequenced else 0.3)
-    filter_sites(adata, non_cpg=True, max_missing=0.3)
+    clean(adata)
+    remove_failed_samples(adata)
+    filter_sites(adata, non_cpg=True, max_missing=MOST_MISSING)
 
 
 def _bmiq_unless_done(adata: AnnData) -> None:
@@ -49,9 +50,9 @@ def _like_champ_filter(adata: AnnData) -> None:
     filter_samples(adata, max_missing=MOST_UNDETECTED)
     filter_sites(adata, max_missing=0)
     if "beads" in adata.layers:
-        with_few = MatrixView.of(adata, "beads").count(lambda beads: beads < 3)[1] / adata.n_obs
+        with_few = MatrixView.of(adata, "beads").count(lambda beads: beads < FEWEST_BEADS)[1] / adata.n_obs
         filter_sites(adata, mask=adata.var_names[with_few >= 0.05])
-    flagged = bool(set(FLAGS) & set(adata.var))
+    flagged = bool(set(FLAGS) & set(with_published_flags(adata.var)))
     if not flagged:
         warn("The annotation marks no SNP-affected or cross-reactive probes, so none are removed as such.")
     filter_sites(adata, non_cpg=True, sex_chromosomes=True, flagged=flagged)
@@ -63,6 +64,7 @@ _COMPLETE: list[Step] = [
     impute,
 ]
 _CHAMP: list[Step] = [
+    filter_samples,
     champ_filter,
     partial(impute, method="r.champ"),
     partial(normalize, method="r.champ_bmiq"),
@@ -92,8 +94,8 @@ def preprocess(
     Parameters
     ----------
     preset
-        `"default"` masks undetected and shallow values, and removes poor samples, poor sites and non-CpG
-        probes. `"r.champ"` is ChAMP's filter, imputation and BMIQ. `"cdreg_450k"`, `"cdreg_epic"`,
+        `"default"` is `mb.pp.clean`, masks shallow values too, and removes failed samples, poor sites and
+        non-CpG probes. `"r.champ"` is ChAMP's filter, imputation and BMIQ. `"cdreg_450k"`, `"cdreg_epic"`,
         `"r.cdreg_epic"` and `"cdreg_wgbs"` follow the CDReg paper, whose t-test uses the labels.
     case, control, condition
         The contrast of that t-test.
@@ -104,6 +106,9 @@ def preprocess(
     result = editable(adata, copy=True)
     for step in unlabelled:
         step(result)
+    # A recipe has limits of its own, which the default cleaning must not overrule later.
+    result.var = with_published_flags(result.var)
+    set_state(result, replace(state_of(result), cleaned=True))
     if screen:
         contrast: dict[str, Any] = {"case": case, "control": control, "condition": condition}
         filter_by_test(result, **contrast, max_p=screen[0])

@@ -19,16 +19,17 @@ from methbridge.cohort.contract import (
 )
 from methbridge.cohort.genome import agreed
 from methbridge.cohort.names import storable
-from methbridge.cohort.sites import locations, loci
+from methbridge.cohort.sites import locations, loci, unreliable
 from methbridge.cohort.state import set_state, state_of
 from methbridge.io import read_genes
 from methbridge.matrix.algebra import average_columns
 from methbridge.matrix.assembly import Arrays, assemble
 from methbridge.matrix.blocks import MatrixView
 from methbridge.matrix.disk import is_large
+from methbridge.pp.cleaning import cleaned_copy
 
 
-def promoters(adata: AnnData, *, genes: str | Path | None = None) -> AnnData:
+def promoters(adata: AnnData, *, genes: str | Path | None = None, clean: bool = True) -> AnnData:
     """A new cohort with one column a gene: the mean beta from 1,500 bp before its start to 500 bp after.
 
     `var["n_sites"]` counts the sites. Where a sample misses some of them, the cohort's means of those stand
@@ -38,7 +39,9 @@ def promoters(adata: AnnData, *, genes: str | Path | None = None) -> AnnData:
     ----------
     genes
         A GTF, GFF3 or BED file with the transcription starts. By default `var["promoter"]` is used, which a
-        manifest with gene regions or distances to the start provides.
+        manifest with gene regions or distances to the start provides. The downloaded manifests have neither.
+    clean
+        Start with `mb.pp.clean`, and leave unreliable probes out of the averages.
     """
     check_cohort(adata)
     sites = adata.var
@@ -48,7 +51,17 @@ def promoters(adata: AnnData, *, genes: str | Path | None = None) -> AnnData:
         agreed("genome build", {"the cohort": build, models.source: models.genome})
         sites = sites.assign(promoter=models.assign(sites)["promoter"])
     if "promoter" not in sites or sites["promoter"].isna().all():
-        raise InputError("No site is known to lie in a promoter; pass genes=, a GTF or BED file.")
+        raise InputError(
+            "No site is known to lie in a promoter. Pass genes= (--genes), a GTF or BED file of the cohort's "
+            "genome build, or read the cohort with Illumina's manifest. The downloads have no gene starts."
+        )
+    if clean:
+        adata = cleaned_copy(adata, clean, judges_missing=True)
+        sites = sites.assign(promoter=sites["promoter"].where(~unreliable(adata.var)))
+        if sites["promoter"].isna().all():
+            raise InputError(
+                "Every site in a promoter is an unreliable probe. To use them, pass clean=False."
+            )
     names = sites["promoter"].astype(object).reset_index(drop=True).dropna().str.split(";").explode()
     gene, ids = pd.factorize(names, sort=True)
     columns, column = np.unique(names.index, return_inverse=True)

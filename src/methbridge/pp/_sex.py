@@ -13,7 +13,8 @@ from methbridge._runtime.arrays import Array
 from methbridge._runtime.errors import InputError, listing, quiet, warn
 from methbridge._runtime.options import choice
 from methbridge.cohort.contract import record_step
-from methbridge.cohort.sites import on_chromosomes
+from methbridge.cohort.quality import failure_causes
+from methbridge.cohort.sites import SEX_LINKED, marked, on_chromosomes
 from methbridge.matrix.blocks import MatrixView
 from methbridge.pp._step import editable, refuse_options
 from methbridge.study.sex import CANNOT_TELL, SPELLINGS, sex_mismatches
@@ -42,7 +43,7 @@ def predict_sex(
         refuse_options(method, options)
     elif "meth" not in adata.layers or not on_chromosomes(adata.var, "chrY").any():
         raise InputError("minfi's getSex needs intensities of probes on both X and Y.")
-    predicted = _two_groups(scores, least_gap)
+    predicted = _two_groups(np.where(failure_causes(adata.obs).isna(), scores, np.nan), least_gap)
     if (predicted == CANNOT_TELL).all():
         cause = "the samples are too few, or all of one sex" if evidence else "there are too few sites on X"
         warn(f"The sex check cannot tell: {cause}.")
@@ -61,9 +62,18 @@ def predict_sex(
     return adata if copy else None
 
 
+def can_predict_sex(adata: AnnData) -> bool:
+    return len(_sites_on_x(adata)) >= _FEWEST_X
+
+
+def _sites_on_x(adata: AnnData) -> NDArray[np.intp]:
+    """Without an annotation the few probes on Y count too, since the published lists do not part them."""
+    return np.flatnonzero(on_chromosomes(adata.var, "chrX", "X") | marked(adata.var, SEX_LINKED))
+
+
 def _scores(adata: AnnData) -> tuple[Array, str, float]:
     """A score that is higher in males, what it is, and by how much the sexes at least differ in it."""
-    x, y = (np.flatnonzero(on_chromosomes(adata.var, f"chr{name}", name)) for name in "XY")
+    x, y = _sites_on_x(adata), np.flatnonzero(on_chromosomes(adata.var, "chrY", "Y"))
     if len(x) < _FEWEST_X:
         return np.full(adata.n_obs, np.nan), "", 0
 

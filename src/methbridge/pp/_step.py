@@ -45,13 +45,6 @@ def whole_betas(adata: AnnData, task: str, copies: float) -> NDArray[np.float32]
     return betas_of(adata).read_sites(slice(None)).astype(np.float32, copy=False)
 
 
-def missing_shares(adata: AnnData) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
-    """Each sample's share of missing values at the sites that any sample has, and which sites those are."""
-    by_sample, by_site = betas_of(adata).count(np.isnan)
-    measured = by_site < adata.n_obs
-    return (by_sample - (~measured).sum()) / measured.sum(), measured
-
-
 def refuse_options(method: str, options: Collection[str]) -> None:
     if options:
         raise InputError(f"{method} has no option {', '.join(map(repr, options))}.")
@@ -64,7 +57,7 @@ def check_share(name: str, value: float | None) -> None:
 
 def remove(adata: AnnData, step: str, sites: Reasons, samples: Reasons, **details: Any) -> None:
     """Drop the sites and samples that have a reason to go. Each is recorded under the first that applies."""
-    site_reason, sample_reason = _first(sites, adata.var_names), _first(samples, adata.obs_names)
+    site_reason, sample_reason = first_reason(sites, adata.var_names), first_reason(samples, adata.obs_names)
     for noun, reason in (("site", site_reason), ("sample", sample_reason)):
         if reason.notna().all():
             causes = ", ".join(f"{cause}: {n:,}" for cause, n in reason.value_counts().items() if n)
@@ -101,7 +94,7 @@ def _keep(adata: AnnData, rows: slice | Index, columns: slice | Index) -> None:
     adata.layers.update(matrices)
 
 
-def _first(reasons: Reasons, ids: pd.Index) -> pd.Series:
+def first_reason(reasons: Reasons, ids: pd.Index) -> pd.Series:
     codes = np.select(list(reasons.values()), range(len(reasons)), -1) if reasons else np.full(len(ids), -1)
     return pd.Series(pd.Categorical.from_codes(codes, list(reasons)), ids)
 

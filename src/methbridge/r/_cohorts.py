@@ -169,11 +169,9 @@ def _from_channels(
     probes = Probes(manifest)
 
     def sample(row: int) -> dict[str, Any]:
-        arrays = raw_arrays(probes, probes.signals(addresses, assays["Green"][row], assays["Red"][row]))
-        if "NBeads" in assays:
-            arrays["beads"] = probes.fewest_beads(addresses, assays["NBeads"][row])
-        return arrays
+        beads = probes.fewest_beads(addresses, assays["NBeads"][row]) if "NBeads" in assays else None
+        return raw_arrays(probes, probes.signals(addresses, assays["Green"][row], assays["Red"][row]), beads)
 
     adata = probes.cohort(obs.index, stack_samples(map(sample, range(len(obs))), len(obs)), RAW)
-    adata.obs = obs
+    adata.obs = obs.join(adata.obs.drop(columns=obs.columns, errors="ignore"))
     return adata

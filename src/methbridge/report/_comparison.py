@@ -17,6 +17,7 @@ from methbridge.report._html import picture, write_page
 from methbridge.report._markers import contrast_plots, marker_section
 from methbridge.report._methods import methods_paragraph
 from methbridge.report._provenance import Inputs, provenance
+from methbridge.report._sample_checks import as_analysed
 from methbridge.tl import Comparison
 
 COMPARISON_FILES = (
@@ -47,7 +48,7 @@ def write_comparison(
     `write_discovery`.
     """
     folder = Path(folder).expanduser()
-    best = result.best
+    best, adata = result.best, as_analysed(adata, result.run)
     runs = {name: table.attrs[KEY] for name, table in result.markers.items()}
     record = {
         **result.run,

@@ -15,6 +15,7 @@ from methbridge.report._html import picture, write_page
 from methbridge.report._markers import contrast_plots, marker_section
 from methbridge.report._methods import methods_paragraph
 from methbridge.report._provenance import Inputs, provenance
+from methbridge.report._sample_checks import as_analysed
 from methbridge.tl import Comparison
 
 DISCOVERY_FILES = ("markers.csv", "run.json", "report.html", "markers.bed", "regions.csv", "enrichment.csv")
@@ -53,6 +54,7 @@ def write_discovery(
     markers = next(iter(found.markers.values())) if isinstance(found, Comparison) else found
     if KEY not in markers.attrs:
         raise InputError("The marker table must come from mb.tl.select, which records the run in it.")
+    adata = as_analysed(adata, markers.attrs[KEY])
     regions = next(iter(result.regions.values()), None) if result else None
     record, curve = {**markers.attrs[KEY], "held_out": None, **provenance(adata, inputs, notes)}, None
     if result and not result.curves.empty:

@@ -7,6 +7,7 @@ from methbridge import pp
 from methbridge._runtime import citations
 from methbridge._runtime.errors import count
 from methbridge._runtime.registry import Method
+from methbridge.report._sample_checks import cleaning_sentences
 from methbridge.select import METHODS, Selector
 
 
@@ -42,6 +43,7 @@ def methods_paragraph(
             for verb, name, records in done
             if name in records
         ),
+        *cleaning_sentences(run, cite),
         "Sites were ranked by "
         f"{', '.join(described(name, METHODS.get(name, Selector.record)) for name in methods)}"
         + (f", adjusted for {', '.join(run['covariates'])}." if run["covariates"] else "."),

@@ -12,9 +12,12 @@ from methbridge import pl, tl
 from methbridge._runtime.errors import InputError, quiet
 from methbridge._runtime.output import write_csv
 from methbridge._runtime.results import written_folder
+from methbridge.cohort.contract import KEY
 from methbridge.cohort.names import find_column
+from methbridge.pp.cleaning import for_prediction
 from methbridge.report._html import picture, write_page
 from methbridge.report._provenance import Inputs, provenance
+from methbridge.report._sample_checks import as_analysed
 from methbridge.tl import MODEL_FILE
 
 TRAINING_FILES = (MODEL_FILE, "evaluation.csv", "held_out.csv", "panel.csv", "run.json", "report.html")
@@ -37,6 +40,7 @@ def write_training(
     folder = Path(folder).expanduser()
     if model.held_out is None:
         raise InputError("A loaded model has no held-out predictions to report; train it again.")
+    adata = as_analysed(adata, model.run)
     record, plots = (
         {**model.run, **provenance(adata, inputs, notes)},
         _plots(model.held_out, model.held_out.get("tissue")),
@@ -79,6 +83,8 @@ def write_predictions(
     folder = Path(folder).expanduser()
     if (folder / MODEL_FILE).exists():
         raise InputError(f"{folder} holds a model and its report; write the predictions elsewhere.")
+    with quiet():
+        adata = for_prediction(adata, clean=predictions.attrs.get(KEY, {}).get("clean", False))
     record = {"model": model.run, **provenance(adata, inputs, notes)}
     evaluation = (
         None

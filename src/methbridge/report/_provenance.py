@@ -17,6 +17,7 @@ from methbridge._runtime.errors import warn
 from methbridge._runtime.parallel import parallel_map
 from methbridge.cohort.contract import steps
 from methbridge.cohort.state import state_of
+from methbridge.report._sample_checks import sample_checks
 
 _PACKAGES = ("methbridge", "anndata", "numpy", "pandas", "scikit-learn", "scipy", "torch")
 
@@ -62,6 +63,7 @@ def provenance(adata: AnnData, inputs: Inputs | None, notes: Sequence[str]) -> d
         warn(change)
     return {
         "notes": list(dict.fromkeys([*notes, *changes])),
+        "sample_checks": sample_checks(adata),
         "steps": steps(adata),
         "state": asdict(state_of(adata)),
         "created": datetime.now(UTC).isoformat(timespec="seconds"),

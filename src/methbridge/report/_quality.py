@@ -11,9 +11,11 @@ from methbridge._runtime.output import write_csv
 from methbridge._runtime.results import written_folder
 from methbridge.cohort.contract import metadata, steps
 from methbridge.cohort.names import find_column
+from methbridge.cohort.quality import QC_FAILED, failure_causes
 from methbridge.matrix.blocks import MatrixView
 from methbridge.report._html import picture, write_page
 from methbridge.report._provenance import Inputs, provenance
+from methbridge.report._sample_checks import sample_checks
 
 QC_FILES = ("cohort.h5ad", "cohort.zarr", "samples.csv", "removed.csv", "run.json", "qc.html")
 
@@ -49,6 +51,7 @@ def write_qc(
         "sites": {"read": checked.n_vars, "kept": clean.n_vars},
         **{name: metadata(clean)[name] for name in ("platform", "genome")},
         **provenance(clean, inputs, notes),
+        "sample_checks": sample_checks(_with_removals(checked, clean)),
     }
     samples = checked.obs.assign(kept=checked.obs_names.isin(clean.obs_names))
     with written_folder(folder, QC_FILES, record, force=force) as stage:
@@ -61,10 +64,17 @@ def write_qc(
             "quality.html",
             stage / "qc.html",
             run=record,
-            suspects=samples.loc[samples["qc_problems"].notna(), ["qc_problems", "kept"]].to_dict("index"),
             plots=_plots(checked, clean, find_column(checked.obs, condition, "Sample_Group")),
         )
     return folder / "qc.html"
+
+
+def _with_removals(checked: AnnData, clean: AnnData) -> AnnData:
+    """The samples, of which those count as failed that are gone, whichever step removed them."""
+    removed, obs = pp.removed(clean).query("kind == 'sample'")["reason"], checked.obs.copy()
+    causes = failure_causes(obs).combine_first(removed[~removed.index.duplicated()]).reindex(obs.index)
+    obs[QC_FAILED] = causes.fillna("removed").where(~obs.index.isin(clean.obs_names))
+    return AnnData(obs=obs)
 
 
 def _plots(checked: AnnData, clean: AnnData, color: str | None) -> dict[str, str]:

@@ -22,6 +22,7 @@ from methbridge._runtime.options import check_options
 from methbridge._runtime.registry import Method
 from methbridge.cohort.scale import Scale
 from methbridge.matrix.blocks import MatrixView
+from methbridge.pp.cleaning import for_estimator
 from methbridge.select._registry import METHODS
 from methbridge.select._stability.lasso import Array
 from methbridge.study.study import Study
@@ -107,6 +108,7 @@ class Selector(SelectorMixin, BaseEstimator):
         sites: pd.DataFrame | None = None,
         design: pd.DataFrame | None = None,
         join_replicates: bool = True,
+        clean: bool = True,
     ) -> Self:
         """Rank the columns of `X`. For a cohort, the result is that of `mb.tl.select`.
 
@@ -123,10 +125,15 @@ class Selector(SelectorMixin, BaseEstimator):
             One row a sample. The column `subject` names subjects, and all others are covariates.
         join_replicates
             Count samples whose values show them to be replicates as one subject.
+        clean
+            As in `mb.tl.select`. Without an AnnData it only keeps unreliable sites from being selected.
         """
         check_options(self)
         validate_data(self, _column_ids(X) if isinstance(X, AnnData) else X, y, skip_check_array=True)
-        return self.fit_study(Study.from_arrays(X, y, sites, design, join_replicates=join_replicates))
+        X = for_estimator(X, clean=clean) if isinstance(X, AnnData) else X
+        return self.fit_study(
+            Study.from_arrays(X, y, sites, design, join_replicates=join_replicates, clean=clean)
+        )
 
     def transform(self, X: Any) -> Any:
         """The values of the sites that are kept. Of an AnnData, only those are read, by id."""
@@ -149,6 +156,11 @@ class Selector(SelectorMixin, BaseEstimator):
             raise InputError(
                 f"{name} cannot adjust for covariates ({listing(study.design.covariate_names)}); "
                 "moderated_t and cdreg can."
+            )
+        if study.informative.any() and not study.testable.any():
+            raise InputError(
+                "Every site is an unreliable probe, or lies on X or Y while the groups differ in sex. To "
+                "rank them all the same, pass clean=False (--no-clean)."
             )
         if not study.testable.any():
             raise InputError("No site varies and has values in both groups, so there is nothing to rank.")

@@ -16,9 +16,9 @@ def coefficient_table(study: Study) -> pd.DataFrame:
     estimate is given. A site that the others determine has no estimate.
     """
     design = study.design
-    if not study.testable.all():
+    if not study.informative.all():
         raise InputError(
-            f"{listing(study.sites.index[~study.testable])} do not vary, or lack values in a group."
+            f"{listing(study.sites.index[~study.informative])} do not vary, or lack values in a group."
         )
     x = np.column_stack(
         [np.ones(len(design.is_case)), design.covariates, study.imputed(np.arange(len(study.sites)))]

@@ -9,9 +9,9 @@ from anndata import AnnData
 from sklearn.utils import check_array, column_or_1d
 
 from methbridge._runtime.errors import InputError, listing
-from methbridge.cohort.contract import FAILED, check_cohort
+from methbridge.cohort.contract import check_cohort
 from methbridge.cohort.names import require_unique
-from methbridge.cohort.sites import marked
+from methbridge.cohort.quality import failure_causes
 from methbridge.matrix.blocks import MatrixView
 from methbridge.study.columns import SUBJECT, label_text, subject_column
 from methbridge.study.design import Design
@@ -60,7 +60,7 @@ def fitted_samples(X: Any, n_samples: int, y: Any, design: pd.DataFrame | None) 
         subject, table = None, pd.DataFrame(index=range(n_samples) if ids is None else ids)
     if len(table) != n_samples:
         raise InputError(f"The design has {len(table)} rows for {n_samples} samples.")
-    rows = np.flatnonzero(~marked(X.obs, FAILED)) if is_cohort else np.arange(n_samples)
+    rows = np.flatnonzero(failure_causes(X.obs).isna()) if is_cohort else np.arange(n_samples)
     specification = Specification(labels=tuple(map(label_text, names)), subject=subject)
     return Samples(rows, Design.build(classes[rows], table.iloc[rows]), specification)
 

@@ -14,6 +14,7 @@ from methbridge.cohort.genotypes import (
     genotype_correlations,
     snp_probes,
 )
+from methbridge.cohort.quality import failure_causes
 from methbridge.matrix.blocks import TILE_CELLS, MatrixView, spans
 from methbridge.study.columns import as_levels, subject_column
 
@@ -33,6 +34,8 @@ def genotype_pairs(adata: AnnData, subject: str | None = "subject") -> pd.DataFr
             "Run it before filtering sites."
         )
     betas = MatrixView.of(adata).take_sites(probes).astype(np.float64)
+    # A failed or mixed sample matches nobody, which would cast doubt on its subject's other samples.
+    betas[failure_causes(adata.obs).notna()] = np.nan
     column = subject_column(adata.obs, subject)
     subjects = pd.factorize(as_levels(adata.obs[column]))[0] if column else np.full(adata.n_obs, -1)
     every = -(-(adata.n_obs**2) // (2 * _LISTED_STRANGERS))

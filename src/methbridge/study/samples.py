@@ -10,8 +10,7 @@ import pandas as pd
 from methbridge._runtime.arrays import Index
 from methbridge._runtime.errors import InputError, count, listing, warn
 from methbridge._runtime.options import as_list
-from methbridge.cohort.contract import FAILED
-from methbridge.cohort.sites import marked
+from methbridge.cohort.quality import QC_FAILED, failure_causes
 from methbridge.study.columns import (
     SUBJECT,
     as_levels,
@@ -54,14 +53,16 @@ def resolve_samples(
 ) -> Samples:
     """Find the groups, the subjects and the covariates in `obs`, or say why they cannot be found."""
     given = as_text(obs[require_column(obs, condition, "condition")])
-    given = given.mask(marked(obs, FAILED), "normalisation failed")
+    causes = failure_causes(obs)
+    given = given.mask(causes.notna(), causes)
     names = tuple(map(label_text, labels))
     classes = _match_labels(given, names)
     used = classes >= 0
     left_out = {str(label): int(n) for label, n in given[~used].fillna("no label").value_counts().items()}
-    if left_out:
-        reasons = ", ".join(f"{label}: {n}" for label, n in left_out.items())
-        warn(f"Left out {count(int((~used).sum()), 'sample')} ({reasons}).")
+    # The quality checks name their failures themselves.
+    if untold := {label: n for label, n in left_out.items() if label not in set(obs.get(QC_FAILED, ()))}:
+        reasons = ", ".join(f"{label}: {n}" for label, n in untold.items())
+        warn(f"Left out {count(sum(untold.values()), 'sample')} ({reasons}).")
     column = subject_column(obs, subject)
     design = Design.build(classes[used], design_table(obs[used], column, as_list(covariates)))
     specification = Specification(labels=names, condition=condition, subject=column, left_out=left_out)

@@ -13,13 +13,17 @@ from numpy.typing import ArrayLike, NDArray
 from methbridge._runtime.arrays import Index
 from methbridge._runtime.errors import InputError
 from methbridge.cohort.contract import are_betas, check_betas, check_cohort
+from methbridge.cohort.probe_masks import with_published_flags
 from methbridge.cohort.sites import locations
+from methbridge.cohort.state import state_of
 from methbridge.matrix.blocks import MatrixView, evenly_spaced
 from methbridge.study.depth import depth_weights, half_weight_depth
 from methbridge.study.design import Design
 from methbridge.study.estimator_inputs import fitted_samples, values_and_sites
 from methbridge.study.replicates import describe_replicates, find_replicates
 from methbridge.study.samples import Samples, Specification, resolve_samples
+from methbridge.study.sex import is_sex
+from methbridge.study.site_screen import Exclusions, SiteScreen
 
 # Enough to fix the correlation within subjects to about 0.005.
 _REPRESENTATIVE_SITES = 5000
@@ -49,6 +53,8 @@ class Study:
         What is tested, the covariates and the subjects.
     rows
         The samples' positions in the cohort.
+    screen
+        What keeps unreliable sites from being selected, or None if the cohort was not cleaned.
     """
 
     matrix: MatrixView
@@ -57,6 +63,7 @@ class Study:
     design: Design
     rows: Index
     specification: Specification
+    screen: SiteScreen | None = None
 
     @classmethod
     def from_anndata(cls, adata: AnnData, *, join_replicates: bool = True, **contrast: Any) -> Self:
@@ -74,10 +81,13 @@ class Study:
         design: pd.DataFrame | None = None,
         *,
         join_replicates: bool = True,
+        clean: bool = True,
     ) -> Self:
         """From the arguments of a selector's `fit`."""
         matrix, sites = values_and_sites(X, sites)
         study = cls._of(X, matrix, sites, fitted_samples(X, matrix.shape[0], y, design))
+        if clean and not isinstance(X, AnnData):
+            study = study._screened(with_published_flags(sites), study.design.table)
         return study._with_replicates_joined() if join_replicates and study.holds_betas else study
 
     @classmethod
@@ -91,7 +101,17 @@ class Study:
         )
         if isinstance(source, AnnData):
             study.require_betas()
+            if state_of(source).cleaned:
+                return study._screened(sites, source.obs.iloc[samples.rows])
         return study
+
+    def _screened(self, sites: pd.DataFrame, sheet: pd.DataFrame) -> Self:
+        tests_sex = is_sex(self.specification.condition, self.specification.labels)
+        screened = replace(
+            self, screen=SiteScreen.of(self.matrix, sites, sheet, self.design, tests_sex=tests_sex)
+        )
+        vars(screened)["summary"] = self.summary
+        return screened
 
     def _with_replicates_joined(self) -> Self:
         sets = find_replicates(self.matrix, self.sites.index, self.design)
@@ -109,6 +129,7 @@ class Study:
             coverage=self.coverage and self.coverage.take_rows(rows),
             design=self.design.take(rows),
             rows=self.rows[rows],
+            screen=self.screen and self.screen.take_rows(rows),
         )
 
     def take_sites(self, columns: Index) -> Self:
@@ -117,6 +138,7 @@ class Study:
             matrix=self.matrix.at_sites(columns),
             coverage=self.coverage and self.coverage.at_sites(columns),
             sites=self.sites.iloc[columns],
+            screen=self.screen and self.screen.take_sites(columns),
         )
 
     def two_group_studies(self) -> list[Self]:
@@ -143,6 +165,7 @@ class Study:
                 "left_out": told.left_out,
             },
             "replicates": told.replicates,
+            "cleaning": self.exclusions and self.exclusions.describe(),
         }
 
     @cached_property
@@ -173,7 +196,17 @@ class Study:
         return self.summary.case_mean - self.summary.control_mean
 
     @cached_property
+    def exclusions(self) -> Exclusions | None:
+        """Each training part finds its own, since they depend on the labels."""
+        return self.screen.exclusions(self.matrix, self.design) if self.screen else None
+
+    @cached_property
     def testable(self) -> NDArray[np.bool_]:
+        """Whether the site is informative and may be a marker."""
+        return self.informative if self.exclusions is None else self.informative & ~self.exclusions.sites
+
+    @cached_property
+    def informative(self) -> NDArray[np.bool_]:
         """Whether the site varies, and was measured in both groups."""
         return self.summary.varies & ~np.isnan(self.delta_beta)
 

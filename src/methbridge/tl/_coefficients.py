@@ -9,6 +9,7 @@ from anndata import AnnData
 
 from methbridge._runtime.errors import InputError
 from methbridge.cohort.sites import loci
+from methbridge.pp.cleaning import for_study
 from methbridge.stats.logistic import coefficient_table
 from methbridge.study.study import Study
 from methbridge.tl._site_lists import listed_sites
@@ -24,12 +25,14 @@ def coefficients(
     subject: str | None = "subject",
     covariates: str | Sequence[str] = (),
     join_replicates: bool = True,
+    clean: bool = True,
 ) -> pd.DataFrame:
     """One logistic regression on a panel: each site's `coefficient` per unit of beta, `se`, `z` and `wald_p`.
 
     Where the panel parts the groups perfectly, the estimates are Firth's and `attrs["estimate"]` says so. If
     the panel was chosen on these samples, the p-values are too small.
     """
+    adata = for_study(adata, clean=clean, subject=subject)
     study = Study.from_anndata(
         adata,
         labels=(control, case),

@@ -15,7 +15,7 @@ from methbridge._runtime.errors import InputError, count, listing, warn
 from methbridge.cohort.contract import KEY, PROMOTER_SITES, check_betas, genome_of
 from methbridge.cohort.genome import UNKNOWN, agreed
 from methbridge.cohort.probe_designs import ENOUGH_PROBES, FEWEST_PROBES, probe_designs
-from methbridge.cohort.sites import is_position, loci
+from methbridge.cohort.sites import is_position, loci, outdone_replicates
 from methbridge.cohort.state import BMIQ, state_of
 from methbridge.matrix.algebra import average_columns, membership
 from methbridge.matrix.blocks import MatrixView
@@ -28,10 +28,14 @@ class LocusValues:
     def __init__(self, adata: AnnData, rows: Index | None = None) -> None:
         matrix = MatrixView.of(adata, measured=True)
         self._matrix, self.loci = matrix if rows is None else matrix.take_rows(rows), loci(adata.var_names)
+        has_replicates = self.loci is not adata.var_names
+        self._screened = adata.var if has_replicates and state_of(adata).cleaned else None
 
     def at(self, wanted: Collection[str]) -> Array:
         """Samples by loci, with replicate probes averaged, and NaN where a locus was not measured."""
         columns = np.flatnonzero(self.loci.isin(wanted))
+        if self._screened is not None:
+            columns = columns[~outdone_replicates(self._screened.iloc[columns])]
         values = self._matrix.take_sites(columns)
         if not np.isnan(values).all():
             check_betas(np.nanmin(values), np.nanmax(values), "the cohort")

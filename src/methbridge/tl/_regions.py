@@ -8,6 +8,7 @@ from anndata import AnnData
 
 from methbridge._runtime.errors import InputError
 from methbridge.cohort.contract import KEY
+from methbridge.pp.cleaning import for_study
 from methbridge.select import METHODS
 from methbridge.study.study import Study
 from methbridge.tl._methods import named_selector
@@ -23,6 +24,7 @@ def regions(
     subject: str | None = "subject",
     covariates: str | Sequence[str] = (),
     join_replicates: bool = True,
+    clean: bool = True,
     seed: int = 0,
     **options: Any,
 ) -> pd.DataFrame:
@@ -40,6 +42,7 @@ def regions(
     if not selector.record.gives_regions:
         others = [name for name, record in METHODS.items() if record.gives_regions]
         raise InputError(f"{method!r} finds no regions; {' and '.join(others)} do.")
+    adata = for_study(adata, clean=clean, subject=subject)
     study = Study.from_anndata(
         adata,
         labels=(control, case),

@@ -10,6 +10,7 @@ from anndata import AnnData
 from methbridge._runtime.errors import count, warn
 from methbridge.cohort.contract import KEY
 from methbridge.cohort.sites import flags
+from methbridge.pp.cleaning import for_study
 from methbridge.select import DEFAULT_METHOD, ModeratedT, Selector
 from methbridge.study.study import Study
 from methbridge.tl._held_out.leaks import label_users
@@ -28,6 +29,7 @@ def select(
     subject: str | None = "subject",
     covariates: str | Sequence[str] = (),
     join_replicates: bool = True,
+    clean: bool = True,
     seed: int = 0,
     **options: Any,
 ) -> pd.DataFrame:
@@ -47,6 +49,9 @@ def select(
         Columns of `obs` to adjust for.
     join_replicates
         Count samples whose values show them to be replicates as one subject, whatever the sheet says.
+    clean
+        Start with `mb.pp.clean`, and check sex and genotypes. Unreliable probes, and sites on X and Y that
+        may only show the samples' sex, then rank last. False takes every value and site as it is.
     seed
         Seeds the methods that draw random numbers.
     **options
@@ -55,10 +60,12 @@ def select(
     Returns
     -------
     One row a site, best first, with `rank`, `score`, `delta_beta`, `p_value`, `q_value`, `selected`,
-    `chrom`, `pos`, `gene` and the method's own columns. Last, `flag` names what makes a site suspect.
+    `chrom`, `pos`, `gene` and the method's own columns. `island` and `promoter` follow where the annotation
+    has them. Last, `flag` names what makes a site suspect.
     `attrs["methbridge"]` describes the run.
     """
     selector = named_selector(method, seed=seed, **options)
+    adata = for_study(adata, clean=clean, subject=subject)
     study = Study.from_anndata(
         adata,
         labels=(control, case),
@@ -79,6 +86,7 @@ def marker_table(adata: AnnData, study: Study, selector: Selector, seed: int) ->
         "delta_beta": study.delta_beta,
         **tested,
         **{name: values.array for table in (study.sites, selector.table_) for name, values in table.items()},
+        **{name: sites[name].array for name in ("island", "promoter") if name in sites},
         "flag": flags(sites),
     }
     order = np.asarray(selector.order_)
@@ -87,7 +95,9 @@ def marker_table(adata: AnnData, study: Study, selector: Selector, seed: int) ->
 
     if peeked := label_users(adata, study):
         warn(f"{' and '.join(peeked)} has used the labels, so the p-values and q-values are too small.")
-    if untestable := int((~study.testable).sum()):
+    if study.exclusions:
+        study.exclusions.warn()
+    if untestable := int((~study.informative).sum()):
         warn(f"Ranked last: {count(untestable, 'site')} without variation or without values in a group.")
     if (
         not selector.record.states_error_rate

@@ -8,7 +8,7 @@ from anndata import AnnData
 
 from methbridge._runtime.errors import InputError, listing, warn
 from methbridge.cohort.marker_lists import MARKER_LISTS
-from methbridge.cohort.sites import loci
+from methbridge.cohort.sites import loci, outdone_replicates, unreliable
 from methbridge.io import read_site_list
 
 
@@ -25,4 +25,7 @@ def listed_sites(adata: AnnData, sites: str | Path | Collection[str]) -> pd.Inde
             f"Left out: {(~present).sum():,} of the {len(wanted):,} listed markers, which the cohort lacks: "
             f"{listing(wanted[~present])}."
         )
+    own = adata.var[loci(adata.var_names).isin(wanted)]
+    if len(flagged := loci(own.index[unreliable(own) & ~outdone_replicates(own)]).unique()):
+        warn(f"Used since they are listed, although they are flagged as unreliable: {listing(flagged)}.")
     return wanted[present]

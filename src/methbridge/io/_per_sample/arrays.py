@@ -17,12 +17,14 @@ from methbridge._runtime.memory import require_memory
 from methbridge._runtime.parallel import parallel_map
 from methbridge.cohort.contract import record_step
 from methbridge.cohort.genome import UNKNOWN, agreed
+from methbridge.cohort.quality import PREFIX
 from methbridge.cohort.state import State, set_state
 from methbridge.illumina.noob import Noob
 from methbridge.illumina.platforms import Annotation, platform_of_beads
 from methbridge.illumina.signals import (
     MOST_UNDETECTED,
     OUT_OF_BAND,
+    POOBAH,
     RAW,
     Probes,
     raw_arrays,
@@ -93,9 +95,7 @@ def read_arrays(
             require_memory(engine, (len(members), count_beads(members[0].paths[0])), _R_COPIES)
             cohort = _read_in_r(members, manifest, engine, options)
         if len(poor := cohort.obs_names[undetected_shares(cohort) > MOST_UNDETECTED]):
-            warn(
-                f"Over a tenth of the probes of {listing(poor)} are undetected. mb.pp.preprocess masks them."
-            )
+            warn(f"Over a tenth of the probes of {listing(poor)} are undetected.")
         cohorts[array] = cohort
     return cohorts
 
@@ -156,24 +156,21 @@ def _read_natively(samples: list[SampleFiles], probes: Probes, *, noob: bool, on
 
     def read(sample: SampleFiles) -> dict[str, Any]:
         green, red = map(read_idat, sample.paths)
-        if np.array_equal(green.means, red.means):
+        if np.array_equal(green.means, red.means) and np.ptp(green.means):
             raise InputError(f"{sample.paths[0]} and {sample.paths[1].name} hold the same intensities.")
         signals = probes.signals(
             green.addresses, green.means, _in_order_of(green.addresses, red.addresses, red.means)
         )
         arrays = {"lost": np.count_nonzero(np.isnan(signals.meth + signals.unmeth))}
+        beads = probes.fewest_beads(green.addresses, green.beads)
         if correct is not None:
-            return arrays | correct(signals, sample.name) | {"detection_p": probes.detection_p(signals)}
-        return (
-            arrays
-            | raw_arrays(probes, signals)
-            | {"beads": probes.fewest_beads(green.addresses, green.beads)}
-        )
+            return arrays | correct(signals, sample.name) | probes.measures(signals, beads)
+        return arrays | raw_arrays(probes, signals, beads)
 
     arrays = assemble(
         lambda rows: stack_samples(map(read, samples[rows]), len(samples[rows])),
         (len(samples), len(probes.sites)),
-        ["X", "meth", "unmeth", "detection_p", *([] if noob else [*OUT_OF_BAND, "beads"])],
+        ["X", "meth", "unmeth", "detection_p", POOBAH, *([] if noob else [*OUT_OF_BAND, "beads"])],
         by="samples",
         on_disk=on_disk,
         doing="Reading IDATs",
@@ -206,7 +203,7 @@ def _read_in_r(
     green, red = ([str(sample.paths[colour].absolute()) for sample in samples] for colour in (0, 1))
     if engine == "r.minfi":
         adata = r.cohort_from(r.run("minfi/read_idats", green, red, options), manifest)
-        adata.obs = pd.DataFrame(index=names)
+        adata.obs = adata.obs.filter(regex=f"^{PREFIX}").set_axis(names)
         return adata
     assert manifest is not None
     probes = Probes(manifest)

@@ -10,6 +10,7 @@ import pandas as pd
 
 from methbridge._runtime.errors import InputError, count, listing, warn
 from methbridge.cohort.names import find_column, require_unique
+from methbridge.illumina.chips import SENTRIX
 from methbridge.io._samples.sheet import ID_COLUMNS, Sheet, sentrix_ids, typed_columns, without_row_numbers
 from methbridge.io.files import plain_name
 
@@ -21,7 +22,6 @@ _ENDINGS = re.compile(
     r"|level3betas))+$",
     re.IGNORECASE,
 )
-_CHIP = re.compile(r"\d{8,}_(R\d\dC\d\d|[A-L])(?![A-Za-z\d])", re.IGNORECASE)
 _ACCESSION = re.compile(r"(GSM|[SED]RR)\d+")
 
 
@@ -34,7 +34,7 @@ class SampleFiles:
     def aliases(self) -> set[str]:
         """The names by which a sheet may refer to the sample."""
         stem = sample_name(self.paths[0])
-        found = (pattern.search(stem) for pattern in (_CHIP, _ACCESSION))
+        found = (pattern.search(stem) for pattern in (SENTRIX, _ACCESSION))
         names = [self.name, stem, *(match[0] for match in found if match), re.sub(r"^GSM\d+_", "", stem)]
         return {name.casefold() for name in names}
 

@@ -8,7 +8,7 @@ import polars as pl
 from methbridge._runtime.errors import InputError, count, warn
 from methbridge.cohort.genome import UNKNOWN, agreed, genome_named
 from methbridge.cohort.names import find_column, require_unique
-from methbridge.cohort.sites import FLAGS
+from methbridge.cohort.sites import FLAGS, MINOR_MASK
 from methbridge.illumina.platforms import Annotation, platform_of_probes
 from methbridge.io._tables.layout import MISSING
 from methbridge.io._tables.vocabulary import FACTS
@@ -18,6 +18,13 @@ UPSTREAM, DOWNSTREAM = 1500, 500
 _PROMOTER_REGIONS = ["TSS1500", "TSS200", "1stExon", "exon_1"]
 # As in DMRcate's rmSNPandCH: a variant this near to the CpG, and this common, changes the reading.
 _SNP_DISTANCE, _SNP_FREQUENCY = 2, 0.05
+# The masks that sesame applies by default, under their present and their earlier names. The others, such as
+# those for rare variants, would take a large share of an array.
+_MASKS = {
+    "snp": r"M_\w*(SNPcommon|commonSNP\d*)_5pt|channel_switch|extension|snp5_(GMAF1p|common)",
+    "cross_reactive": r"M_mapping|M_nonuniq|mapping|nonunique|sub30_copy",
+    "masked": r"M_general",
+}
 _OTHER_BUILD: dict[str, dict[str, tuple[str, ...]]] = {
     "hg18": {"pos": ("pos_ncbi36", "Coordinate_36"), "chrom": ("Chromosome_36",)},
     "hg19": {"pos": ("pos_hg19",)},
@@ -112,7 +119,7 @@ def _expressions(texts: pl.DataFrame) -> dict[str, pl.Expr]:
         ("address_b", {"address_b"}, _whole("address_b")),
         ("n_cpg", {"sequence_a", "sequence_b", "design"}, _cpgs_under_probe(is_two)),
         ("n_cpg", {"n_cpg"}, _whole("n_cpg")),
-        ("island", {"island"}, pl.col("island").fill_null("OpenSea")),
+        ("island", {"island"}, _nearest_to_island()),
         (
             "promoter",
             {"gene", "region"},
@@ -125,6 +132,8 @@ def _expressions(texts: pl.DataFrame) -> dict[str, pl.Expr]:
         ),
         ("promoter", {"promoter"}, pl.col("promoter")),
         ("snp", {"snp_distance", "snp_frequency"}, _near_common_snp()),
+        *((flag, {"masks"}, _has_mask(pattern)) for flag, pattern in _MASKS.items()),
+        (MINOR_MASK, {"masks"}, _has_mask(".+") & ~_has_mask("|".join(_MASKS.values()))),
         *((flag, {flag}, _is_set(flag)) for flag in FLAGS),
     ]
     return {name: expression for name, needs, expression in ways if has(needs)}
@@ -181,6 +190,21 @@ def _near_common_snp() -> pl.Expr:
     )
     near = distances.list.eval((pl.element() <= _SNP_DISTANCE).arg_true())
     return (frequencies.list.gather(near, null_on_oob=True).list.max() > _SNP_FREQUENCY).fill_null(False)
+
+
+def _has_mask(pattern: str) -> pl.Expr:
+    return pl.col("masks").str.contains(f"(^|[;,])({pattern})($|[;,])").fill_null(False)
+
+
+def _nearest_to_island() -> pl.Expr:
+    """A site between two islands may have a relation to each."""
+    relation = pl.col("island").fill_null("OpenSea")
+    nearest = (relation.str.extract(f"([^;]*{name})") for name in ("Island", "Shore", "Shelf"))
+    return (
+        pl.when(relation.str.contains(";", literal=True))
+        .then(pl.coalesce(*nearest, relation))
+        .otherwise(relation)
+    )
 
 
 def _is_set(name: str) -> pl.Expr:

@@ -21,7 +21,7 @@ _HASHES = {
     ("epic", "hg38"): "0354604fd4bde902388bcfabec025d070cb99948",
     ("epicv2", "hg19"): "816b9c6678cf7ef4747527b25bb9c4bda419ecc2",
     ("epicv2", "hg38"): "30906d9f75ae53e5196b46d9190fe434600b561a",
-    ("msa", "hg19"): "cdbcf1611cfb36cfca0175fdf7d9e663dac3795f",
+    # The commit has a file for MSA on hg19 too, but its generator has no source of such positions.
     ("msa", "hg38"): "3beae78d8bfc92d128a39afa521230b77b3f5ee4",
 }
 
@@ -31,7 +31,8 @@ def cached_manifest(platform: str, genome: str) -> tuple[Path, str]:
     if genome == UNKNOWN:
         genome = "hg38" if platform in ("epicv2", "msa") else "hg19"
     if (platform, genome) not in _HASHES:
-        raise InputError(f"The {platform} manifest is to be had for hg19 and hg38, not for {genome}.")
+        builds = " and ".join(build for array, build in _HASHES if array == platform)
+        raise InputError(f"The {platform} manifest is to be had for {builds}, not for {genome}.")
     path = settings.cache / f"{platform}_{genome}.csv.zip"
     if not _is_whole(path, _HASHES[platform, genome]):
         base = os.environ.get("METHBRIDGE_MANIFEST_URL", _URL)

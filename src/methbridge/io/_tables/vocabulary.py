@@ -54,6 +54,7 @@ FACTS = {
     "snp_distance": ("SNP_DISTANCE",),
     "snp_frequency": ("SNP_MinorAlleleFrequency",),
     "cross_reactive": ("cross_reactive", "MASK_mapping", "M_nonuniq"),
+    "masks": ("mask_info", "maskUniq"),
     "masked": ("masked", "MASK_general", "M_general"),
     "mfg_change": ("mfg_change", "MFG_Change_Flagged"),
 }

@@ -13,6 +13,7 @@ from methbridge._runtime.errors import InputError, warn
 from methbridge._runtime.options import choice
 from methbridge.classify import SVM, RandomForest
 from methbridge.cohort.contract import check_cohort
+from methbridge.pp.cleaning import for_study
 from methbridge.select import COMPARED_BY_DEFAULT, DEFAULT_METHOD
 from methbridge.study.study import Study
 from methbridge.tl._compare.judging import on_test_cohort, resampled
@@ -36,6 +37,7 @@ def compare(
     subject: str | None = "subject",
     covariates: str | Sequence[str] = (),
     join_replicates: bool = True,
+    clean: bool = True,
     top_k: int = 25,
     design: str = "cv",
     folds: int = 5,
@@ -92,11 +94,13 @@ def compare(
         "covariates": covariates,
         "join_replicates": join_replicates,
     }
+    adata = for_study(adata, clean=clean, subject=subject)
     study, tested = Study.from_anndata(adata, **contrast), {}
     if test is None:
         require_unseen_labels(adata, study, "the cohort")
     else:
         check_cohort(test, "the test cohort")
+        test = for_study(test, clean=clean, subject=subject)
         if not (shared := shared_loci(adata, test)).all():
             study = study.take_sites(np.flatnonzero(shared))
         tested["test_samples"] = independent_samples(adata, study, test, contrast)
@@ -127,6 +131,7 @@ def discover(
     subject: str | None = "subject",
     covariates: str | Sequence[str] = (),
     join_replicates: bool = True,
+    clean: bool = True,
     top_k: int = 25,
     folds: int = 5,
     seed: int = 0,
@@ -139,6 +144,7 @@ def discover(
     """
     _check_counts(top_k=(top_k, 1), folds=(folds or None, 2))
     name, selector = method.lower(), named_selector(method, seed=seed, **options)
+    adata = for_study(adata, clean=clean, subject=subject)
     study = Study.from_anndata(
         adata,
         labels=(control, case),

@@ -95,6 +95,7 @@ class Checkpoints:
                     design.tested,
                     design.subjects,
                     design.covariates,
+                    study.exclusions and study.exclusions.sites,
                     names,
                     parts,
                     others,

@@ -12,6 +12,7 @@ from methbridge._runtime.errors import InputError
 from methbridge._runtime.options import choice
 from methbridge._runtime.parallel import parallel_map
 from methbridge.cohort.contract import check_cohort
+from methbridge.pp.cleaning import for_prediction
 from methbridge.tl._model.model import Model, load_model
 
 MOST_EXPLAINED = 500
@@ -34,6 +35,7 @@ def explain(
     """
     check_cohort(adata)
     model = model if isinstance(model, Model) else load_model(model)
+    adata = for_prediction(adata, clean=model.run.get("cleaning") is not None)
     names, adata = model.panel.input_names, model.panel.prepared(adata)
     if len(names) > MOST_EXPLAINED:
         raise InputError(

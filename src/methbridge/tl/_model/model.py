@@ -15,9 +15,11 @@ from methbridge._runtime.errors import InputError, listing, warn
 from methbridge._runtime.output import plain_json
 from methbridge._runtime.results import written_files
 from methbridge.classify import CLASSIFIERS, Classifier, make_classifier
-from methbridge.cohort.contract import FAILED, check_cohort
+from methbridge.cohort.contract import FAILED, KEY, check_cohort
+from methbridge.cohort.quality import failure_causes
 from methbridge.cohort.sites import marked
 from methbridge.io.files import reading
+from methbridge.pp.cleaning import for_prediction, warn_of_failures
 from methbridge.tl._model.calibration import Calibration
 from methbridge.tl._panel import Panel, lacks_too_many
 
@@ -72,6 +74,10 @@ class Model:
         if (alone := self.run["covariates_auroc"]) is not None:
             lines.append(f"The covariates and features alone reach an AUROC of {alone:.3f}.")
         return "\n".join(lines)
+
+    def cleans(self, clean: bool) -> bool:
+        """A model from before the default cleaning goes on reading values as they are."""
+        return clean and "cleaning" in self.run
 
     def probabilities(self, inputs: Array) -> Array:
         return self.calibration.probabilities(self.classifier.logits(inputs))
@@ -160,7 +166,9 @@ def prediction_table(
     )
 
 
-def predict(adata: AnnData, *, model: Model | str | Path, max_missing: float | None = None) -> pd.DataFrame:
+def predict(
+    adata: AnnData, *, model: Model | str | Path, max_missing: float | None = None, clean: bool = True
+) -> pd.DataFrame:
     """Apply a model to a cohort of any platform. A sample's result does not depend on the others.
 
     Parameters
@@ -168,6 +176,8 @@ def predict(adata: AnnData, *, model: Model | str | Path, max_missing: float | N
     max_missing
         The largest share of the markers that may be missing. A cohort that lacks more is refused, and a
         sample that lacks more gets no prediction. By default it is the share that the model was judged with.
+    clean
+        Mask undetected values, and give no prediction for a sample that fails the quality checks.
 
     Returns
     -------
@@ -176,7 +186,9 @@ def predict(adata: AnnData, *, model: Model | str | Path, max_missing: float | N
     check_cohort(adata)
     model = model if isinstance(model, Model) else load_model(model)
     max_missing = model.run["max_missing"] if max_missing is None else max_missing
-    adata = model.panel.prepared(adata)
+    if clean and not model.cleans(clean):
+        warn_of_failures(adata)
+    adata = model.panel.prepared(for_prediction(adata, clean=model.cleans(clean)))
     betas = model.panel.betas(adata)
     missing = np.isnan(betas).sum(axis=1)
     unfit = lacks_too_many(missing, betas.shape[1], max_missing) | marked(adata.obs, FAILED)
@@ -187,7 +199,9 @@ def predict(adata: AnnData, *, model: Model | str | Path, max_missing: float | N
             f"No prediction for {listing(adata.obs_names[unfit])}: too many markers are missing, or "
             "normalising failed."
         )
-    calls = np.where(unfit, -1, model.calibration.calls(probabilities))
-    return prediction_table(model.labels, probabilities, calls, adata.obs_names).assign(
+    calls = np.where(unfit | failure_causes(adata.obs).notna(), -1, model.calibration.calls(probabilities))
+    table = prediction_table(model.labels, probabilities, calls, adata.obs_names).assign(
         missing_markers=missing
     )
+    table.attrs[KEY] = {"clean": model.cleans(clean)}
+    return table

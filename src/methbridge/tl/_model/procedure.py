@@ -16,6 +16,7 @@ from methbridge._runtime.errors import InputError, count, listing, warn
 from methbridge._runtime.options import as_list
 from methbridge.classify import CLASSIFIERS, Classifier, make_classifier
 from methbridge.cohort.contract import check_cohort
+from methbridge.pp.cleaning import for_study
 from methbridge.select import DEFAULT_METHOD
 from methbridge.stats.metrics import WEIGHT
 from methbridge.study.columns import as_text, require_column
@@ -57,6 +58,7 @@ class Procedure:
         subject: str | None = "subject",
         covariates: str | Sequence[str] = (),
         join_replicates: bool = True,
+        clean: bool = True,
         method: Any = DEFAULT_METHOD,
         top_k: int | None = None,
         sites: str | Path | Collection[str] | None = None,
@@ -77,6 +79,7 @@ class Procedure:
                 "A model takes only the classifiers of mb.classify, which it can save without pickle."
             )
         labels = _labels(adata, case, control, classes, condition)
+        adata = for_study(adata, clean=clean, subject=subject)
         study = Study.from_anndata(
             adata,
             labels=labels,
@@ -99,6 +102,8 @@ class Procedure:
         experiment.samples.require_enough()
         if sites is None:
             (markers,) = named_selectors([("method", method)], seed, None).values()
+            if study.exclusions:
+                study.exclusions.warn()
         else:
             markers = listed_sites(adata, sites)
         return cls(experiment=experiment, markers=markers, max_missing=max_missing)

@@ -1,0 +1,31 @@
+"""The options for cleaning and cell types, which every command that analyses a cohort takes."""
+
+from typing import Annotated, Any
+
+from typer import Option
+
+import methbridge as mb
+from methbridge.cli._console import status
+
+Clean = Annotated[
+    bool,
+    Option(help="Mask undetected values, leave out failed samples, and select no unreliable probe."),
+]
+CellTypes = Annotated[
+    str | None,
+    Option(metavar="blood|TABLE", help="Estimate cell fractions from this reference, and adjust for them."),
+]
+
+
+def prepared(adata: Any, *, clean: bool, cell_types: str | None) -> Any:
+    """The cohort, changed in place so that the workflow and the report need not each clean a copy."""
+    if clean:
+        with status("Checking the samples"):
+            mb.pp.clean(adata)
+    if cell_types:
+        mb.pp.cell_fractions(adata, reference=cell_types, clean=clean)
+    return adata
+
+
+def with_cell_types(covariates: list[str], cell_types: str | None) -> list[str]:
+    return list(dict.fromkeys([*covariates, "fraction_*"])) if cell_types else covariates

@@ -1,0 +1,88 @@
+"""Whether samples are who the sheet says they are, and all that the checks have found, in words."""
+
+from collections import defaultdict
+
+import pandas as pd
+from anndata import AnnData
+
+from methbridge._runtime.errors import count, listing, quiet
+from methbridge.cohort.genotypes import FEWEST_SNP_PROBES, snp_probes
+from methbridge.cohort.quality import QC_FAILED, failure_causes, full_names, own_names
+from methbridge.pp._sample_quality import MEASURES, array_doubts
+from methbridge.pp._sex import can_predict_sex, predict_sex
+from methbridge.study.genotypes import genotype_pairs
+from methbridge.study.sex import sex_mismatches
+
+_GENOTYPE = "qc_genotype"
+
+
+def check_identities(adata: AnnData, subject: str | None, *, genotypes: bool = True) -> bool:
+    """Write what sex and genotype say to `obs`, and return whether there were genotypes to check."""
+    genotyped = genotypes and len(snp_probes(adata.var_names)) >= FEWEST_SNP_PROBES
+    with quiet():
+        if "predicted_sex" not in adata.obs and can_predict_sex(adata):
+            predict_sex(adata)
+        if genotyped:
+            adata.obs[_GENOTYPE] = _genotype_problems(adata, subject)
+    return genotyped
+
+
+def _genotype_problems(adata: AnnData, subject: str | None) -> pd.Categorical:
+    pairs, names = genotype_pairs(adata, subject).dropna(subset="problem"), own_names(adata.obs)
+    partners: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for first, second, problem in pairs[["first", "second", "problem"]].to_numpy():
+        partners[first][problem].append(names[second])
+        partners[second][problem].append(names[first])
+    return pd.Categorical(
+        [
+            "; ".join(f"{problem} (with {listing(others, 3)})" for problem, others in partners[name].items())
+            or None
+            for name in adata.obs_names
+        ]
+    )
+
+
+def sample_problems(obs: pd.DataFrame) -> pd.Series:
+    """For each sample, why it has failed, or else what is doubtful about it. Missing if nothing is."""
+    found: list[list[str]] = [[] for _ in range(len(obs))]
+    if "predicted_sex" in obs:
+        for row in sex_mismatches(obs).nonzero()[0]:
+            found[row].append(f"sex differs from the sheet (looks {obs['predicted_sex'].iloc[row]})")
+    if _GENOTYPE in obs:
+        for row in obs[_GENOTYPE].notna().to_numpy().nonzero()[0]:
+            found[row].append(obs[_GENOTYPE].iloc[row])
+    for doubt, applies in array_doubts(obs).items():
+        for row in applies.nonzero()[0]:
+            found[row].append(doubt)
+    causes = failure_causes(obs)
+    for row in causes.notna().to_numpy().nonzero()[0]:
+        column, words = MEASURES.get(cause := causes.iloc[row], ("", ""))
+        found[row] = [f"{cause} ({words.format(obs[column].iloc[row])})" if column in obs else cause]
+    return pd.Series(pd.Categorical(["; ".join(each) or None for each in found]), obs.index)
+
+
+def findings(obs: pd.DataFrame) -> pd.DataFrame:
+    """The `name`, the `problem` and `failed` of the samples that have a problem, the failed ones first."""
+    table = pd.DataFrame(
+        {"name": full_names(obs), "problem": sample_problems(obs), "failed": failure_causes(obs).notna()}
+    )
+    contradicts = obs[_GENOTYPE].notna() if _GENOTYPE in obs else False
+    contradicts |= sex_mismatches(obs) if "predicted_sex" in obs else False
+    order = (-2 * table["failed"] - 1 * contradicts).argsort(kind="stable")
+    return table.iloc[order].dropna(subset="problem")
+
+
+def finding_notes(obs: pd.DataFrame) -> list[str]:
+    """The same in a sentence or two, for a warning."""
+    if QC_FAILED not in obs:
+        return []
+    table, notes = findings(obs), []
+    for failed, opening in (
+        (True, "Left out {} that failed the quality checks"),
+        (False, "Kept {} to look at"),
+    ):
+        if len(part := table[table["failed"] == failed]):
+            told = [f"{name}: {problem}" for name, problem in part[["name", "problem"]].to_numpy()[:10]]
+            more = f"; and {len(part) - 10:,} more" if len(part) > 10 else ""
+            notes.append(f"{opening.format(count(len(part), 'sample'))}. {'. '.join(told)}{more}.")
+    return notes

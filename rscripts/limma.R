@@ -1,4 +1,4 @@
-# limma. `values` is sites by samples, and the last column of `design` marks the cases.
+# limma. `values` is sites by samples, and the rows of `contrasts` weight the last columns of `design`.
 
 consensus_correlation <- function(values, design, subjects) {
   need("limma", "statmod")
@@ -6,21 +6,33 @@ consensus_correlation <- function(values, design, subjects) {
   if (is.finite(correlation)) correlation else 0
 }
 
+tested_part <- function(fit, contrasts) {
+  tested <- ncol(fit) - nrow(contrasts) + seq_len(nrow(contrasts))
+  if (length(contrasts) == 1) fit[, tested] else limma::contrasts.fit(fit[, tested], contrasts)
+}
+
 # lmFit treats each site alone, so Python sends the matrix a block at a time.
-fit_sites <- function(values, design, subjects = NULL, correlation = NULL, weights = NULL, extra = list()) {
+fit_sites <- function(values, contrasts, design, subjects = NULL, correlation = NULL, weights = NULL,
+                      extra = list()) {
   need("limma")
   check_arguments(extra, limma::lmFit, limma::eBayes)
   fit <- invoke(limma::lmFit, c(list(values, design, block = subjects, correlation = correlation, weights = weights),
                                 arguments_for(limma::lmFit, extra)))
-  case <- ncol(design)
-  cbind(fit$coefficients[, case], fit$stdev.unscaled[, case], fit$sigma, fit$df.residual, fit$Amean,
-        deparse.level = 0)
+  fit <- tested_part(fit, contrasts)
+  unname(cbind(fit$coefficients, fit$stdev.unscaled, fit$sigma, fit$df.residual, fit$Amean))
 }
 
-moderate <- function(fits, extra = list()) {
+# Returns each contrast's standard error, then F and its two degrees of freedom.
+moderate <- function(fits, contrasts, design, subjects = NULL, correlation = NULL, extra = list()) {
   need("limma")
-  fit <- list(coefficients = fits[, 1, drop = FALSE], stdev.unscaled = fits[, 2, drop = FALSE],
-              sigma = fits[, 3], df.residual = fits[, 4], Amean = fits[, 5])
+  k <- ncol(contrasts)
+  fit <- list(coefficients = fits[, 1:k, drop = FALSE], stdev.unscaled = fits[, k + 1:k, drop = FALSE],
+              sigma = fits[, 2 * k + 1], df.residual = fits[, 2 * k + 2], Amean = fits[, 2 * k + 3])
   fit <- invoke(limma::eBayes, c(list(fit), arguments_for(limma::eBayes, extra)))
-  cbind(fit$t, fit$df.total, fit$p.value, deparse.level = 0)
+  # The coefficients' covariance follows from the design alone.
+  tested <- seq_len(nrow(contrasts))
+  any_site <- limma::lmFit(t(seq_len(nrow(design))), design, block = subjects, correlation = correlation)
+  correlations <- cov2cor(tested_part(any_site, contrasts)$cov.coefficients[tested, tested, drop = FALSE])
+  f <- limma::classifyTestsF(fit$t[, tested, drop = FALSE], correlations, fstat.only = TRUE)
+  unname(cbind(fit$stdev.unscaled * sqrt(fit$s2.post), c(f), attr(f, "df1"), fit$df.total))
 }

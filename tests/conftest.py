@@ -13,6 +13,10 @@ import methbridge as mb
 
 IN_DEBIAN = {
     "limma",
+    "survival",
+    "MASS",
+    "sandwich",
+    "metafor",
     "glmnet",
     "sva",
     "impute",

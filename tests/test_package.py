@@ -101,6 +101,7 @@ def test_workflows_take_data_first_and_the_rest_by_keyword():
     for function in [mb.read, *(getattr(mb.tl, name) for name in mb.tl.__all__)]:
         if inspect.isfunction(function):
             _, *rest = inspect.signature(function).parameters.values()
+            rest = [each for each in rest if each.name != "formula"]
             assert all(each.kind in (each.KEYWORD_ONLY, each.VAR_KEYWORD) for each in rest), function
             assert function.__doc__
 

@@ -25,3 +25,5 @@ PROBE_MASKS = (
     "Zhou et al. 2017. Characterization of Infinium methylation probes. Nucleic Acids Res 45:e22.",
     "Peters et al. 2024. Characterisation of the EPIC v2.0 BeadChip. BMC Genomics 25:251.",
 )
+CATE = "Wang et al. 2017. Confounder adjustment in multiple hypothesis testing. Ann Stat 45:1863."
+BACON = "van Iterson et al. 2017. Controlling bias and inflation in association studies. Genome Biol 18:19."

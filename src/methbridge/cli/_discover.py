@@ -10,11 +10,11 @@ import typer
 import methbridge as mb
 from methbridge.cli import _options as options
 from methbridge.cli._console import command, reserved, status
+from methbridge.cli._gene_sets import GeneSets, checked_gene_sets, enrichment_of
 from methbridge.cli._options import grouped, option
 from methbridge.select import COMPARED_BY_DEFAULT, DEFAULT_METHOD, METHODS
 
 TopK = Annotated[int, option("N", "The size of the panel that is judged on held-out samples.")]
-GeneSets = Annotated[str | None, option("GO|GMT", "Test the selected sites' genes for enrichment.")]
 
 
 @grouped
@@ -42,10 +42,10 @@ def discover(
         ) as inputs,
     ):
         keywords = {"top_k": top_k, "folds": folds, **options.keywords(settings)}
-        adata, sets = contrast.read(cohort), _gene_sets(gene_sets)
+        adata, sets = contrast.read(cohort), checked_gene_sets(gene_sets)
         result = mb.tl.discover(adata, method=method, **contrast.keywords(), **keywords)
         with status("Writing the report"):
-            enrichment = _enrichment(result.markers[method.lower()], sets)
+            enrichment = enrichment_of(result.markers[method.lower()], sets)
             report = mb.report.write_discovery(
                 adata, result, out, enrichment=enrichment, inputs=inputs, notes=notes, force=force
             )
@@ -102,7 +102,7 @@ def compare(
     ):
         if test_samples and not test:
             raise mb.InputError("--test-samples needs --test, the cohort that it describes.")
-        adata, sets = contrast.read(cohort), _gene_sets(gene_sets)
+        adata, sets = contrast.read(cohort), checked_gene_sets(gene_sets)
         other = test and replace(cohort, data=[test], samples=test_samples, platform=None, coverage=None)
         if other:
             # The test cohort may be from another array, and needs an annotation only to be normalised.
@@ -124,29 +124,12 @@ def compare(
             checkpoint=checkpoint,
         )
         with status("Writing the report"):
-            enrichment = _enrichment(result.markers[result.best], sets)
+            enrichment = enrichment_of(result.markers[result.best], sets)
             report = mb.report.write_comparison(
                 adata, result, out, enrichment=enrichment, inputs=inputs, notes=notes, force=force
             )
         shutil.rmtree(checkpoint, ignore_errors=True)
     typer.echo(f"{result!r}\nReport: {report.absolute()}")
-
-
-def _gene_sets(source: str | None) -> str | None:
-    """Tried at once, so that a slip does not show only after the long part."""
-    if source is not None and source.upper() != "GO":
-        mb.io.read_gene_sets(source)
-    return source
-
-
-def _enrichment(markers: Any, source: str | None) -> Any:
-    from methbridge._runtime.errors import warn
-
-    try:
-        return None if source is None else mb.tl.enrich(markers, gene_sets=source)
-    except mb.MethbridgeError as error:
-        warn(f"Gene sets were not tested. {error}")
-        return None
 
 
 def _summarise(result: Any, report: Path) -> None:

@@ -11,6 +11,8 @@ _CAPABILITIES = {
     "adjusts_for_covariates": "covariates",
     "states_error_rate": "error rate",
     "gives_regions": "regions",
+    "tests_traits": "any one term",
+    "tests_jointly": "F-tests",
     "chooses_panel": "panel",
     "needs_intensities": "needs raw IDATs",
     "cohort_wide": "works across samples",
@@ -21,6 +23,7 @@ _CAPABILITIES = {
 def registries() -> dict[str, Mapping[str, Any]]:
     return {
         "selectors": mb.select.METHODS,
+        "associations": mb.select.ASSOCIATION_METHODS,
         "normalisations": mb.pp.NORMALIZERS,
         "imputations": mb.pp.IMPUTERS,
         "classifiers": mb.classify.CLASSIFIERS,

@@ -3,7 +3,7 @@
 import functools
 import inspect
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, fields, is_dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -139,14 +139,14 @@ def names(listed: str) -> list[str]:
     return [name.strip() for name in listed.split(",") if name.strip()]
 
 
-def keywords(settings: list[str] | None) -> dict[str, Any]:
+def keywords(settings: list[str] | None, reserved: Collection[str] = ()) -> dict[str, Any]:
     """`NAME=VALUE` pairs. A value is a number, true, false or a JSON list if it reads as one, else text."""
     parsed = {}
     for setting in settings or []:
         name, equals, value = (part.strip() for part in setting.partition("="))
         if not equals:
             raise InputError(f"--set takes NAME=VALUE, not {setting!r}.")
-        if name in ("method", "top_k", "folds", *(field.name for field in fields(Contrast))):
+        if name in ("method", "top_k", "folds", *reserved, *(field.name for field in fields(Contrast))):
             raise InputError(f"Give {name} as --{name.replace('_', '-')}, not with --set.")
         try:
             parsed[name] = json.loads(value.lower() if value.lower() in ("true", "false") else value)

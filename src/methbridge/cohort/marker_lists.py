@@ -1,5 +1,10 @@
 """The markers of "DNA Methylation Markers for Pan-Cancer Prediction by Deep Learning", Tables 1 and 2."""
 
+import pandas as pd
+
+from methbridge.cohort.contract import KEY
+from methbridge.cohort.sites import marked
+
 MARKER_LISTS = {
     "pan_cancer_cpgs": (
         *("cg01397449", "cg04374393", "cg06575035", "cg07333191", "cg16389386", "cg16508627"),
@@ -10,3 +15,25 @@ MARKER_LISTS = {
         *("PHC3", "RHOT2", "TOX2", "WT1"),
     ),
 }
+
+SET_ASIDE = "set_aside"
+
+
+def named_effects(table: pd.DataFrame) -> list[str]:
+    """The contrasts, or a meta-analysis's studies, that have a column `effect[name]`."""
+    return [name.removeprefix("effect[")[:-1] for name in table if name.startswith("effect[")]
+
+
+def stated_contrast(table: pd.DataFrame) -> str | None:
+    """What a table's one effect is of, such as `tumor vs normal`, if the table or its record tells."""
+    told = (
+        table["contrast"].dropna()[:1]
+        if "contrast" in table
+        else table.attrs.get(KEY, {}).get("contrasts", ())
+    )
+    return next(map(str, told), None)
+
+
+def eligible(markers: pd.DataFrame, column: str) -> pd.Series:
+    """A column of a marker table, missing at the sites that cleaning has set aside."""
+    return markers[column].mask(marked(markers, SET_ASIDE))

@@ -10,6 +10,7 @@ from methbridge._runtime.errors import InputError
 
 Scale = Literal["m", "beta"]
 BETA_CLIP = 1e-3
+SCALE_NAMES = {"m": "M-value", "beta": "beta"}
 
 
 def m_values(betas: NDArray[Any]) -> NDArray[np.float64]:

@@ -28,3 +28,9 @@ def membership(groups: Index, n_groups: int) -> sparse.csr_array:
     """Groups by columns, as `average_columns` takes them, from each column's group."""
     ones, columns = np.ones(len(groups), np.float32), np.arange(len(groups))
     return sparse.csr_array((ones, (groups, columns)), (n_groups, len(groups)))
+
+
+def column_means(values: NDArray[Any]) -> Array:
+    """Over the values that are not missing, and NaN where there are none."""
+    with np.errstate(invalid="ignore"):
+        return np.nansum(values, axis=0, dtype=np.float64) / (~np.isnan(values)).sum(axis=0)

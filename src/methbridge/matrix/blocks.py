@@ -12,6 +12,7 @@ from scipy import sparse
 from methbridge._runtime.arrays import Index
 from methbridge._runtime.memory import release_freed_memory
 from methbridge._runtime.parallel import parallel_map, parallel_stream
+from methbridge.matrix.algebra import column_means
 from methbridge.matrix.disk import DiskMatrix, chunk_shape, is_large, readable
 from methbridge.matrix.layers import IMPUTED
 
@@ -179,12 +180,7 @@ class MatrixView:
 
     def site_means(self) -> NDArray[np.float64]:
         """NaN where a site has no value."""
-
-        def mean(values: NDArray[Any], _: slice) -> NDArray[np.float64]:
-            with np.errstate(invalid="ignore"):
-                return np.nansum(values, axis=0, dtype=np.float64) / (~np.isnan(values)).sum(axis=0)
-
-        return self.map_sites(mean)
+        return self.map_sites(lambda values, _: column_means(values))
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         return np.array(self.read_sites(_ALL), dtype=dtype, copy=copy or None)

@@ -6,6 +6,7 @@ from matplotlib.axes import Axes
 from scipy import stats
 
 from methbridge._runtime.errors import InputError
+from methbridge.cohort.marker_lists import eligible
 from methbridge.cohort.sites import chromosome_order, locations, positions
 from methbridge.pl._style import (
     CASE,
@@ -20,6 +21,7 @@ from methbridge.pl._style import (
     plain,
     visible,
 )
+from methbridge.stats.inflation import genomic_inflation
 
 
 def manhattan(markers: pd.DataFrame, *, n_labels: int = 5, ax: Axes | None = None) -> Axes:
@@ -28,7 +30,7 @@ def manhattan(markers: pd.DataFrame, *, n_labels: int = 5, ax: Axes | None = Non
     pos, placed = positions(sites), (sites["pos"].notna() & sites["chrom"].notna()).to_numpy()
     if not placed.any():
         raise InputError("No site has a position; read the cohort with an annotation.")
-    ax, height = axes(ax, (9, 3.6)), minus_log10(markers["p_value"])
+    ax, height = axes(ax, (9, 3.6)), minus_log10(eligible(markers, "p_value"))
     chrom = sites["chrom"].array.rename_categories(str)
     names = sorted(chrom[placed].unique(), key=chromosome_order)
     code = chrom.set_categories(names).codes
@@ -61,14 +63,14 @@ def manhattan(markers: pd.DataFrame, *, n_labels: int = 5, ax: Axes | None = Non
 
 def inflation(markers: pd.DataFrame) -> float:
     """The genomic inflation λ: the median χ² of the p-values over that of chance."""
-    return float(stats.chi2.isf(max(markers["p_value"].median(), 1e-300), 1) / stats.chi2.isf(0.5, 1))
+    return genomic_inflation(eligible(markers, "p_value").to_numpy(dtype=np.float64))
 
 
 def qq(markers: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     """Plot a marker table's p-values against uniform ones, with the inflation λ."""
     ax, observed = (
         axes(ax, (4.6, 4.2)),
-        -np.sort(-minus_log10(markers["p_value"]))[: markers["p_value"].count()],
+        -np.sort(-minus_log10(eligible(markers, "p_value")))[: eligible(markers, "p_value").count()],
     )
     # Evenly spread on the plot's scale, the points look the same and draw at once.
     ranks = np.unique(np.geomspace(1, len(observed), 3000).round().astype(int))

@@ -1,16 +1,19 @@
 """The best sites in every sample, clustered both ways."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 from matplotlib.axes import Axes
-from matplotlib.colors import ListedColormap
+from matplotlib.colors import LinearSegmentedColormap, Normalize, to_rgba_array
 from matplotlib.patches import Patch
 from numpy.typing import NDArray
 from scipy.cluster import hierarchy
 
 from methbridge.matrix.blocks import MatrixView, evenly_spaced
-from methbridge.pl._style import CASE, CONTROL, INK, axes, plain, study_of
+from methbridge.pl._style import CASE, CONTROL, INK, axes, group_colours, plain, study_of
+from methbridge.study.samples import Samples
 
 # A tree of more samples takes long and shows nothing more.
 _MOST_SAMPLES = 2000
@@ -18,10 +21,8 @@ _MOST_SAMPLES = 2000
 
 def heatmap(adata: AnnData, markers: pd.DataFrame, *, top: int = 25, ax: Axes | None = None) -> Axes:
     """Plot the betas of the `top` best sites. Ward's method orders sites and samples, without the labels."""
-    study, best = (
-        study_of(adata, markers),
-        markers.iloc[np.argsort(markers["rank"].to_numpy())[:top]].dropna(subset="delta_beta"),
-    )
+    study, variables = study_of(adata, markers)
+    best = markers.iloc[np.argsort(markers["rank"].to_numpy())[:top]].dropna(subset="p_value")
     rows = evenly_spaced(np.arange(len(study.rows)), _MOST_SAMPLES)
     betas = (
         MatrixView.of(adata).take_rows(study.rows[rows]).take_sites(adata.var_names.get_indexer(best.index)).T
@@ -42,24 +43,41 @@ def heatmap(adata: AnnData, markers: pd.DataFrame, *, top: int = 25, ax: Axes | 
     body.tick_params(labelleft=False, labelright=True, left=False, bottom=False, labelbottom=False)
 
     strip = ax.inset_axes((0.07, 0.825, 0.72, 0.035))
-    strip.imshow(
-        study.design.is_case[None, rows[samples]],
-        cmap=ListedColormap([CONTROL, CASE]),
-        vmin=0,
-        vmax=1,
-        aspect="auto",
-        interpolation="nearest",
-    )
+    colours, key = _sample_colours(study, variables)
+    strip.imshow(colours[None, rows[samples]], aspect="auto", interpolation="nearest")
     strip.set_axis_off()
-    groups = [
-        Patch(color=CASE, label=plain(study.specification.labels[1])),
-        Patch(color=CONTROL, label=plain(study.specification.labels[0])),
-    ]
-    ax.legend(handles=groups, frameon=False, fontsize=8, loc="lower left", bbox_to_anchor=(0.79, 0.82))
+    groups = [Patch(color=colour, label=plain(label)[:24]) for label, colour in key]
+    ax.legend(
+        handles=groups,
+        frameon=False,
+        fontsize=8 if len(key) < 5 else 6,
+        ncols=1 + (len(key) > 6),
+        labelspacing=0.2,
+        loc="lower left",
+        bbox_to_anchor=(0.79, 0.82),
+    )
     bar = ax.figure.colorbar(image, ax.inset_axes((0.28, 0.015, 0.3, 0.022)), orientation="horizontal")
     bar.set_label("Beta (white is missing)", fontsize=8)
     bar.ax.tick_params(labelsize=8)
     return ax
+
+
+def _sample_colours(study: Samples, variables: pd.DataFrame) -> tuple[NDArray[Any], list[tuple[str, Any]]]:
+    """Each sample's colour, and the key. A trait or the event stands in where there are no groups."""
+    if labels := study.specification.labels:
+        colours = group_colours(len(labels))
+        return to_rgba_array(colours)[study.design.classes], list(zip(labels, colours, strict=True))[::-1]
+    trait = variables.iloc[:, -1 if study.design.survival is not None else 0]
+    values = trait.cat.codes if isinstance(trait.dtype, pd.CategoricalDtype) else trait
+    shade, ends = (
+        LinearSegmentedColormap.from_list("trait", [CONTROL, "white", CASE]),
+        (values.idxmax(), values.idxmin()),
+    )
+    key = [
+        (f"{trait.name} {trait[end]:.4g}" if values is trait else str(trait[end]), colour)
+        for end, colour in zip(ends, (CASE, CONTROL), strict=True)
+    ]
+    return shade(Normalize()(values.to_numpy(np.float64))), key
 
 
 def _clustered(rows: NDArray[np.floating], ax: Axes, side: str) -> NDArray[np.intp]:

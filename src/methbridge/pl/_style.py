@@ -106,15 +106,27 @@ def number_best(ax: Axes, markers: pd.DataFrame, x: NDArray[Any], y: NDArray[Any
             taken.append(point)
 
 
-def study_of(adata: AnnData, markers: pd.DataFrame) -> Samples:
-    if KEY not in markers.attrs:
-        raise InputError("The marker table must come from mb.tl.select, which records the contrast in it.")
-    run = markers.attrs[KEY]
-    # The selection has already said what it left out.
-    with quiet():
-        return resolve_samples(
-            adata.obs,
-            labels=(run["control"], run["case"]),
-            condition=run["condition"],
-            subject=run["subject"],
+def study_of(adata: AnnData, markers: pd.DataFrame) -> tuple[Samples, pd.DataFrame]:
+    """The samples behind a marker table, and for `ewas` the tested variables, or the times and events."""
+    run = markers.attrs.get(KEY, {})
+    if "samples" not in run:
+        raise InputError(
+            "The marker table must come from mb.tl.select or mb.tl.ewas, which record the study in it."
         )
+    # The run has already said what it left out.
+    with quiet():
+        if model := run.get("model"):
+            from methbridge.study.hypothesis import resolve_formula
+
+            arguments = {name: model[name] for name in ("formula", "test", "contrast", "survival")}
+            samples, sheet = resolve_formula(adata.obs, subject=run["subject"], **arguments)
+            return samples, sheet.iloc[:, :2] if model["survival"] else sheet[model["variables"]]
+        labels = (run["control"], run["case"])
+        samples = resolve_samples(
+            adata.obs, labels=labels, condition=run["condition"], subject=run["subject"]
+        )
+    return samples, pd.DataFrame()
+
+
+def group_colours(n_groups: int) -> list[str]:
+    return [PALETTE[number % len(PALETTE)] for number in range(n_groups)]

@@ -1,3 +1,5 @@
+from ._association import ASSOCIATION_FILES as ASSOCIATION_FILES
+from ._association import write_association as write_association
 from ._comparison import COMPARISON_FILES as COMPARISON_FILES
 from ._comparison import write_comparison as write_comparison
 from ._discovery import DISCOVERY_FILES as DISCOVERY_FILES

@@ -7,10 +7,11 @@ from anndata import AnnData
 
 from methbridge import pl
 from methbridge.cohort.contract import KEY
+from methbridge.cohort.marker_lists import eligible, named_effects
 from methbridge.report._html import picture
 from methbridge.tl import Comparison
 
-TOP_MARKERS = 25
+TOP_MARKERS, _CONTRASTS = 25, 6
 _LOCI, _LOCUS_WINDOW, _TOP_REGIONS, _TOP_SETS = 3, 5000, 10, 10
 
 
@@ -19,16 +20,22 @@ def marker_section(
 ) -> dict[str, Any]:
     """The content of `markers.html`."""
     top, has_positions = markers.head(TOP_MARKERS), (markers["chrom"].notna() & markers["pos"].notna()).any()
+    model = markers.attrs[KEY].get("model", {})
+    contrasts = named_effects(markers)
     return {
         "run": markers.attrs[KEY],
         "top": top.reset_index().to_dict("records"),
         "any_flag": top["flag"].notna().any(),
-        "n_significant": int((markers["q_value"] <= 0.05).sum()),
+        "n_significant": int((eligible(markers, "q_value") <= 0.05).sum()),
         "regions": None if regions is None else regions.head(_TOP_REGIONS).to_dict("records"),
         "gene_sets": None
         if enrichment is None
         else enrichment.head(_TOP_SETS).reset_index().to_dict("records"),
-        "volcano": picture(pl.volcano, markers, size=(4.8, 4)),
+        "n_regions": None if regions is None else len(regions),
+        "contrasts": contrasts[:_CONTRASTS],
+        "has_trait": bool(set(model.get("variables", ())) - set(model.get("levels", ()))),
+        "volcano": ("effect" in markers or contrasts)
+        and picture(pl.volcano, markers, contrast=next(iter(contrasts), None), size=(4.8, 4)),
         "qq": picture(pl.qq, markers, size=(4.8, 4)),
         "manhattan": has_positions and picture(pl.manhattan, markers, size=(8.6, 3.2)),
         "heatmap": picture(pl.heatmap, adata, markers, top=TOP_MARKERS, size=(8.6, 5.4)),

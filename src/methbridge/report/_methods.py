@@ -8,7 +8,7 @@ from methbridge._runtime import citations
 from methbridge._runtime.errors import count
 from methbridge._runtime.registry import Method
 from methbridge.report._sample_checks import cleaning_sentences
-from methbridge.select import METHODS, Selector
+from methbridge.select import ASSOCIATION_METHODS, METHODS, Selector
 
 
 def methods_paragraph(
@@ -27,26 +27,21 @@ def methods_paragraph(
         )
         return f"{name} ({record.description}{''.join(versions)}){cite(record.citation)}"
 
-    samples, state = run["samples"], run["state"]
+    state = run["state"]
     done: list[tuple[str, str, Mapping[str, Method]]] = [
         ("normalised", name, pp.NORMALIZERS) for name in state["normalization"].values()
     ]
     done += [("imputed", state["imputation"]["method"], pp.IMPUTERS)] if state["imputation"] else []
     done += [("corrected for batches", name, pp.BATCH_CORRECTIONS) for name in state["cohort_wide"]]
-    paired = f", of which {samples['pairs']:,} gave both" if samples["pairs"] else ""
     sentences = [
-        f"We analysed {samples['cases']:,} {run['case']} and {samples['controls']:,} {run['control']} "
-        f"samples from {samples['subjects']:,} subjects{paired}, with methbridge "
-        f"{run['versions']['methbridge']}.",
+        f"We analysed {_samples(run)}, with methbridge {run['versions']['methbridge']}.",
         *(
-            f"Betas were {verb} with {described(name, records[name])}."
-            for verb, name, records in done
-            if name in records
+            f"Betas were {verb} with {described(name, known[name])}."
+            for verb, name, known in done
+            if name in known
         ),
         *cleaning_sentences(run, cite),
-        "Sites were ranked by "
-        f"{', '.join(described(name, METHODS.get(name, Selector.record)) for name in methods)}"
-        + (f", adjusted for {', '.join(run['covariates'])}." if run["covariates"] else "."),
+        f"Sites were ranked by {', '.join(described(name, _record(name)) for name in methods)}{_model(run)}.",
         f"Site-wise p-values were adjusted for the false discovery rate{cite(citations.FDR)}.",
     ]
     if run["replicates"]:
@@ -54,6 +49,17 @@ def methods_paragraph(
             1,
             f"{count(len(run['replicates']), 'set')} of replicates, recognised from their values, counted "
             "as one subject each.",
+        )
+    if run.get("surrogates"):
+        sentences.append(
+            "The surrogates were residual principal components, rotated by a robust "
+            f"regression{cite(citations.CATE)}."
+        )
+    if (null := run.get("inflation")) and null["bias"] is not None:
+        sentences.append(
+            f"The genomic inflation was {null['lambda']:.2f}, and the empirical "
+            f"null{cite(citations.BACON)} had a bias of {null['bias']:.2f} and an inflation of "
+            f"{null['inflation']:.2f}."
         )
     if held_out:
         sentences.append(
@@ -67,3 +73,25 @@ def methods_paragraph(
             f"controls the same {', '.join(run['adjusted_for'])}."
         )
     return " ".join(sentences), list(cited)
+
+
+def _samples(run: Mapping[str, Any]) -> str:
+    samples = run["samples"]
+    subjects = f"samples from {samples['subjects']:,} subjects"
+    if "case" not in run:
+        return f"{samples['total']:,} {subjects}"
+    paired = f", of which {samples['pairs']:,} gave both" if samples["pairs"] else ""
+    return (
+        f"{samples['cases']:,} {run['case']} and {samples['controls']:,} {run['control']} {subjects}{paired}"
+    )
+
+
+def _model(run: Mapping[str, Any]) -> str:
+    if "model" not in run:
+        return f", adjusted for {', '.join(run['covariates'])}" if run["covariates"] else ""
+    hidden = f" with {count(run['surrogates'], 'surrogate variable')}" if run["surrogates"] else ""
+    return f", which tested {run['model']['tested']} in the model {run['model']['formula']}{hidden}"
+
+
+def _record(name: str) -> Method:
+    return (ASSOCIATION_METHODS if name in ASSOCIATION_METHODS else METHODS).get(name, Selector.record)

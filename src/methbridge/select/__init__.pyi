@@ -21,6 +21,7 @@ from ._r.limma import RLimma as RLimma
 from ._r.pclogit import RPclogit as RPclogit
 from ._r.sgl import RSparseGroupLasso as RSparseGroupLasso
 from ._r.varselrf import RVarSelRF as RVarSelRF
+from ._registry import ASSOCIATION_METHODS as ASSOCIATION_METHODS
 from ._registry import COMPARED_BY_DEFAULT as COMPARED_BY_DEFAULT
 from ._registry import DEFAULT_METHOD as DEFAULT_METHOD
 from ._registry import METHODS as METHODS

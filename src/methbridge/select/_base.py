@@ -23,7 +23,7 @@ from methbridge._runtime.registry import Method
 from methbridge.cohort.scale import Scale
 from methbridge.matrix.blocks import MatrixView
 from methbridge.pp.cleaning import for_estimator
-from methbridge.select._registry import METHODS
+from methbridge.select._registry import ASSOCIATION_METHODS, METHODS
 from methbridge.select._stability.lasso import Array
 from methbridge.study.study import Study
 
@@ -46,12 +46,21 @@ class SelectorMethod(Method):
         Whether a fit sets `regions_`.
     chooses_panel
         Whether the selected sites are meant to serve together, as a classifier's panel.
+    tests_traits
+        Whether it tests any one column of a design, such as a trait or a contrast, and not only two groups.
+    tests_jointly
+        Whether it tests several columns at once, as for a factor or a spline.
+    models_survival
+        Whether its outcome is a time to an event, and nothing else.
     """
 
     adjusts_for_covariates: bool = True
     states_error_rate: bool = False
     gives_regions: bool = False
     chooses_panel: bool = False
+    tests_traits: bool = False
+    tests_jointly: bool = False
+    models_survival: bool = False
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -95,10 +104,13 @@ class Selector(SelectorMixin, BaseEstimator):
     def _score(self, study: Study) -> Columns:
         """`score` (0 to 1, NaN if untestable), `selected` and any further columns, one value a site."""
 
+    def _columns_of(self, study: Study) -> Columns:
+        return self._score(study)
+
     @property
     def method_name(self) -> str | None:
         """Its name in `mb.select.METHODS`, or None for a user's own selector."""
-        return METHODS.name_of(type(self))
+        return METHODS.name_of(type(self)) or ASSOCIATION_METHODS.name_of(type(self))
 
     def fit(
         self,
@@ -152,6 +164,27 @@ class Selector(SelectorMixin, BaseEstimator):
         """Refuse at once what the fit would refuse."""
         check_options(self)
         name = self.method_name or type(self).__name__
+        design = study.design
+        if (design.survival is not None) != self.record.models_survival:
+            raise InputError(
+                f"{name} needs survival=(time, event) of mb.tl.ewas."
+                if design.survival is None
+                else f"{name} cannot model a time to an event; cox does."
+            )
+        if not design.has_two_groups:
+            ability = "tests_traits" if design.n_tested == 1 else "tests_jointly"
+            if not getattr(self.record, ability):
+                limit = (
+                    "tests one term or contrast at a time"
+                    if self.record.tests_traits
+                    else "only compares two groups"
+                )
+                able = [
+                    other
+                    for other, record in (*METHODS.items(), *ASSOCIATION_METHODS.items())
+                    if getattr(record, ability) and not record.models_survival
+                ]
+                raise InputError(f"{name} {limit}. For this test choose from {', '.join(able)}.")
         if study.design.covariate_names and not self.record.adjusts_for_covariates:
             raise InputError(
                 f"{name} cannot adjust for covariates ({listing(study.design.covariate_names)}); "
@@ -163,7 +196,7 @@ class Selector(SelectorMixin, BaseEstimator):
                 "rank them all the same, pass clean=False (--no-clean)."
             )
         if not study.testable.any():
-            raise InputError("No site varies and has values in both groups, so there is nothing to rank.")
+            raise InputError("No site varies and has values in the groups, so there is nothing to rank.")
         if self.record.memory_copies:
             require_memory(name, (study.matrix.shape[0], study.testable.sum()), self.record.memory_copies)
 
@@ -174,7 +207,7 @@ class Selector(SelectorMixin, BaseEstimator):
         self.regions_: pd.DataFrame | None = None
         self.embedding_: Array | None = None
         self.start_embedding_: Array | None = None
-        columns = self._score(study)
+        columns = self._columns_of(study)
         self.info_ |= r.provenance(self.record.r_packages)
         ranked = study.testable & ~np.isnan(columns["score"])
         self.n_features_in_ = len(ranked)

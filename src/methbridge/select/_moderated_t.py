@@ -1,7 +1,9 @@
 """The moderated t-test of limma, computed natively."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from functools import partial
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,20 +13,29 @@ from methbridge._runtime.arrays import Array
 from methbridge._runtime.compat import interval
 from methbridge._runtime.errors import InputError
 from methbridge.cohort.scale import on_scale
+from methbridge.matrix.algebra import column_means
 from methbridge.matrix.blocks import tiles
 from methbridge.select._base import Columns, SelectorMethod
 from methbridge.select._sitewise import SitewiseTest
-from methbridge.stats.empirical_bayes import variance_prior
+from methbridge.stats.empirical_bayes import robust_variance_prior, variance_prior
 from methbridge.stats.linear_model import FIXED_SUBJECTS, SiteFits, fit_sites, site_correlations
+from methbridge.stats.ttest import average
+from methbridge.study.design import Design
 from methbridge.study.study import Study
+
+# What a linear model is fitted to, from some sites' betas and their weights.
+Response: TypeAlias = Callable[[NDArray[Any], Array | None], Array]
+# The same with replicates averaged, and their weights.
+Reader: TypeAlias = Callable[[NDArray[Any], Array | None], tuple[Array, Array | None]]
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class LinearModelTest(SitewiseTest):
-    """The model that `moderated_t` and `r.limma` share: the condition, the covariates and the subjects.
+    """The model that `moderated_t` and `r.limma` share: what is tested, the covariates and the subjects.
 
     Where every subject has both conditions, each gets a fixed effect. Where only some subjects repeat,
     they are random effects with one correlation for all sites, so that unpaired samples still count.
+    Replicates that their values give away are averaged first.
 
     Parameters
     ----------
@@ -38,24 +49,34 @@ class LinearModelTest(SitewiseTest):
         "correlation": [interval(-1, 1), None],
     }
 
-    def _estimate_correlation(self, study: Study, columns: NDArray[np.intp]) -> float:
-        raise NotImplementedError
-
-    def _subject_correlation(self, study: Study) -> float:
+    def _subject_correlation(self, design: Design, estimate: Callable[[], float]) -> float:
         """0 for unrelated samples, `FIXED_SUBJECTS` for fixed effects, and otherwise the consensus."""
-        if not study.design.has_repeats:
+        if not design.has_repeats:
             self.info_["subjects"] = "unrelated"
             return 0.0
-        if self.correlation is None and study.design.is_paired.all():
+        if self.correlation is None and design.is_within_subjects:
             self.info_["subjects"] = "fixed effects"
             return FIXED_SUBJECTS
-        correlation = self.correlation
-        if correlation is None:
-            correlation = self._estimate_correlation(study, study.representative_sites())
-        if not -1 / (np.bincount(study.design.subjects).max() - 1) < correlation < 1:
+        correlation = estimate() if self.correlation is None else self.correlation
+        if not -1 / (np.bincount(design.subjects).max() - 1) < correlation < 1:
             raise InputError(f"{correlation} is no possible correlation between a subject's samples.")
         self.info_ |= {"subjects": "random effects", "correlation": correlation}
         return correlation
+
+    def _units(self, study: Study, response: Response) -> tuple[Design, Reader]:
+        """The design and what it is fitted to, with replicates averaged unless `correlation` is given."""
+        design, means = (
+            study.design.averaging_replicates() if self.correlation is None else (study.design, None)
+        )
+        if means is None:
+            return design, lambda betas, weights: (response(betas, weights), weights)
+        self.info_["averaged_replicates"] = means.shape[1] - means.shape[0]
+
+        def averaged(betas: NDArray[Any], weights: Array | None) -> tuple[Array, Array | None]:
+            with np.errstate(invalid="ignore"):
+                return average(means, response(betas, weights), weights)
+
+        return design, averaged
 
     @staticmethod
     def _require_residuals(df: Array) -> None:
@@ -65,43 +86,84 @@ class LinearModelTest(SitewiseTest):
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class ModeratedT(LinearModelTest):
-    """limma's `lmFit` and `eBayes` (Smyth 2004), with `duplicateCorrelation` for mixed designs."""
+    """limma's `lmFit` and `eBayes` (Smyth 2004), with `duplicateCorrelation` for mixed designs.
+
+    Several columns, such as the levels of a factor, are tested together by the moderated F.
+
+    Parameters
+    ----------
+    trend
+        Let the prior variance follow the site's mean, as in `eBayes`.
+    robust
+        Keep sites with outlying variances from weakening the prior of the others, as in `eBayes`.
+    """
+
+    trend: bool = False
+    robust: bool = False
 
     record = SelectorMethod(
         description="a moderated t-test of each site",
         citation="Smyth 2004. Linear models and empirical Bayes methods. Stat Appl Genet Mol Biol 3:3.",
         states_error_rate=True,
+        tests_traits=True,
+        tests_jointly=True,
     )
+    _parameter_constraints: ClassVar = {
+        "trend": ["boolean"],
+        "robust": ["boolean"],
+    }
 
     def _score(self, study: Study) -> Columns:
-        self._begin(study)
-        correlation = self._subject_correlation(study)
-        complete = study.summary.n_observed == study.matrix.shape[0]
+        scale = self.scale
+        return self.test(study, lambda betas, _: on_scale(betas, scale))
 
-        design, scale = study.design, self.scale
+    def test(self, study: Study, response: Response) -> Columns:
+        """The table's columns for any function of the betas, as other methods need it."""
+        self.info_ = {}
+        self._begin(study)
+        (design, read), complete, trend = self._units(study, response), study.is_complete, self.trend
+        correlation = self._subject_correlation(design, partial(_consensus_correlation, study, design, read))
 
         def fit_tile(betas: NDArray[Any], sites: slice, weights: Array | None) -> Array:
-            return fit_sites(on_scale(betas, scale), complete[sites], design, correlation, weights)
+            values, weights = read(betas, weights)
+            rows = fit_sites(values, complete[sites], design, correlation, weights)
+            return np.vstack([rows, column_means(values)]) if trend else rows
 
-        fit = SiteFits(*study.matrix.map_sites(*study.weighted(fit_tile)))
-        df = np.where(study.testable, fit.df, 0)
+        rows = study.matrix.map_sites(*study.weighted(fit_tile))
+        fit, means = (SiteFits.of(rows[:-1]), rows[-1]) if trend else (SiteFits.of(rows), None)
+        variances, df = self._moderated(fit.residual_squares, np.where(study.testable, fit.df, 0), means)
+        variances[~study.testable | (variances <= 0)] = np.nan
+        errors = np.sqrt(fit.unscaled_variances * variances)
+        errors[np.isnan(fit.effects)] = np.nan
+        if design.has_one_effect:
+            return self._columns(fit.effects[0].copy(), fit.effects[0] / errors[0], df, se=errors[0])
+        tested_df = np.where(fit.tested_df > 0, fit.tested_df, np.nan)
+        f = fit.tested_squares / tested_df / variances
+        return self._joint_columns(study, fit.effects.copy(), errors, f, tested_df, df)
+
+    def _moderated(self, residual_squares: Array, df: Array, means: Array | None) -> tuple[Array, Array]:
+        """Each site's posterior variance, and its degrees of freedom."""
         self._require_residuals(df)
-        prior_df, prior_variance = self._prior(fit.residual_squares[df > 0], df[df > 0])
-        self.info_ |= {"prior_df": prior_df, "prior_variance": prior_variance}
-        variance = np.full(len(df), prior_variance)
+        known = df > 0
+        prior = robust_variance_prior if self.robust else variance_prior
+        found_df, found_scale = prior(
+            residual_squares[known], df[known], None if means is None else means[known]
+        )
+        self.info_ |= {"prior_df": float(np.max(found_df)), "prior_variance": float(np.median(found_scale))}
+        # A site without residuals of its own has the prior's variance.
+        prior_df, variances = (np.full(len(df), self.info_[name]) for name in ("prior_df", "prior_variance"))
+        prior_df[known], variances[known] = found_df, found_scale
+        if means is not None and np.ndim(found_scale) and not known.all():
+            order = np.argsort(means[known])
+            variances[~known] = np.interp(means[~known], means[known][order], found_scale[order])
         with np.errstate(invalid="ignore", divide="ignore"):
-            if np.isfinite(prior_df):
-                variance = (fit.residual_squares + prior_df * prior_variance) / (df + prior_df)
-            t = fit.effect / np.sqrt(fit.unscaled_variance * variance)
-        t[~study.testable | np.isinf(t)] = np.nan
-        return self._columns(fit.effect.copy(), t, np.minimum(df + prior_df, df.sum()))
+            posterior = (residual_squares + prior_df * variances) / (df + prior_df)
+        return np.where(np.isinf(prior_df), variances, posterior), np.minimum(df + prior_df, df.sum())
 
-    def _prior(self, residual_squares: Array, df: Array) -> tuple[float, float]:
-        return variance_prior(residual_squares, df)
 
-    def _estimate_correlation(self, study: Study, columns: NDArray[np.intp]) -> float:
-        betas = study.matrix.take_sites(columns)
-        parts = (on_scale(betas[:, tile], self.scale) for tile in tiles(len(columns), len(betas)))
-        correlations = np.concatenate([site_correlations(part, study.design) for part in parts])
-        correlations = correlations[~np.isnan(correlations)]
-        return float(np.tanh(stats.trim_mean(np.arctanh(correlations), 0.15))) if len(correlations) else 0.0
+def _consensus_correlation(study: Study, design: Design, read: Reader) -> float:
+    betas = study.matrix.take_sites(study.representative_sites())
+    parts = (read(betas[:, tile], None)[0] for tile in tiles(betas.shape[1], len(betas)))
+    correlations = np.concatenate([site_correlations(part, design) for part in parts])
+    correlations = correlations[~np.isnan(correlations)]
+    return float(np.tanh(stats.trim_mean(np.arctanh(correlations), 0.15))) if len(correlations) else 0.0

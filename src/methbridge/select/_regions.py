@@ -2,8 +2,8 @@
 
 import pandas as pd
 
-from methbridge._runtime.arrays import Index
-from methbridge.select._stability.lasso import Array
+from methbridge._runtime.arrays import Array, Index
+from methbridge.stats.delta_beta import delta_betas
 from methbridge.study.study import Study
 
 
@@ -13,7 +13,7 @@ def region_table(study: Study, columns: Index, numbers: Index, **per_site: Array
     `columns` are the sites in regions, and `numbers` their regions. `per_site` has their `fdr` and `score`,
     of which a region gets the best.
     """
-    sites = study.sites.iloc[columns].assign(delta_beta=study.delta_beta[columns], **per_site)
+    sites = study.sites.iloc[columns].assign(delta_beta=delta_betas(study, columns)[0], **per_site)
     table = sites.groupby(numbers).agg(
         chrom=("chrom", "first"),
         start=("pos", "min"),

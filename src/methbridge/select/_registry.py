@@ -22,6 +22,7 @@ METHODS: Registry[SelectorMethod] = Registry(
         "sgl": "._cdreg.estimator:SparseGroupLasso",
         "ttest": "._ttest:TTest",
         "moderated_t": "._moderated_t:ModeratedT",
+        "robust": "._huber:HuberRegression",
         "stability_lasso": "._stability.estimator:StabilityLasso",
         "rf_elimination": "._rf_elimination:RFElimination",
         "consensus": "._consensus:Consensus",
@@ -41,11 +42,19 @@ METHODS: Registry[SelectorMethod] = Registry(
         "r.varselrf": "._r.varselrf:RVarSelRF",
     },
 )
+# These test something other than a site's mean, so they do not rank markers of a group.
+ASSOCIATION_METHODS: Registry[SelectorMethod] = Registry(
+    "method", "methbridge.select", {"diffvar": "._diffvar:DiffVar", "cox": "._cox:CoxRegression"}
+)
+
+
+def find_method(name: str) -> SelectorMethod:
+    return (ASSOCIATION_METHODS if str(name).lower() in ASSOCIATION_METHODS else METHODS).find(name)
 
 
 def make_selector(method: str, *, seed: int = 0, **options: Any) -> Selector:
     """The estimator behind a method name. Options that an `r.` method does not know go to R."""
-    record = METHODS.find(method)
+    record = find_method(method)
     selector = record.estimator()
     known = selector.get_params()
     if unknown := {name: options.pop(name) for name in list(options) if name not in known}:

@@ -1,13 +1,17 @@
-"""p-values and q-values of many t-tests."""
+"""p-values and q-values of many tests."""
 
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
-from scipy import special, stats
+from scipy import interpolate, special, stats
 
+from methbridge._runtime.arrays import Array
 from methbridge._runtime.parallel import parallel_map
 from methbridge.matrix.blocks import spans
+
+_EXACT_QUANTILES = 500
 
 
 def two_sided_p(t: NDArray[np.float64], df: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -22,7 +26,7 @@ def minus_log_p(
     with np.errstate(divide="ignore"):
         result = np.abs(np.log(p_values))
     far = p_values < 1e-300
-    size, df = np.abs(t[far]), df[far]
+    size, df = np.abs(t[far]), np.minimum(df[far], 1e9)
     result[far] = -stats.t.logpdf(size, df) - np.log(2 * (df + size**2) / (df * size))
     return result
 
@@ -36,3 +40,26 @@ def benjamini_hochberg(p_values: NDArray[np.float64]) -> NDArray[np.float64]:
     adjusted = p_values[worst_first] * len(tested) / np.arange(len(tested), 0, -1)
     q_values[worst_first] = np.minimum.accumulate(adjusted)
     return q_values
+
+
+def f_test_p(f: Array, tested_df: Array, df: Array) -> tuple[Array, Array]:
+    """p and -log(p). Where p underflows, the tail's leading term stands in for the logarithm."""
+    df = np.minimum(df, 1e9)
+    p_values = special.fdtrc(tested_df, df, f)
+    with np.errstate(divide="ignore"):
+        evidence = np.abs(np.log(p_values))
+    far = p_values < 1e-300
+    f, tested_df, df = f[far], tested_df[far], df[far]
+    evidence[far] = -stats.f.logpdf(f, tested_df, df) - np.log(2 * (df + tested_df * f) / (df * tested_df))
+    return p_values, evidence
+
+
+def interval_factors(df: Array) -> Array:
+    """How many standard errors a 95% interval reaches to each side."""
+    codes, distinct = pd.factorize(df, use_na_sentinel=False)
+    if len(distinct) <= _EXACT_QUANTILES:
+        return special.stdtrit(distinct, 0.975)[codes]
+    # The quantile is slow to compute, and its logarithm is smooth in 1 / df.
+    grid = np.linspace(1e-12, 1, _EXACT_QUANTILES)
+    with np.errstate(divide="ignore"):
+        return np.exp(interpolate.CubicSpline(grid, np.log(special.stdtrit(1 / grid, 0.975)))(1 / df.clip(1)))

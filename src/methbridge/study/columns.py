@@ -110,6 +110,17 @@ def covariate_values(column: pd.Series, kind: str | None = None) -> pd.Series:
     return as_levels(numbers) if kind is None and _are_codes(numbers) else numbers
 
 
+def trait_values(column: pd.Series) -> pd.Series:
+    """As `covariate_values` for what is tested, where a stage or a count is meant as a number."""
+    values = covariate_values(column)
+    if isinstance(column.dtype, pd.CategoricalDtype) and not pd.api.types.is_numeric_dtype(values):
+        return values
+    numbers = pd.to_numeric(values, errors="coerce")
+    if numbers.count() < values.count() or _are_barcodes(numbers) or set(numbers.dropna()) == {0, 1}:
+        return as_levels(values)
+    return numbers
+
+
 def describe_covariate(values: pd.Series) -> str:
     """What `covariate_values` has made of a column, in words."""
     if values.isna().all():
@@ -157,14 +168,21 @@ def _numbers_in_text(column: pd.Series, *, is_declared: bool) -> pd.Series | Non
     )
 
 
+def _are_barcodes(numbers: pd.Series) -> bool:
+    lowest, is_shared = numbers.min(), numbers.count() >= 1.2 * numbers.nunique()
+    is_long = lowest >= _ALWAYS_BARCODE or (lowest >= _BARCODE_IF_SHARED and is_shared)
+    return bool(
+        (is_long or _BATCH_LIKE.fullmatch(casefold(numbers.name))) and not (numbers.dropna() % 1).any()
+    )
+
+
 def _are_codes(numbers: pd.Series) -> bool:
     """Whether numbers may only name things. Categories then adjust for all that a slope would, and more."""
     sizes = numbers.value_counts().sort_index()
     values = sizes.index.to_numpy()
     if not len(values) or (values % 1).any() or values[0] < 0:
         return False
-    is_barcode = values[0] >= _ALWAYS_BARCODE or (values[0] >= _BARCODE_IF_SHARED and sizes.mean() >= 1.2)
-    if is_barcode or _BATCH_LIKE.fullmatch(casefold(numbers.name)):
+    if _are_barcodes(numbers):
         return True
     if len(values) <= 2 or sizes.mean() < 2:
         return False

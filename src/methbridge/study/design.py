@@ -27,6 +27,16 @@ class Design:
         The other columns, without the intercept.
     subjects
         Codes from 0 up. They follow the subjects' names, so that the order of the samples has no say.
+    classes
+        Each sample's group, from 0 up. Where a trait is tested, all samples are in one.
+    compares_classes
+        Whether `tested` is just the groups' indicators, as every classifier and most selectors need.
+    contrasts
+        The effects to report, one a row, as weights of the tested coefficients.
+    survival
+        For a Cox model, each sample's time and whether it ends with the event.
+    replicate_sets
+        A code that the samples share which are one DNA, if there are any.
     table
         The columns of the sheet that the covariates were built from, by sample id.
     """
@@ -34,6 +44,11 @@ class Design:
     tested: Array
     covariates: Array
     subjects: Index
+    classes: Index
+    compares_classes: bool = False
+    contrasts: Array = field(default_factory=lambda: np.eye(1))
+    survival: Array | None = None
+    replicate_sets: Index | None = None
     table: pd.DataFrame = field(default_factory=pd.DataFrame)
     has_intercept: bool = True
 
@@ -43,13 +58,16 @@ class Design:
         classes = np.asarray(classes, dtype=np.intp)
         if table is None:
             table = pd.DataFrame(index=range(len(classes)))
-        covariates = table.drop(columns=SUBJECT, errors="ignore")
+        covariates, n_tested = table.drop(columns=SUBJECT, errors="ignore"), max(classes.max(), 1)
         return cls(
-            tested=(classes[:, None] == np.arange(1, max(classes.max(), 1) + 1)).astype(np.float64),
+            tested=(classes[:, None] == np.arange(1, n_tested + 1)).astype(np.float64),
+            classes=classes,
+            compares_classes=True,
+            contrasts=np.eye(n_tested),
             covariates=encode_all(covariates),
             subjects=subject_codes(table.index, table.get(SUBJECT)),
             table=covariates,
-        )._checked()
+        ).checked()
 
     def take(self, rows: Index) -> Self:
         covariates = self.covariates[rows]
@@ -58,26 +76,60 @@ class Design:
             tested=self.tested[rows],
             covariates=covariates[:, np.ptp(covariates, axis=0) > 0],
             subjects=np.unique(self.subjects[rows], return_inverse=True)[1],
+            classes=self.classes[rows],
+            survival=None if self.survival is None else self.survival[rows],
+            replicate_sets=None if self.replicate_sets is None else self.replicate_sets[rows],
             table=self.table.iloc[rows],
-        )._checked()
+        ).checked()
 
     def joining(self, sets: Index) -> Self:
         """With one subject for all subjects that have samples in the same one of `sets`."""
         graph = sparse.coo_array((np.ones(len(sets)), (self.subjects, sets))).tocsr()
         joined = sparse.csgraph.connected_components(graph @ graph.T, directed=False)[1]
-        return replace(self, subjects=joined[self.subjects].astype(np.intp))._checked()
+        return replace(self, subjects=joined[self.subjects].astype(np.intp), replicate_sets=sets).checked()
+
+    def averaging_replicates(self) -> tuple[Self, sparse.csr_array | None]:
+        """One row for each set of replicates that are alike in what is tested, and the matrix that averages.
+
+        They differ only by technical noise, which would pass for the noise between people.
+        """
+        if self.replicate_sets is None:
+            return self, None
+        traits = np.column_stack([self.replicate_sets, self.classes, self.tested])
+        _, firsts, unit, sizes = np.unique(
+            traits, axis=0, return_index=True, return_inverse=True, return_counts=True
+        )
+        if len(firsts) == len(unit):
+            return self, None
+        means = sparse.csr_array((1 / sizes[unit], (unit, np.arange(len(unit)))))
+        averaged = replace(self, covariates=(means @ self.covariates)[unit], replicate_sets=None)
+        return averaged.take(firsts), means
 
     def against_the_rest(self, number: int) -> Self:
         """Of several groups, the contrast of one with all others."""
-        return replace(self, tested=(self.classes == number)[:, None].astype(np.float64))._checked()
+        classes = (self.classes == number).astype(np.intp)
+        return replace(self, tested=classes[:, None] * 1.0, classes=classes, contrasts=np.eye(1)).checked()
 
-    @cached_property
-    def classes(self) -> Index:
-        return (self.tested @ np.arange(1, self.n_classes)).astype(np.intp)
+    def adjusted_for(self, more: pd.DataFrame) -> Self:
+        """With further numeric covariates."""
+        covariates = np.hstack([self.covariates, encode_all(more)])
+        return replace(self, covariates=covariates, table=pd.concat([self.table, more], axis=1)).checked()
+
+    @property
+    def n_tested(self) -> int:
+        return self.tested.shape[1]
 
     @property
     def n_classes(self) -> int:
-        return self.tested.shape[1] + 1
+        return self.n_tested + 1 if self.compares_classes else int(self.classes.max()) + 1
+
+    @property
+    def has_one_effect(self) -> bool:
+        return self.contrasts.shape == (1, 1)
+
+    @property
+    def has_two_groups(self) -> bool:
+        return self.compares_classes and self.n_tested == 1
 
     @cached_property
     def is_case(self) -> NDArray[np.bool_]:
@@ -91,16 +143,18 @@ class Design:
     def covariates_read_as(self) -> dict[str, str]:
         return {str(name): describe_covariate(values) for name, values in self.table.items()}
 
-    def _checked(self) -> Self:
-        for number in reversed(range(self.n_classes)):
+    def checked(self) -> Self:
+        for number in reversed(range(self.n_classes if self.compares_classes else 0)):
             members = self.classes == number
             if len(np.unique(self.subjects[members])) < 2:
                 group = "One group" if self.n_classes > 2 else f"The {'case' if number else 'control'} group"
                 what = "only one sample" if members.sum() == 1 else "samples of only one subject"
                 raise InputError(f"{group} has {what}; each group needs at least two subjects.")
-        if np.abs(self.adjust(self.tested)).max(axis=0).min() < 1e-8:
+        is_confounded = np.abs(self.adjust(self.tested)).max(axis=0) <= 1e-8 * np.ptp(self.tested, axis=0)
+        if is_confounded.any() if self.compares_classes else is_confounded.all():
             raise InputError(
-                f"The condition is confounded with the covariates ({listing(self.covariate_names)}): "
+                f"{'The condition' if self.compares_classes else 'What is tested'} is confounded with the "
+                f"covariates ({listing(self.covariate_names)}): "
                 "they predict it exactly, so no difference is left to test."
             )
         return self
@@ -129,9 +183,23 @@ class Design:
 
     @cached_property
     def is_paired(self) -> NDArray[np.bool_]:
-        """Whether the sample's subject has both a case and a control sample."""
-        has_both = (self.membership @ self.is_case > 0) & (self.membership @ ~self.is_case > 0)
-        return has_both[self.subjects]
+        """Whether the subject's samples differ in what is tested, as a case and a control do."""
+        first = np.unique(self.subjects, return_index=True)[1][self.subjects]
+        traits = np.column_stack([self.tested, self.classes])
+        return (self.membership @ (traits != traits[first]).any(axis=1) > 0)[self.subjects]
+
+    @cached_property
+    def is_within_subjects(self) -> bool:
+        """Whether each subject can have a fixed effect, at little cost to the test."""
+        if not self.is_paired.all() or self.has_two_groups:
+            return bool(self.is_paired.all())
+        # Age differs between a subject's visits too, but far more between subjects.
+        tested = column_basis(self.adjust(self.tested / np.ptp(self.tested, axis=0).clip(1e-300)))
+        return bool(np.linalg.svd(self.within_subjects(tested), compute_uv=False).min() ** 2 > 0.5)
+
+    def within_subjects(self, values: NDArray[Any]) -> Array:
+        """Each sample's difference from the mean of its subject."""
+        return values - (self.subject_means(np.ones(len(values), dtype=bool)) @ values)[self.subjects]
 
     @cached_property
     def pairs(self) -> tuple[NDArray[np.intp], NDArray[np.intp]]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -26,13 +26,25 @@ from methbridge.study.design import Design
 
 @dataclass(frozen=True, kw_only=True)
 class Specification:
-    """The study in the user's words. Of two `labels`, the control comes first."""
+    """The study in the user's words.
+
+    `labels` name the groups, of two the control first, and `contrasts` the effects that are reported. `model`
+    is the record of a study that a formula has given.
+    """
 
     labels: tuple[str, ...]
+    contrasts: tuple[str, ...] = ()
+    model: dict[str, Any] = field(default_factory=dict)
     condition: str | None = None
     subject: str | None = None
     left_out: dict[str, int] = field(default_factory=dict)
     replicates: list[list[str]] = field(default_factory=list)
+
+    @property
+    def contrast_names(self) -> tuple[str, ...]:
+        return (
+            self.contrasts if self.model else tuple(f"{case} vs {self.labels[0]}" for case in self.labels[1:])
+        )
 
 
 class Samples(NamedTuple):

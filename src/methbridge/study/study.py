@@ -30,13 +30,18 @@ _REPRESENTATIVE_SITES = 5000
 
 
 class SiteSummary(NamedTuple):
-    """One value a site, over the samples where it is not missing, and the extremes of all."""
+    """By site, over the samples where it is not missing. `group_means` has a row for each group."""
 
     varies: NDArray[np.bool_]
-    case_mean: NDArray[np.float64]
-    control_mean: NDArray[np.float64]
+    group_means: NDArray[np.float64]
     n_observed: NDArray[np.int32]
     extremes: tuple[float, float]
+
+    @property
+    def typical(self) -> NDArray[np.float64]:
+        """The mean of the groups that have a value."""
+        known = ~np.isnan(self.group_means)
+        return np.where(known, self.group_means, 0).sum(axis=0) / np.maximum(known.sum(axis=0), 1)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -69,7 +74,13 @@ class Study:
     def from_anndata(cls, adata: AnnData, *, join_replicates: bool = True, **contrast: Any) -> Self:
         """`contrast` has the `labels`, control first, and may have the other study arguments."""
         check_cohort(adata)
-        study = cls._of(adata, MatrixView.of(adata), adata.var, resolve_samples(adata.obs, **contrast))
+        return cls.from_samples(
+            adata, resolve_samples(adata.obs, **contrast), join_replicates=join_replicates
+        )
+
+    @classmethod
+    def from_samples(cls, adata: AnnData, samples: Samples, *, join_replicates: bool = True) -> Self:
+        study = cls._of(adata, MatrixView.of(adata), adata.var, samples)
         return study._with_replicates_joined() if join_replicates else study
 
     @classmethod
@@ -106,7 +117,8 @@ class Study:
         return study
 
     def _screened(self, sites: pd.DataFrame, sheet: pd.DataFrame) -> Self:
-        tests_sex = is_sex(self.specification.condition, self.specification.labels)
+        told = self.specification
+        tests_sex = any(is_sex(name, told.labels) for name in told.model.get("variables", [told.condition]))
         screened = replace(
             self, screen=SiteScreen.of(self.matrix, sites, sheet, self.design, tests_sex=tests_sex)
         )
@@ -115,12 +127,16 @@ class Study:
 
     def _with_replicates_joined(self) -> Self:
         sets = find_replicates(self.matrix, self.sites.index, self.design)
-        if not (named := describe_replicates(sets, self.design)):
+        if len(np.unique(sets)) == len(sets):
             return self
-        specification = replace(self.specification, replicates=named)
-        joined = replace(self, design=self.design.joining(sets), specification=specification)
-        vars(joined)["summary"] = self.summary
-        return joined
+        specification = replace(self.specification, replicates=describe_replicates(sets, self.design))
+        return self.with_design(self.design.joining(sets), specification=specification)
+
+    def with_design(self, design: Design, **changes: Any) -> Self:
+        """With other subjects or covariates, which leave the summary as it is."""
+        study = replace(self, design=design, **changes)
+        vars(study)["summary"] = self.summary
+        return study
 
     def take_rows(self, rows: Index) -> Self:
         return replace(
@@ -148,29 +164,33 @@ class Study:
         return [replace(self, design=self.design.against_the_rest(k)) for k in range(self.design.n_classes)]
 
     def describe(self) -> dict[str, Any]:
-        """What `run.json` says of a study of two groups."""
+        """What `run.json` says of the study."""
         told, design = self.specification, self.design
-        return {
-            "case": told.labels[1],
-            "control": told.labels[0],
-            "condition": told.condition,
+        record: dict[str, Any] = {
             "subject": told.subject,
             "covariates": list(design.covariate_names),
             "covariates_read_as": design.covariates_read_as,
-            "samples": {
-                "cases": int(design.is_case.sum()),
-                "controls": int((~design.is_case).sum()),
-                "subjects": design.n_subjects,
-                "pairs": design.n_pairs,
-                "left_out": told.left_out,
-            },
+            "samples": {"subjects": design.n_subjects, "pairs": design.n_pairs, "left_out": told.left_out},
             "replicates": told.replicates,
             "cleaning": self.exclusions and self.exclusions.describe(),
         }
+        sizes = np.bincount(design.classes, minlength=design.n_classes).tolist()
+        if design.has_two_groups:
+            record["samples"] = {"cases": sizes[1], "controls": sizes[0], **record["samples"]}
+            record = {
+                "case": told.labels[1],
+                "control": told.labels[0],
+                "condition": told.condition,
+                **record,
+            }
+        if told.model:
+            record["samples"] |= {"total": sum(sizes), "groups": dict(zip(told.labels, sizes, strict=False))}
+            record["model"] = told.model
+        return record
 
     @cached_property
     def summary(self) -> SiteSummary:
-        groups = np.array([self.design.is_case, ~self.design.is_case], dtype=np.float64)
+        groups = (self.design.classes == np.arange(self.design.n_classes)[:, None]).astype(np.float64)
         members = groups.astype(np.float32)
 
         def summarise(values: NDArray[Any], _: slice) -> NDArray[np.float64]:
@@ -185,15 +205,19 @@ class Study:
             with np.errstate(invalid="ignore"):
                 return np.vstack([lowest, highest, sums / counts, counts.sum(axis=0)])
 
-        lowest, highest, case_mean, control_mean, counts = self.matrix.map_sites(summarise)
+        rows = self.matrix.map_sites(summarise)
+        lowest, highest, counts = rows[0], rows[1], rows[-1].astype(np.int32)
         extremes = np.fmin.reduce(lowest), np.fmax.reduce(highest)
-        return SiteSummary(
-            lowest < highest, case_mean.copy(), control_mean.copy(), counts.astype(np.int32), extremes
-        )
+        return SiteSummary(lowest < highest, rows[2:-1].copy(), counts, extremes)
 
     @property
     def delta_beta(self) -> NDArray[np.float64]:
-        return self.summary.case_mean - self.summary.control_mean
+        """Of two groups, the plain difference of their means."""
+        return self.summary.group_means[1] - self.summary.group_means[0]
+
+    @cached_property
+    def is_complete(self) -> NDArray[np.bool_]:
+        return self.summary.n_observed == self.matrix.shape[0]
 
     @cached_property
     def exclusions(self) -> Exclusions | None:
@@ -207,8 +231,9 @@ class Study:
 
     @cached_property
     def informative(self) -> NDArray[np.bool_]:
-        """Whether the site varies, and was measured in both groups."""
-        return self.summary.varies & ~np.isnan(self.delta_beta)
+        """Whether the site varies, and was measured in at least two groups if there are groups."""
+        measured = np.count_nonzero(~np.isnan(self.summary.group_means), axis=0)
+        return self.summary.varies & (measured >= min(self.design.n_classes, 2))
 
     @property
     def holds_betas(self) -> bool:
@@ -230,11 +255,10 @@ class Study:
         columns = self.representative_sites()
         return half_weight_depth(self.matrix.take_sites(columns), self.coverage.take_sites(columns))
 
-    def representative_sites(self) -> NDArray[np.intp]:
+    def representative_sites(self, most: int = _REPRESENTATIVE_SITES) -> NDArray[np.intp]:
         """Testable columns for estimates that all sites share, chosen by mean so that order has no say."""
         columns = np.flatnonzero(self.testable)
-        means = (self.summary.case_mean + self.summary.control_mean)[columns]
-        return np.sort(evenly_spaced(columns[np.argsort(means)], _REPRESENTATIVE_SITES))
+        return np.sort(evenly_spaced(columns[np.argsort(self.summary.typical[columns])], most))
 
     def imputed(self, columns: NDArray[np.intp]) -> NDArray[np.float64]:
         """Testable columns, each with its mean in place of missing values. The labels play no part."""

@@ -3,7 +3,11 @@ from ._compare.result import Comparison as Comparison
 from ._compare.workflows import compare as compare
 from ._compare.workflows import discover as discover
 from ._enrich import enrich as enrich
+from ._ewas import Association as Association
+from ._ewas import association as association
+from ._ewas import ewas as ewas
 from ._held_out.fold import SubjectSplitter as SubjectSplitter
+from ._meta import meta_analyze as meta_analyze
 from ._model.evaluation import agreement as agreement
 from ._model.evaluation import evaluate as evaluate
 from ._model.explanation import explain as explain

@@ -11,15 +11,17 @@ from methbridge.cohort.contract import KEY
 from methbridge.pp.cleaning import for_study
 from methbridge.select import METHODS
 from methbridge.study.study import Study
+from methbridge.tl._ewas import association
 from methbridge.tl._methods import named_selector
 
 
 def regions(
     adata: AnnData,
+    formula: str | None = None,
     *,
     method: str = "r.dmrcate",
-    case: object,
-    control: object,
+    case: object = None,
+    control: object = None,
     condition: str = "condition",
     subject: str | None = "subject",
     covariates: str | Sequence[str] = (),
@@ -30,7 +32,7 @@ def regions(
 ) -> pd.DataFrame:
     """The regions that a method such as `r.dmrcate` or `clusters` finds.
 
-    The arguments are those of `mb.tl.select`.
+    The arguments are those of `mb.tl.select`, or with a `formula` those of `mb.tl.ewas`.
 
     Returns
     -------
@@ -38,10 +40,15 @@ def regions(
     inclusive), `gene`, `n_sites`, the mean `delta_beta`, and the `fdr` and `score` of the best site. Its own
     columns follow. The table is empty if there is no region.
     """
-    selector = named_selector(method, seed=seed, **options)
-    if not selector.record.gives_regions:
+    if not METHODS.find(method).gives_regions:
         others = [name for name, record in METHODS.items() if record.gives_regions]
         raise InputError(f"{method!r} finds no regions; {' and '.join(others)} do.")
+    if (formula is None) == (case is None or control is None) or (formula is not None and len(covariates)):
+        raise InputError("Give either case=, control= and covariates=, or a formula with test= or contrast=.")
+    if formula is not None:
+        shared = {"subject": subject, "join_replicates": join_replicates, "clean": clean, "seed": seed}
+        return association(adata, formula, method=method, **shared, **options).regions
+    selector = named_selector(method, seed=seed, **options)
     adata = for_study(adata, clean=clean, subject=subject)
     study = Study.from_anndata(
         adata,

@@ -16,7 +16,7 @@ class StandardColumns:
 
     def __init__(self, study: Study) -> None:
         self._matrix, self._design = study.matrix, study.design
-        self._complete = study.summary.n_observed == study.matrix.shape[0]
+        self._complete = study.is_complete
         self.labels = self._design.adjust(self._design.is_case.astype(np.float64))
 
         def describe(values: NDArray[Any], sites: slice) -> NDArray[np.float64]:

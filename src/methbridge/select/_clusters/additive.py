@@ -41,7 +41,8 @@ class StandardisedData:
         groups, n_within = list[tuple[sparse.csr_array, Array, Array]](), 0
         for stratum in strata.parts:
             # The mean of a pair is neither case nor control, and is left out.
-            differences, unpaired = stratum.combine.sum(axis=1) == 0, np.diff(stratum.combine.indptr) == 1
+            differences = np.abs(stratum.combine.sum(axis=1)) < 1e-9
+            unpaired = np.diff(stratum.combine.indptr) == 1
             for rows in filter(np.any, (differences, unpaired)):
                 nuisance = linalg.orth(stratum.design.covariates[rows], 1e-8)
                 condition = stratum.condition[rows]

@@ -68,6 +68,7 @@ class Clusters(Selector):
         description="a model of runs of neighbouring sites that differ with the condition",
         states_error_rate=True,
         gives_regions=True,
+        tests_traits=True,
     )
     _parameter_constraints: ClassVar = {
         "fdr": [interval(0, 1)],

@@ -58,7 +58,7 @@ class Channel:
 def site_statistics(
     study: Study, line: Line, rng: np.random.Generator, *, hidden_factors: bool
 ) -> tuple[Strata, list[Channel]]:
-    centres = m_values((study.summary.case_mean + study.summary.control_mean) / 2).astype(np.float32)
+    centres = m_values(study.summary.typical).astype(np.float32)
     reference = m_values(study.matrix.take_sites(evenly_spaced(line.columns, REFERENCE_SITES)))
     reference -= np.nanmean(reference, axis=0)
     strata = Strata.of(study.design, reference, hidden_factors=hidden_factors)
@@ -163,10 +163,10 @@ class _Reader:
         return result
 
     def _read_unevenly(self, rows: Single, weights: Array | None) -> Array:
-        """The test is exact. Decoys and sketch see nearly its residuals, and zero for a missing value."""
+        """The test is exact. Permutations and sketch see nearly its residuals, with zeros in the gaps."""
         stratum, observed = self.stratum, ~np.isnan(rows)
         incomplete = np.zeros(rows.shape[1], bool)
-        fit = SiteFits(*fit_sites(rows.astype(np.float64), incomplete, stratum.design, 0.0, weights))
+        fit = SiteFits.of(fit_sites(rows.astype(np.float64), incomplete, stratum.design, 0.0, weights))
         precision = (observed if weights is None else observed * weights / weights.max(axis=0)).astype(
             np.float32
         )
@@ -179,7 +179,7 @@ class _Reader:
         wanted = fit.residual_squares * stratum.df / np.maximum(fit.df, 1)
         scale = np.sqrt(wanted / np.einsum("is,is->s", residuals, residuals).clip(1e-20))
         projected = residuals.T @ self.directions[:, len(model) :] * scale[:, None]
-        return np.column_stack([*fit[:4], (model[self.hidden] ** 2).sum(axis=0), projected])
+        return np.column_stack([*fit.as_rows()[:4], (model[self.hidden] ** 2).sum(axis=0), projected])
 
 
 def _channel(stratum: Stratum, table: _Table) -> Channel | None:

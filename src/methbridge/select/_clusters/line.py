@@ -40,7 +40,8 @@ class Line:
         tied = np.append(same, False) | np.append(False, same)
         # Ties go by the data, so that the order of the columns has no say.
         ties, summary = order[tied], study.summary
-        means = (summary.case_mean[columns[ties]] + np.pi * summary.control_mean[columns[ties]]).round(11)
+        weights = np.pi ** np.arange(len(summary.group_means))[::-1]
+        means = (weights @ np.nan_to_num(summary.group_means[:, columns[ties]])).round(11)
         order[tied] = ties[np.lexsort((means, key[ties]))]
 
         gaps = np.diff(key[order], prepend=-np.inf)

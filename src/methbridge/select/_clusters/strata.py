@@ -1,6 +1,6 @@
 """The study as up to two independent comparisons: within subjects, and between them.
 
-Each has one row a subject, so repeated samples are averaged and never count as independent. A trait of the
+A subject's samples of one condition are averaged, so that they never count as independent. A trait of the
 subject, such as smoking, cancels within subjects and can only show between them. Where the pairs are few,
 both kinds of rows form one pooled comparison.
 """
@@ -13,10 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse, stats
 
-from methbridge._runtime.arrays import Array
+from methbridge._runtime.arrays import Array, Index
 from methbridge._runtime.errors import InputError
 from methbridge.matrix.algebra import column_basis
 from methbridge.matrix.blocks import evenly_spaced
+from methbridge.stats.factors import leading_factors, robust_slopes
 from methbridge.stats.linear_model import site_correlations
 from methbridge.study.design import Design
 
@@ -67,6 +68,7 @@ class Stratum:
             tested=self.contrast[:, None],
             covariates=np.hstack([self.nuisance, hidden]),
             subjects=np.arange(len(hidden)),
+            classes=np.zeros(len(hidden), np.intp),
             has_intercept=False,
         )
 
@@ -88,36 +90,17 @@ class Stratum:
             residuals[:, varies] / lengths[varies],
             (self.contrast @ rows / lengths.clip(1e-4))[varies],
         )
-        factors, loadings = _leading_factors(residuals, min(MAX_FACTORS, self.df // 5))
+        factors, loadings = leading_factors(residuals, min(MAX_FACTORS, self.df // 5))
         # Twice the Marchenko-Pastur edge, since correlated neighbours alone push noise past it.
         edge = (1 + np.sqrt(residuals.shape[1] / self.df)) ** 2
         strong = (loadings**2).sum(axis=0) > 2 * edge
         if not (n := int(strong.sum())):
             return self
-        imbalance = _robust_slopes(loadings[:, strong], effects)
+        imbalance = robust_slopes(loadings[:, strong], effects)
         spare = self.df - n + 1
         if stats.f.sf(imbalance @ imbalance * spare / n, n, spare) < FACTOR_CHANCE:
             return replace(self, factors_follow_condition=True)
         return replace(self, factors=factors[:, strong], imbalance=imbalance)
-
-
-def _leading_factors(residuals: Array, n: int) -> tuple[Array, Array]:
-    """Principal components by subspace iteration, which stays linear in the number of samples."""
-    factors = evenly_spaced(residuals.T, 2 * n).T
-    for _ in range(5):
-        factors = np.linalg.qr(residuals @ (residuals.T @ factors))[0]
-    loadings, strengths, turn = np.linalg.svd(residuals.T @ factors, full_matrices=False)
-    return (factors @ turn.T)[:, :n], (loadings * strengths)[:, :n]
-
-
-def _robust_slopes(x: Array, y: Array) -> Array:
-    """Regression with Cauchy weights, so that true markers do not pull the slopes."""
-    weights = np.ones(len(y))
-    for _ in range(15):
-        slopes = np.linalg.solve((x.T * weights) @ x, (x.T * weights) @ y)
-        errors = np.abs(y - x @ slopes)
-        weights = 1 / (1 + (errors / (3.5 * np.median(errors) + 1e-12)) ** 2)
-    return np.asarray(slopes, dtype=np.float64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,14 +118,16 @@ class Strata:
         key = design.membership @ (filled * np.cos(np.arange(filled.shape[1]))).sum(axis=1)
         subjects = np.argsort(np.argsort(key))[design.subjects]
         codes, cell_of, sizes = np.unique(
-            2 * subjects + design.is_case, return_inverse=True, return_counts=True
+            np.column_stack([subjects, design.tested, design.classes]),
+            axis=0,
+            return_inverse=True,
+            return_counts=True,
         )
         cells = sparse.csr_array((1 / sizes[cell_of], (cell_of, np.arange(len(subjects)))))
-        subject_of, is_case = np.divmod(codes, 2)
+        subject_of = codes[:, 0].astype(np.intp)
         n_cells = np.bincount(subject_of)
-        places = (subject_of, np.arange(len(codes)))
-        differences = sparse.csr_array((2.0 * is_case - 1, places))[n_cells == 2]
-        means = sparse.csr_array((1 / n_cells[subject_of], places))
+        differences = _helmert_contrasts(n_cells)
+        means = sparse.csr_array((1 / n_cells[subject_of], (subject_of, np.arange(len(codes)))))
 
         shared, model = _subject_correlation(reference, design), cells @ design.model_matrix
 
@@ -153,7 +138,11 @@ class Strata:
         differences, means = whitened(differences, 0), whitened(means, shared)
         within, between = _stratum("within", differences, model), _stratum("between", means, model)
         parts = [part for part in (within, between) if part]
-        if differences.shape[0] and not design.is_paired.all() and (not within or within.df < SPLIT_MIN_DF):
+        if (
+            differences.shape[0]
+            and not design.is_within_subjects
+            and (not within or within.df < SPLIT_MIN_DF)
+        ):
             pooled = _stratum("pooled", sparse.vstack([differences, means], format="csr"), model)
             parts = [pooled] if pooled else []
         if not parts:
@@ -171,8 +160,18 @@ class Strata:
         return means.astype(values.dtype)
 
 
+def _helmert_contrasts(n_cells: Index) -> sparse.csr_array:
+    """Each of a subject's cells against those before it. Of a pair, that is the case less the control."""
+    firsts = np.repeat(np.cumsum(n_cells) - n_cells, n_cells)
+    earlier = np.arange(len(firsts)) - firsts
+    cell = np.repeat(np.arange(len(firsts)), earlier)
+    step = np.arange(len(cell)) - np.repeat(np.cumsum(earlier) - earlier, earlier)
+    before = sparse.csr_array((1 / earlier[cell], (cell, firsts[cell] + step)), (len(firsts), len(firsts)))
+    return sparse.csr_array(sparse.eye_array(len(firsts)) - before)[earlier > 0]
+
+
 def _subject_correlation(reference: Array, design: Design) -> float:
-    if not design.has_repeats or design.is_paired.all():
+    if not design.has_repeats or design.is_within_subjects:
         return 0.0
     found = site_correlations(evenly_spaced(reference.T, CORRELATION_SITES).T, design)
     found = found[~np.isnan(found)]

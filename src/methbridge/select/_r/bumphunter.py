@@ -55,6 +55,7 @@ class RBumphunter(Selector):
         memory_copies=10,
         states_error_rate=True,
         gives_regions=True,
+        tests_traits=True,
     )
     _parameter_constraints: ClassVar = {
         "cutoff": [interval(0, None, open_below=True), None],

@@ -42,9 +42,14 @@ class RDiffVar(SitewiseTest):
         r_packages=("missMethyl", "limma"),
         memory_copies=14,
         states_error_rate=True,
+        tests_traits=True,
     )
     # varFit turns betas into logits by itself.
     _parameter_constraints: ClassVar = {"scale": [one_of("m")]}
+
+    @property
+    def effect_scale(self) -> str:
+        return f"absolute deviation of the {super().effect_scale}"
 
     def _score(self, study: Study) -> Columns:
         self._begin(study)

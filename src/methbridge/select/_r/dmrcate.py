@@ -46,6 +46,7 @@ class RDmrcate(RLimma):
         r_packages=("DMRcate", "limma"),
         states_error_rate=True,
         gives_regions=True,
+        tests_traits=True,
     )
 
     def _values(self, betas: NDArray[Any]) -> Array:

@@ -42,6 +42,7 @@ class RDmrff(RLimma):
         memory_copies=6,
         states_error_rate=True,
         gives_regions=True,
+        tests_traits=True,
     )
 
     def _limma_args(self) -> dict[str, Any]:

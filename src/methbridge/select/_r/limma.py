@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from methbridge._runtime.parallel import parallel_map
 from methbridge.cohort.scale import on_scale
 from methbridge.matrix.algebra import column_basis
 from methbridge.select._base import Columns, SelectorMethod
-from methbridge.select._moderated_t import LinearModelTest
+from methbridge.select._moderated_t import LinearModelTest, Reader
 from methbridge.stats.linear_model import FIXED_SUBJECTS
 from methbridge.study.depth import depth_weights
 from methbridge.study.design import Design
@@ -38,16 +39,27 @@ class RLimma(LinearModelTest):
         "Nucleic Acids Res 43:e47.",
         r_packages=("limma",),
         states_error_rate=True,
+        tests_traits=True,
+        tests_jointly=True,
     )
 
     def _score(self, study: Study) -> Columns:
         self._begin(study)
-        self._model = model_arguments(study.design, self._subject_correlation(study))
-        fits = self._fit_sites(study, self._values)
-        self._require_residuals(fits[:, 3])
-        tests = np.full((len(fits), 3), np.nan)
-        tests[study.testable] = r.run("limma/moderate", fits[study.testable], extra=self._limma_args())
-        return self._columns(fits[:, 0], *tests.T)
+        (design, read), testable = self._units(study, lambda betas, _: self._values(betas)), study.testable
+        correlation = self._subject_correlation(design, partial(_consensus_correlation, study, design, read))
+        self._model = model_arguments(design, correlation)
+        fits, contrasts = self._fit_sites(study, self._values), _contrasts(design)
+        self._require_residuals(fits[:, -2])
+        n_contrasts = contrasts.shape[1]
+        tests = np.full((len(fits), n_contrasts + 3), np.nan)
+        tests[testable] = r.run(
+            "limma/moderate", fits[testable], contrasts, extra=self._limma_args(), **self._model
+        )
+        effects, errors, (f, tested_df, df) = fits.T[:n_contrasts], tests.T[:-3], tests.T[-3:]
+        if n_contrasts == 1:
+            return self._columns(effects[0], effects[0] / errors[0], df, se=errors[0])
+        reported = slice(design.n_tested, None)
+        return self._joint_columns(study, effects[reported], errors[reported], f, tested_df, df)
 
     def _values(self, betas: NDArray[Any]) -> Array:
         return on_scale(betas, self.scale)
@@ -56,21 +68,27 @@ class RLimma(LinearModelTest):
         return self.r_args or {}
 
     def _fit_sites(self, study: Study, transform: Callable[[NDArray[Any]], Array]) -> Array:
-        """One row a site: the coefficient, its unscaled error, sigma, the residual df and the mean."""
+        """One row a site: the contrasts, their unscaled errors, sigma, the residual df and the mean."""
         matrix, coverage, testable = study.matrix, study.coverage, study.testable
-        complete = study.summary.n_observed == matrix.shape[0]
+        complete, contrasts = study.is_complete, _contrasts(study.design)
+        read = self._units(study, lambda betas, _: transform(betas))[1]
         half = 0.0 if coverage is None else study.half_weight_depth
 
         def fit_block(block: slice) -> Array:
-            betas, fits = matrix.read_sites(block), np.full((block.stop - block.start, 5), np.nan)
+            betas = matrix.read_sites(block)
+            fits = np.full((betas.shape[1], 2 * contrasts.shape[1] + 3), np.nan)
             weights = None if coverage is None else depth_weights(coverage.read_sites(block), half)
             # One missing value sends all of a call's sites down lmFit's slow path, so they go apart.
             for part in (testable[block] & complete[block], testable[block] & ~complete[block]):
                 if part.any():
+                    values, precision = read(
+                        betas if part.all() else betas[:, part], None if weights is None else weights[:, part]
+                    )
                     fits[part] = r.run(
                         "limma/fit_sites",
-                        transform(betas if part.all() else betas[:, part]).T,
-                        weights=None if weights is None else weights[:, part].T,
+                        values.T,
+                        contrasts,
+                        weights=None if precision is None else precision.T,
                         extra=self._limma_args(),
                         **self._model,
                     )
@@ -80,9 +98,17 @@ class RLimma(LinearModelTest):
             parallel_map(fit_block, matrix.site_spans(), "limma", remote=matrix.on_disk, bulky=True)
         )
 
-    def _estimate_correlation(self, study: Study, columns: NDArray[np.intp]) -> float:
-        values = on_scale(study.matrix.take_sites(columns), self.scale).T
-        return r.run("limma/consensus_correlation", values, study.design.model_matrix, study.design.subjects)
+
+def _consensus_correlation(study: Study, design: Design, read: Reader) -> float:
+    values = read(study.matrix.take_sites(study.representative_sites()), None)[0].T
+    return r.run("limma/consensus_correlation", values, design.model_matrix, design.subjects)
+
+
+def _contrasts(design: Design) -> Array:
+    """Tested columns by contrasts. For an F-test, the columns themselves come before those to report."""
+    if design.has_one_effect:
+        return design.contrasts
+    return np.hstack([np.eye(design.n_tested), design.contrasts.T])
 
 
 def model_arguments(design: Design, correlation: float) -> dict[str, Any]:
@@ -94,6 +120,5 @@ def model_arguments(design: Design, correlation: float) -> dict[str, Any]:
 
 def _with_subject_columns(design: Design) -> Array:
     """Covariates that are constant within subjects are dropped, since the subject columns hold them."""
-    everyone = np.ones(len(design.subjects), dtype=bool)
-    within = design.nuisance_basis - (design.subject_means(everyone) @ design.nuisance_basis)[design.subjects]
-    return np.column_stack([design.membership.T.toarray(), column_basis(within), design.is_case])
+    within = column_basis(design.within_subjects(design.nuisance_basis))
+    return np.column_stack([design.membership.T.toarray(), within, design.tested])

@@ -16,7 +16,7 @@ from methbridge.tl._compare.judging import METRICS, Plan, score_records
 from methbridge.tl._compare.result import Comparison
 from methbridge.tl._held_out.checkpoint import Ranking
 from methbridge.tl._held_out.fold import Experiment, FoldResult, Split, result_or_raise, run_fold, run_folds
-from methbridge.tl._select import marker_table
+from methbridge.tl._marker_table import marker_table
 
 OK = "ok"
 _KEYS = ["method", "split", "draw", "classifier", "k"]

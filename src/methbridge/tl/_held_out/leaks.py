@@ -4,9 +4,11 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from methbridge._runtime.arrays import Array
 from methbridge._runtime.errors import InputError, listing, warn
 from methbridge.cohort.names import find_column
 from methbridge.cohort.state import state_of
+from methbridge.matrix.algebra import column_basis
 from methbridge.stats.p_values import two_sided_p
 from methbridge.stats.propensity import auroc_of_columns
 from methbridge.stats.ttest import t_tests
@@ -32,7 +34,7 @@ def label_users(adata: AnnData, study: Study) -> list[str]:
         for name in state.columns_used
         # A column that is gone may have been renamed to the condition.
         if (column := find_column(sheet, name)) is None
-        or _auroc_of(covariate_values(sheet[column]), study.design) >= _GIVES_LABELS_AWAY
+        or _reveals(covariate_values(sheet[column]), study.design)
     ]
     return [*state.labels_used_by, *(f"the batch correction that protected {name!r}" for name in revealing)]
 
@@ -61,13 +63,25 @@ def refuse_labels_as_features(sheet: pd.DataFrame, features: list[str], design: 
             )
 
 
+def _reveals(values: pd.Series, design: Design) -> bool:
+    if design.compares_classes:
+        return _auroc_of(values, design) >= _GIVES_LABELS_AWAY
+    basis = column_basis(np.column_stack([np.ones(len(values)), _encoded(values)]))
+    left = design.tested - basis @ (basis.T @ design.tested)
+    return bool((left.var(axis=0) < (1 - _GIVES_LABELS_AWAY) * design.tested.var(axis=0)).any())
+
+
 def _auroc_of(values: pd.Series, design: Design) -> float:
+    return auroc_of_columns(_encoded(values), design.classes, design.subjects)
+
+
+def _encoded(values: pd.Series) -> Array:
     """A missing value counts as a level, since a stage may be missing in just the controls."""
     missing = values.isna().to_numpy()
     filled = values.fillna(
         values.mean() if pd.api.types.is_numeric_dtype(values) and not missing.all() else ""
     )
-    return auroc_of_columns(np.column_stack([encode(filled), missing]), design.classes, design.subjects)
+    return np.column_stack([encode(filled), missing])
 
 
 def _looks_screened(study: Study) -> bool:

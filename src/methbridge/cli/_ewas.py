@@ -1,0 +1,104 @@
+"""`methbridge ewas`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import methbridge as mb
+from methbridge.cli import _options as options
+from methbridge.cli._cleaning import CellTypes, Clean, prepared
+from methbridge.cli._console import command, reserved, status
+from methbridge.cli._gene_sets import GeneSets, checked_gene_sets, enrichment_of
+from methbridge.cli._options import grouped, option
+
+
+@grouped
+def ewas(
+    cohort: options.Cohort,
+    out: options.Folder,
+    formula: Annotated[
+        str, option("MODEL", "The model over the sheet's columns, such as '~ age + sex'.")
+    ] = "~ 1",
+    test: Annotated[list[str] | None, option("TERM", "The term to test. May be repeated.")] = None,
+    contrast: Annotated[
+        list[str] | None,
+        option("COL,A,B", "Compare level A with level B, from the fit to all. May be repeated."),
+    ] = None,
+    survival: Annotated[
+        str | None, option("TIME,EVENT", "Fit Cox models. A third entry names the event, unless that is 1.")
+    ] = None,
+    method: Annotated[
+        str | None,
+        option("NAME", "moderated_t, robust, diffvar or r.limma. For regions, clusters or r.dmrcate."),
+    ] = None,
+    scale: Annotated[str, option("NAME", "m for M-values, or beta.")] = "m",
+    surrogates: Annotated[str | None, option("auto|N", "Adjust for hidden factors.")] = None,
+    subject: options.Subject = "subject",
+    join_replicates: options.JoinReplicates = True,
+    clean: Clean = True,
+    cell_types: CellTypes = None,
+    seed: options.Seed = 0,
+    settings: options.Settings = None,
+    gene_sets: GeneSets = None,
+    scheduler: options.Scheduler = None,
+    threads: options.Threads = None,
+    force: options.Force = False,
+) -> None:
+    """Test every site for a trait, a factor, a contrast or survival, and write tables and report.html."""
+    with (
+        command(out, scheduler, threads) as notes,
+        reserved(
+            out,
+            mb.report.ASSOCIATION_FILES,
+            cohort.inputs(gene_sets=gene_sets, cell_types=cell_types),
+            force=force,
+        ) as inputs,
+    ):
+        arguments: dict[str, Any] = {
+            "test": test,
+            "contrast": [options.names(each) for each in contrast] if contrast else None,
+            "survival": survival and options.names(survival),
+            "method": method,
+            "scale": scale.lower(),
+            "surrogates": int(surrogates) if surrogates and surrogates.isdecimal() else surrogates,
+            "subject": options.column_or_none(subject),
+            "join_replicates": join_replicates,
+            "clean": clean,
+            "seed": seed,
+        }
+        own = options.keywords(settings, reserved=("formula", *arguments))
+        adata = prepared(cohort.read(), clean=clean, cell_types=cell_types)
+        sets = checked_gene_sets(gene_sets)
+        if cell_types:
+            formula += " + `fraction_*`"
+        with status("Testing the sites"):
+            found = mb.tl.association(adata, formula, **arguments, **own)
+        with status("Writing the report"):
+            enrichment = enrichment_of(found.markers, sets)
+            report = mb.report.write_association(
+                adata, found, out, enrichment=enrichment, inputs=inputs, notes=notes, force=force
+            )
+    _summarise(found, report)
+
+
+def _summarise(found: Any, report: Path) -> None:
+    run = found.markers.attrs["methbridge"]
+    null, hidden = (
+        run["inflation"],
+        "" if run["surrogates"] is None else f", with {run['surrogates']} surrogates",
+    )
+    typer.echo(
+        f"{run['method']} tested {run['model']['tested']} in {run['samples']['total']:,} samples{hidden}."
+    )
+    for name, reading in run["model"]["read_as"].items():
+        typer.echo(f"  {name}: {reading}")
+    regions = "" if found.regions is None else f", in {len(found.regions):,} regions"
+    typer.echo(f"It selected {run['sites']['selected']:,} of {len(found.markers):,} sites{regions}.")
+    empirical = (
+        null["bias"] is not None
+        and f" The empirical null has bias {null['bias']:.2f} and inflation {null['inflation']:.2f}."
+    )
+    typer.echo(
+        f"The genomic inflation is {null['lambda']:.2f}.{empirical or ''}\nReport: {report.absolute()}"
+    )

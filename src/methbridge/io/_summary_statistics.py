@@ -1,0 +1,76 @@
+"""A marker table in the layouts of the EWAS Catalog and of METAL."""
+
+from pathlib import Path
+
+import pandas as pd
+import polars
+
+from methbridge._runtime.errors import InputError, count, warn
+from methbridge._runtime.results import written_files
+from methbridge.cohort.marker_lists import eligible
+from methbridge.cohort.sites import loci
+
+
+def _tested(markers: pd.DataFrame) -> pd.DataFrame:
+    """By locus. Of EPICv2's replicates, the one with the smallest error stays."""
+    if not {"effect", "se", "p_value"} <= set(markers):
+        raise InputError(
+            "This takes a marker table with one effect a site, as from a trait or a single contrast."
+        )
+    tested = markers[eligible(markers, "p_value").notna()].dropna(subset=["effect", "se"])
+    ids = loci(tested.index.astype(str)).str.replace(r"[\s,\"]|^[=+\-@#]", "_", regex=True)
+    tested = tested.set_axis(ids)
+    if ids.is_unique:
+        return tested
+    by_error = tested["se"].to_numpy().argsort(kind="stable")
+    return tested.iloc[sorted(by_error[~ids[by_error].duplicated()])]
+
+
+def _write(table: pd.DataFrame, path: str | Path, separator: str, force: bool) -> Path:
+    path = Path(path).expanduser()
+    with written_files(path.parent, [path.name], force=force) as stage:
+        polars.DataFrame({name: values.to_numpy() for name, values in table.items()}).write_csv(
+            stage / path.name, separator=separator
+        )
+    return path
+
+
+def write_metal(markers: pd.DataFrame, path: str | Path, *, force: bool = False) -> Path:
+    """Write the sites that are not set aside, for METAL's `SCHEME STDERR`.
+
+    The headings are its defaults: `MARKER`, `EFFECT`, `STDERR`, `PVALUE` and `N`.
+    """
+    tested = _tested(markers)
+    names = {"effect": "EFFECT", "se": "STDERR", "p_value": "PVALUE", "n": "N"}
+    table = tested[[name for name in names if name in tested]].rename(columns=names)
+    # METAL passes over a p-value of zero.
+    table["PVALUE"] = table["PVALUE"].clip(lower=1e-300)
+    return _write(table.reset_index(names="MARKER"), path, "\t", force)
+
+
+def write_ewas_catalog(markers: pd.DataFrame, path: str | Path, *, force: bool = False) -> Path:
+    """Write the results file of an upload to the EWAS Catalog: `CpG`, `Beta`, `SE`, `P` and `Details`.
+
+    The Catalog takes only array probes that measure methylation.
+    """
+    tested = _tested(markers)
+    probes = tested[tested.index.str.match(r"cg\d|ch\.")]
+    if probes.empty:
+        raise InputError("The EWAS Catalog takes array probes, such as cg05575921, and this table has none.")
+    if len(probes) < len(tested):
+        warn(
+            f"{Path(path).name} lacks {count(len(tested) - len(probes), 'site')} that are no methylation "
+            "probes."
+        )
+    scale = probes["effect_scale"].iloc[0] if "effect_scale" in probes else None
+    # The Catalog refuses numbers of more than 20 characters.
+    table = pd.DataFrame(
+        {
+            "CpG": probes.index,
+            "Beta": probes["effect"].to_numpy("float32"),
+            "SE": probes["se"].to_numpy("float32"),
+            "P": probes["p_value"].to_numpy(),
+            "Details": "" if pd.isna(scale) else f"Effect scale: {scale}"[:200],
+        }
+    )
+    return _write(table, path, ",", force)

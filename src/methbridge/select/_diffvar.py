@@ -1,0 +1,89 @@
+"""Differential variability: whether the spread of a site follows what is tested."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from methbridge._runtime.arrays import Array
+from methbridge.cohort.scale import on_scale
+from methbridge.matrix.algebra import column_basis, column_means
+from methbridge.select._base import Columns, SelectorMethod
+from methbridge.select._moderated_t import ModeratedT
+from methbridge.study.study import Study
+
+# A shift of the mean counts as chance up to the first z, and as real from the second.
+_SHIFT_Z = (3.5, 5.0)
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class DiffVar(ModeratedT):
+    """A moderated test of the absolute residuals. `effect` is the `DiffLevene` of missMethyl's DiffVar.
+
+    That test finds sites in shuffled traits, since betas are skewed, and an error in a group's mean then
+    looks like a change of its spread. Here the errors allow for this (Carroll and Schneider 1985). A site
+    must also pass a test of the log deviations, in which a mean moves only if its shift is beyond chance.
+    """
+
+    trend: bool = True
+    robust: bool = True
+
+    record = SelectorMethod(
+        description="a moderated Levene test of each site's variability",
+        citation="Phipson and Oshlack 2014. DiffVar. Genome Biol 15:465.",
+        states_error_rate=True,
+        tests_traits=True,
+        tests_jointly=True,
+    )
+
+    @property
+    def effect_scale(self) -> str:
+        return f"absolute deviation of the {super().effect_scale}"
+
+    def _score(self, study: Study) -> Columns:
+        scale, null = self.scale, study.design.nuisance_basis
+        full = np.hstack(
+            [
+                null,
+                column_basis(
+                    study.design.adjust(study.design.tested / study.design.tested.std(axis=0).clip(1e-300))
+                ),
+            ]
+        )
+
+        def deviations(betas: NDArray[Any], weights: Array | None) -> Array:
+            residuals, spread = _residuals(on_scale(betas, scale), weights, full)
+            return np.abs(residuals) / spread - column_means(np.sign(residuals)) * residuals
+
+        def log_deviations(betas: NDArray[Any], weights: Array | None) -> Array:
+            values = on_scale(betas, scale)
+            residuals, (pooled, spread) = (
+                _residuals(values, weights, full)[0],
+                _residuals(values, weights, null),
+            )
+            df = np.maximum((~np.isnan(values)).sum(axis=0) - full.shape[1], 1)
+            noise = np.nansum(residuals**2, axis=0).clip(1e-300) / df
+            z = np.sqrt((np.nansum((pooled - residuals) ** 2, axis=0) / noise - study_df + 1).clip(0))
+            sizes = np.abs(pooled + np.interp(z, _SHIFT_Z, (0, 1)) * (residuals - pooled)) / spread
+            return np.log(sizes + column_means(sizes) / 2 + 1e-300)
+
+        study_df = full.shape[1] - null.shape[1]
+        check = ModeratedT(scale=scale, correlation=self.correlation).test(study, log_deviations)
+        return self._confirmed(study, self.test(study, deviations), check)
+
+
+def _residuals(values: Array, weights: Array | None, basis: Array) -> tuple[Array, Array]:
+    """Those of least squares on an orthonormal basis, as if at full read depth, and √(1 - leverage)."""
+    observed = ~np.isnan(values)
+    if weights is None and observed.all():
+        residuals, leverage = values - basis @ (basis.T @ values), np.square(basis).sum(axis=1, keepdims=True)
+    else:
+        precision = observed * (1.0 if weights is None else weights)
+        products = np.array([(basis * x[:, None]).T @ precision for x in basis.T]).T
+        inverses = np.linalg.inv(products + 1e-10 * np.eye(basis.shape[1]))
+        coefficients = np.einsum("sij,js->is", inverses, basis.T @ (np.nan_to_num(values) * precision))
+        residuals = (values - basis @ coefficients) * np.sqrt(precision)
+        leverage = precision * sum((basis * x[:, None]) @ inverses[:, k].T for k, x in enumerate(basis.T))
+    # A sample that the model fits whatever its value has a residual of zero.
+    return residuals, np.sqrt((1 - leverage).clip(1e-3))

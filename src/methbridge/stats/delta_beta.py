@@ -1,0 +1,48 @@
+"""The tested effect on the scale of betas, whatever scale it was tested on."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from methbridge._runtime.arrays import Array, Index
+from methbridge.matrix.blocks import tiles
+from methbridge.stats.linear_model import FIXED_SUBJECTS, SiteFits, fit_sites
+from methbridge.study.study import Study
+
+
+def delta_betas(study: Study, columns: Index | None = None) -> Array:
+    """A row for each contrast, by least squares with the covariates. Without any, a difference of means."""
+    design = study.design
+    if design.has_two_groups and not design.covariates.size:
+        return study.delta_beta[None, slice(None) if columns is None else columns]
+    if columns is not None:
+        return (
+            delta_betas(study.take_sites(columns)) if len(columns) else np.empty((len(design.contrasts), 0))
+        )
+    complete, correlation = study.is_complete, FIXED_SUBJECTS if design.is_within_subjects else 0.0
+
+    def fitted(values: Array, known: NDArray[np.bool_]) -> Array:
+        return SiteFits.of(fit_sites(values, known, design, correlation)).effects
+
+    # At a complete site, an effect is a weighted sum of the values.
+    n_samples = len(design.tested)
+    weights = np.hstack(
+        [
+            fitted(
+                np.eye(n_samples, tile.stop - tile.start, -tile.start), np.ones(tile.stop - tile.start, bool)
+            )
+            for tile in tiles(n_samples, n_samples)
+        ]
+    )
+
+    def of_tile(betas: NDArray[Any], sites: slice) -> Array:
+        known = complete[sites]
+        if not known.any():
+            return fitted(betas.astype(np.float64), known)
+        effects = weights @ betas
+        if not known.all():
+            effects[:, ~known] = fitted(betas[:, ~known].astype(np.float64), known[~known])
+        return effects
+
+    return study.matrix.map_sites(of_tile)

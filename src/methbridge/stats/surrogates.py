@@ -1,0 +1,79 @@
+"""Surrogate variables for the hidden factors of a study.
+
+The factors are the principal components of the full model's residuals, so they are orthogonal to what is
+tested. A real factor is not, if only by chance, and leaving that part out would shrink the errors but keep
+the factor's effect in the estimates. So the part is recovered from how the sites' effects follow their
+loadings, by a robust regression (Wang et al. 2017), and freed of the loadings' noise (McKennan and Nicolae
+2019).
+"""
+
+import numpy as np
+
+from methbridge._runtime.arrays import Array
+from methbridge._runtime.errors import InputError
+from methbridge.cohort.scale import Scale, on_scale
+from methbridge.matrix.algebra import column_basis, column_means
+from methbridge.matrix.blocks import sites_that_fit
+from methbridge.stats.factors import leading_factors, robust_slopes
+from methbridge.study.study import Study
+
+MOST_SURROGATES = 30
+_SITES, _FEWEST_SITES = 10_000, 100
+# Over the largest eigenvalue that noise alone gives. Neighbouring sites share some of theirs.
+_PAST_NOISE = 1.25
+
+
+def surrogate_variables(study: Study, scale: Scale, number: int | None) -> Array:
+    """Samples by surrogates. Without a `number`, there is one for each factor that stands out from noise."""
+    design = study.design
+    columns = study.representative_sites(sites_that_fit(_SITES, len(design.tested)))
+    observed = study.summary.n_observed[columns]
+    columns = columns[observed >= min(0.9 * len(design.tested), np.median(observed))]
+    # By their means, so that the order of the columns has no say.
+    columns = columns[np.argsort(study.summary.typical[columns])]
+    values = on_scale(study.matrix.take_sites(columns), scale)
+    if not study.is_complete[columns].all():
+        values = np.where(np.isnan(values), column_means(values), values)
+    nuisance, tested, df = (
+        design.nuisance_basis,
+        design.tested / design.tested.std(axis=0).clip(1e-300),
+        len(values),
+    )
+    if design.is_within_subjects:
+        values, tested = design.within_subjects(values), design.within_subjects(tested)
+        nuisance, df = column_basis(design.within_subjects(nuisance)), df - design.n_subjects
+    tested = column_basis(tested - nuisance @ (nuisance.T @ tested))
+    model = np.hstack([nuisance, tested])
+    df -= model.shape[1]
+    coefficients = model.T @ values
+    residuals = (values - model @ coefficients).astype(np.float32)
+    lengths = np.sqrt(np.einsum("is,is->s", residuals, residuals))
+    varies = lengths > 1e-4
+    if varies.sum() < _FEWEST_SITES:
+        raise InputError(
+            f"Surrogates need at least {_FEWEST_SITES} sites that vary, and there are {varies.sum()}."
+        )
+    most = min(df // 2, varies.sum() // 10)
+    if number is not None and number > most:
+        raise InputError(f"This study has room for at most {most} surrogates, not {number}.")
+    if not (tried := min(MOST_SURROGATES, df // 4, varies.sum() // 20) if number is None else number):
+        return np.empty((len(values), 0))
+
+    residuals, effects = (
+        residuals[:, varies] / lengths[varies],
+        coefficients[nuisance.shape[1] :, varies] / lengths[varies],
+    )
+    factors, loadings = (each.astype(np.float64) for each in leading_factors(residuals, tried))
+    strengths, n_sites = np.square(loadings).sum(axis=0), len(loadings)
+    if number is None:
+        # The Marchenko-Pastur edge for what the stronger factors leave, which differs between sites.
+        left = 1 - np.cumsum(loadings**2, axis=1) + loadings**2
+        totals, dfs = left.sum(axis=0), df - np.arange(tried)
+        edges = (np.sqrt(totals / dfs) + np.sqrt(np.square(left).sum(axis=0) / totals)) ** 2
+        number = int(np.cumprod(strengths > _PAST_NOISE * edges).sum())
+    factors, loadings, strengths = factors[:, :number], loadings[:, :number], strengths[:number]
+    if not number:
+        return factors
+    noise = (n_sites - strengths.sum()) / (df - number)
+    imbalance = np.array([robust_slopes(loadings, each) for each in effects])
+    return factors + tested @ (imbalance * strengths / np.maximum(strengths - noise, strengths / 2))

@@ -1,0 +1,136 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import methbridge as mb
+from methbridge.study.hypothesis import resolve_formula
+
+pytestmark = pytest.mark.filterwarnings("ignore::methbridge.MethbridgeWarning")
+
+
+@pytest.fixture(scope="module")
+def sheet():
+    rng = np.random.default_rng(0)
+    columns = {
+        "age": rng.uniform(20, 80, 36),
+        "sex": ["F", "M", "m", "f"] * 9,
+        "stage": ["stage I", "stage II", "stage III"] * 12,
+        "braak": np.arange(36) % 7,
+        "slide": 7800246024 + np.arange(36) // 6,
+        "ill": rng.permutation(36) % 2,
+    }
+    return pd.DataFrame(columns, [f"s{number}" for number in range(36)])
+
+
+def resolved(sheet, formula, **arguments):
+    return resolve_formula(sheet, formula=formula, **arguments)[0]
+
+
+@pytest.mark.parametrize(
+    "name", ["age (years)", "age.at.draw", "class", "C", "log", "1st age", "a+b", "âge", "x'y", "a^b"]
+)
+def test_an_awkward_name_is_a_column_like_any_other(sheet, name):
+    renamed = sheet.rename(columns={"age": name})
+    for formula, plain, test in (
+        (f"~ `{name}` + sex", "~ age + sex", name),
+        (f"~ log(`{name}`)", "~ log(age)", None),
+    ):
+        expected = resolved(sheet, plain, test=test and "age").design.tested
+        np.testing.assert_allclose(resolved(renamed, formula, test=test).design.tested, expected)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "open({path!r}, 'w')",
+        "I(open({path!r}, 'w').close())",
+        "{{__import__('pathlib').Path({path!r}).touch()}}",
+        "np.save({path!r}, age)",
+        "age.to_csv({path!r})",
+        "I(age.to_csv({path!r}))",
+        "C(sex, open({path!r}, 'w'))",
+        "C(sex, contr.treatment(base=open({path!r}, 'w')))",
+        "ordered(sex, open({path!r}, 'w'))",
+        "bs(age, df=[open({path!r}, 'w') for _ in [1]])",
+        "I((lambda: open({path!r}, 'w'))())",
+        "log(age, **open({path!r}, 'w'))",
+        "I(`age`) + I(`) + open({path!r}, 'w') + (`)",
+    ],
+)
+def test_a_formula_runs_no_code(sheet, tmp_path, code):
+    text = code.format(path=str(tmp_path / "ran"))
+    for arguments in ({"formula": f"~ age + {text}", "test": "age"}, {"formula": "~ age", "test": text}):
+        with pytest.raises(mb.InputError):
+            resolved(sheet, **arguments)
+    assert not list(tmp_path.iterdir())
+
+
+@given(
+    st.lists(
+        st.sampled_from([*"~+-*:^()`'|.,10 ", "age", "sex", "stage", "C(", "I(", "ns(", "ordered("]),
+        max_size=8,
+    )
+)
+def test_any_text_is_a_model_or_is_refused_in_words(sheet, parts):
+    try:
+        design = resolved(sheet, "~ age + " + "".join(parts), test="age").design
+    except mb.InputError:
+        return
+    assert np.isfinite(design.model_matrix).all()
+
+
+@pytest.mark.parametrize(
+    ("formula", "arguments", "names"),
+    [
+        ("~ Sex", {}, ("M vs F",)),
+        ("~ C(sex, contr.treatment('m'))", {}, ("F vs M",)),
+        ("~ stage", {}, ("stage II vs stage I", "stage III vs stage I")),
+        ("~ C(stage, contr.poly)", {}, ("stage II vs stage I", "stage III vs stage I")),
+        ("~ braak + age", {"test": "braak"}, ("braak",)),
+        ("~ braak", {"contrast": ("braak", 6, 0.0)}, ("6 vs 0",)),
+        ("~ ill", {}, ("1 vs 0",)),
+        ("~ I(age > 50)", {}, ("I(age > 50)",)),
+        ("~ sex * age", {"test": "age:sex"}, ("sex[M]:age",)),
+    ],
+)
+def test_effects_are_named_with_their_direction(sheet, formula, arguments, names):
+    assert resolved(sheet, formula, **arguments).specification.contrast_names == names
+
+
+def test_a_barcode_is_a_factor_unless_the_formula_says_otherwise(sheet):
+    assert resolved(sheet, "~ slide").design.n_tested == 5
+    assert resolved(sheet, "~ age + slide", test="age").design.nuisance_basis.shape[1] == 6
+    assert resolved(sheet, "~ age + I(slide)", test="age").design.nuisance_basis.shape[1] == 2
+
+
+def test_a_term_that_interacts_is_said_to_be_tested_at_the_reference(sheet):
+    with pytest.warns(mb.MethbridgeWarning, match="age is tested where sex is F"):
+        resolved(sheet, "~ sex * age", test="age", subject=None)
+
+
+@pytest.mark.parametrize(
+    ("formula", "arguments", "message"),
+    [
+        ("~ age + sex", {}, "Say what to test"),
+        ("~ age", {"test": "sex"}, "no term 'sex'"),
+        ("~ weight", {}, "no column 'weight'"),
+        ("beta ~ age", {}, "one side"),
+        ("~ age + (1 | slide)", {"test": "age"}, "subject="),
+        ("~ ordered(stage)", {}, "from the lowest up"),
+        ("~ ordered(stage, 'stage I', 'stage II')", {}, "does not name the levels 'stage III'"),
+        ("~ log(braak)", {}, "no finite value for 's0'"),
+        ("~ stage", {"contrast": ("stage", "IV", "stage I")}, "No sample has the level 'IV'"),
+        ("~ stage", {"contrast": ("stage", "stage I")}, "A contrast is"),
+        ("~ age", {"contrast": ("sex", "M", "F")}, "needs it as a plain term"),
+        ("~ age + I(2 * age)", {"test": "age"}, "confounded"),
+        ("~ age", {"survival": ("braak", "sex")}, "Name the one that is the event"),
+        ("~ age", {"survival": ("stage", "ill")}, "must hold times"),
+        ("~ age", {"survival": ("age", "ill")}, "is the outcome"),
+        ("~ age", {"test": "age", "survival": ("braak", "ill")}, "only one of"),
+    ],
+)
+def test_a_model_that_cannot_be_meant_is_refused(sheet, formula, arguments, message):
+    with pytest.raises(mb.InputError, match=message):
+        resolved(sheet, formula, **arguments)

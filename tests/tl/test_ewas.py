@@ -1,0 +1,221 @@
+import json
+
+import anndata
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import CONTRAST, assert_close, m_values, run, with_holes
+from scipy.special import expit
+
+import methbridge as mb
+
+pytestmark = pytest.mark.filterwarnings("ignore::methbridge.MethbridgeWarning")
+FIGURES = ["p_value", "effect", "se", "ci_low", "ci_high", "delta_beta", "n"]
+
+
+@pytest.fixture(scope="module")
+def blood(real_cohort):
+    return real_cohort("arthritis_gse42861")
+
+
+@pytest.mark.parametrize("method", ["moderated_t", "robust", "diffvar", "clusters", "sgl"])
+def test_select_is_the_two_group_form_of_the_same_study(cohort, method):
+    expected = mb.tl.select(cohort, method=method, covariates=["age", "batch"], **CONTRAST)
+    found = mb.tl.ewas(
+        cohort, "~ condition + age + batch", contrast=("condition", "case", "control"), method=method
+    )
+    assert list(found.drop(columns="contrast")) == list(expected)
+    assert_close(found, expected[[*FIGURES, "selected", "mean_beta[case]"]], rtol=1e-4, atol=1e-8)
+
+
+def test_the_table_has_the_adjusted_effect_and_the_groups_means(real_cohort):
+    adata = real_cohort("hansen2011_pancancer")
+    case, control = "tumor", "normal"
+    markers = mb.tl.select(adata, case=case, control=control, covariates="tissue", method="moderated_t")
+    selected, used = markers[markers["selected"]], adata[adata.obs["condition"].isin([case, control])]
+    plain = selected["mean_beta[case]"] - selected["mean_beta[control]"]
+    assert (np.sign(plain) != np.sign(selected["effect"])).any()
+    assert (np.sign(selected["delta_beta"]) == np.sign(selected["effect"])).all()
+    betas, is_case = used.to_df().astype(float), used.obs["condition"] == case
+    assert_close(markers["mean_beta[case]"], betas[is_case].mean())
+    assert_close(markers["n"], betas.count())
+    complete = betas.dropna(axis=1)
+    model = np.column_stack([is_case, pd.get_dummies(used.obs["tissue"])]).astype(float)
+    assert_close(
+        markers["delta_beta"], pd.Series(np.linalg.lstsq(model, complete)[0][0], complete.columns), atol=1e-9
+    )
+    assert set(markers["effect_scale"]) == {"M-value"}
+
+
+def test_samples_that_lack_a_covariate_are_left_out_and_named(blood):
+    adata = blood[:, :100].copy()
+    adata.obs["age"] = adata.obs["age"].mask(adata.obs_names.isin(lacking := adata.obs_names[[3, 7]]))
+    with pytest.warns(mb.MethbridgeWarning, match=f"no age: '{lacking[0]}', '{lacking[1]}'"):
+        markers = mb.tl.ewas(adata, "~ Gran + age", test="Gran")
+    assert markers.attrs["methbridge"]["model"]["left_out"] == {"no age": list(lacking)}
+    assert_close(
+        markers, mb.tl.ewas(adata[~adata.obs_names.isin(lacking)], "~ Gran + age", test="Gran")[FIGURES]
+    )
+
+
+@pytest.mark.parametrize("method", ["moderated_t", "robust", "diffvar", "cox", "clusters"])
+def test_the_error_rate_holds_on_shuffled_traits(blood, method):
+    adata, rng, found = blood[:, :1000].copy(), np.random.default_rng(0), []
+    for _ in range(6 if method == "clusters" else 12):
+        adata.obs[["trait", "time"]] = np.column_stack(
+            [rng.permutation(adata.obs["condition"] == "case"), rng.permutation(adata.obs["age"])]
+        )
+        outcome = {"survival": ("time", "trait")} if method == "cox" else {"test": "trait"}
+        formula = "~ Gran" if method == "cox" else "~ trait + Gran"
+        found.append(mb.tl.ewas(adata, formula, method=method, join_replicates=False, **outcome))
+    assert np.mean([each["p_value"] < 0.05 for each in found]) < 0.07
+    assert np.mean([each["p_value"] < 0.001 for each in found]) < 0.003
+    assert sum(each["selected"].any() for each in found) <= 2
+
+
+def hidden_factors(n, confounding, strength, seed=0):
+    """Five factors, the first of which follows the trait. The first hundred sites have an effect."""
+    rng = np.random.default_rng(seed)
+    trait, factors = rng.normal(size=n), rng.normal(size=(n, 5))
+    factors[:, 0] += confounding * trait
+    logits = 0.3 * rng.normal(size=(n, 2000)) + strength * factors @ rng.normal(size=(5, 2000))
+    logits[:, :100] += np.outer(trait, rng.choice([-0.1, 0.1], 100))
+    return anndata.AnnData(
+        expit(logits).astype(np.float32),
+        pd.DataFrame(factors, map(str, range(n))).add_prefix("factor").assign(trait=trait),
+    )
+
+
+@pytest.mark.parametrize(
+    ("n", "confounding", "strength"), [(1000, 0, 0.3), (1000, 0.7, 0.3), (1000, 0.7, 0.03), (150, 0.7, 0.2)]
+)
+def test_surrogates_keep_the_error_rate_and_the_markers(n, confounding, strength):
+    adata = hidden_factors(n, confounding, strength)
+    found = mb.tl.association(adata, "~ trait", surrogates="auto")
+    markers, run = found.markers.loc[adata.var_names], found.markers.attrs["methbridge"]
+    assert run["surrogates"] == found.samples.shape[1] - 1 == 5
+    assert (markers["p_value"][100:] < 0.05).mean() == pytest.approx(0.05, abs=0.018)
+    known = mb.tl.ewas(adata, "~ trait + `factor*`", test="trait")
+    assert markers["selected"][:100].sum() >= 0.85 * known["selected"].sum() > 30
+    assert run["inflation"]["inflation"] == pytest.approx(1, abs=0.08)
+    if confounding:
+        assert (mb.tl.ewas(adata, "~ trait").loc[adata.var_names[100:], "p_value"] < 0.05).mean() > 0.3
+
+
+def test_without_hidden_factors_there_are_no_surrogates():
+    assert (
+        mb.tl.ewas(hidden_factors(100, 0, 0), "~ trait", surrogates="auto").attrs["methbridge"]["surrogates"]
+        == 0
+    )
+
+
+def test_diffvar_finds_a_change_of_spread_and_not_one_of_the_mean():
+    rng, is_case = np.random.default_rng(0), np.arange(120) < 50
+    logits = 0.3 * rng.normal(size=(120, 400))
+    logits[is_case, :20] *= 3
+    logits[is_case, 20:200] += rng.uniform(-1, 1, 180)
+    adata = anndata.AnnData(expit(logits), pd.DataFrame({"ill": is_case}, map(str, range(120))))
+    markers = mb.tl.ewas(with_holes(adata), "~ ill", method="diffvar").loc[adata.var_names]
+    assert markers["selected"][:20].all()
+    assert markers["selected"][20:].sum() <= 2
+    # missMethyl's statistic: the absolute residuals, each over the root of one less its leverage.
+    values = m_values(adata).T
+    groups = values.groupby(is_case)
+    deviations = (values - groups.transform("mean")).abs() / np.sqrt(1 - 1 / groups.transform("count"))
+    assert_close(
+        mb.tl.ewas(adata, "~ ill", method="diffvar")["effect"],
+        deviations.groupby(is_case).mean().diff().iloc[1],
+    )
+
+
+@pytest.mark.parametrize("design", ["trait", "contrast", "within"])
+def test_clusters_gives_the_regions_of_any_single_term(design):
+    rng, n = np.random.default_rng(0), 60
+    obs = pd.DataFrame({"dose": rng.normal(size=n), "tissue": ["a", "b", "c"] * 20}, map(str, range(n)))
+    logits = 0.4 * rng.normal(size=(n, 600))
+    if design == "within":
+        obs["subject"] = np.repeat(np.arange(20), 3)
+        logits += np.repeat(rng.normal(size=(20, 600)), 3, axis=0)
+    logits[:, 100:110] += 0.4 * obs[["dose"]].to_numpy()
+    logits[obs["tissue"] == "c", 300:310] -= 0.8
+    logits[obs["tissue"] == "a", 500:510] += 0.8
+    var = pd.DataFrame({"chrom": "chr1", "pos": 1 + 100 * np.arange(600)}, map(str, range(600)))
+    arguments, start = (
+        ({"test": "dose"}, 10001) if design == "trait" else ({"contrast": ("tissue", "c", "b")}, 30001)
+    )
+    regions = mb.tl.regions(
+        anndata.AnnData(expit(logits), obs, var), "~ dose + tissue", method="clusters", **arguments
+    )
+    assert len(regions) == 1
+    assert regions[["start", "end"]].iloc[0].tolist() == pytest.approx([start, start + 900], abs=100)
+    assert np.sign(regions["delta_beta"].iloc[0]) == (1 if design == "trait" else -1)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {"test": "age", "surrogates": 2},
+        {"test": "C(batch)", "trend": True},
+        {"test": "C(batch)", "method": "robust"},
+        {"test": "age", "method": "diffvar"},
+        {"survival": ("time", "condition", "case")},
+    ],
+)
+def test_read_counts_on_disk_and_in_any_order_give_the_same_table(cohort, tmp_path, arguments):
+    rng, adata = np.random.default_rng(0), with_holes(cohort)
+    adata.layers["coverage"] = rng.integers(3, 40, adata.shape).astype(np.float32)
+    adata.obs["time"] = rng.integers(1, 20, adata.n_obs)
+    expected = mb.tl.ewas(adata, "~ age + C(batch)", **arguments)
+    shuffled = adata[rng.permutation(adata.n_obs)][:, rng.permutation(adata.n_vars)].copy()
+    stored = mb.read(mb.write(shuffled, tmp_path / "cohort.zarr"), on_disk=True)
+    assert_close(
+        mb.tl.ewas(stored, "~ age + C(batch)", **arguments)["p_value"], expected["p_value"], rtol=1e-3
+    )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"test": "age", "method": "cdreg"}, "only compares two groups"),
+        ({"test": "C(batch)", "method": "clusters"}, "one term or contrast at a time"),
+        ({"test": "age", "method": "cox"}, "needs survival="),
+        ({"test": "age", "surrogates": -1}, "'auto' or a number"),
+        ({"test": "age", "surrogates": 30}, "room for at most"),
+    ],
+)
+def test_a_method_refuses_what_it_cannot_test(cohort, arguments, message):
+    with pytest.raises(mb.InputError, match=message):
+        mb.tl.ewas(cohort, "~ age + C(batch)", **arguments)
+
+
+@pytest.mark.parametrize(
+    ("options", "title"),
+    [
+        (["--test", "age", "--surrogates", "auto", "--method", "clusters"], "age"),
+        (["--contrast", "stage,<b>,I", "--contrast", "stage,II,I"], "stage (&lt;b&gt; vs I, II vs I)"),
+        (["--survival", "time,condition,case"], "the hazard of condition"),
+    ],
+)
+def test_the_command_writes_the_study_and_its_report(cohort, tmp_path, options, title):
+    cohort.obs = cohort.obs.assign(stage=np.resize(["I", "II", "<b>"], 40), time=np.arange(40) % 13)
+    cohort.var_names = [f"cg{number:08}" for number in range(cohort.n_vars)]
+    data, out = mb.write(cohort, tmp_path / "cohort.h5ad"), tmp_path / "out"
+    result = run("ewas", data, "--formula", "~ age + stage", *options, "-o", out)
+    assert result.exit_code == 0, result.output
+    page, record = (out / "report.html").read_text(), json.loads((out / "run.json").read_text())
+    assert f"<h1>Association with {title}</h1>" in page
+    assert "AUROC" not in page
+    markers = pd.read_csv(out / "markers.csv", index_col=0)
+    assert mb.pl.inflation(markers) == pytest.approx(record["inflation"]["lambda"])
+    assert f"<b>{record['inflation']['lambda']:.2f}</b>genomic inflation" in page
+    assert len(pd.read_csv(out / "design.csv")) == record["samples"]["total"] == 40
+    if "effect" in markers:
+        markers = markers[~markers["set_aside"]]
+        metal, catalog = pd.read_table(out / "metal.tsv", index_col=0), pd.read_csv(out / "ewas_catalog.csv")
+        assert list(catalog) == ["CpG", "Beta", "SE", "P", "Details"]
+        np.testing.assert_allclose(
+            metal[["EFFECT", "STDERR", "PVALUE", "N"]], markers[["effect", "se", "p_value", "n"]]
+        )
+        np.testing.assert_allclose(
+            catalog[["Beta", "SE", "P"]], markers[["effect", "se", "p_value"]], rtol=1e-6
+        )

@@ -30,6 +30,7 @@ def read(
     merge_strands: bool = True,
     r_object: str | None = None,
     on_disk: bool | None = None,
+    preview: bool = False,
     **r_args: Any,
 ) -> AnnData:
     """Read a cohort.
@@ -38,7 +39,8 @@ def read(
     ----------
     path
         A table (text, xlsx or Parquet), a GEO series matrix, `.h5ad`, `.zarr` or `.rds`. Or a folder, or a
-        list, of per-sample files: IDATs, bisulfite or long-read calls, or GDC tables.
+        list, of per-sample files: IDATs, bisulfite or long-read calls, or GDC tables. Or a list of a matrix's
+        parts, or what `mb.io.fetch` returned.
     samples
         A sample sheet or a series matrix, joined by id into `obs`.
     annotation
@@ -65,6 +67,9 @@ def read(
     on_disk
         Keep `X` and the layers on disk, as Dask arrays. By default that happens where `X` is over 512 MB. A
         store is read where it lies, and other formats go to scratch files.
+    preview
+        Of a large cohort, read only the first sites of a table, or the first samples' files. That is enough
+        for `mb.io.summary`.
     **r_args
         Further arguments of the R function behind `engine`.
     """
@@ -83,6 +88,7 @@ def read(
         merge_strands=merge_strands,
         r_object=r_object,
         on_disk=on_disk,
+        preview=preview,
         r_args=r_args,
     )
     contents = reading.contents
@@ -92,7 +98,7 @@ def read(
             pp.normalize(cohort, contents.normalize)
     first, *others = contents.cohorts.values()
     adata = reading.described(pp.merge(contents.cohorts, key="platform") if others else first)
-    if coverage is not None or (min_depth > 1 and not contents.has_min_depth):
+    if coverage is not None or (min_depth > 1 and not contents.are_calls):
         pp.mask(adata, min_coverage=max(min_depth, 1))
     if normalize is not None and not contents.is_raw:
         pp.normalize(adata, normalize)

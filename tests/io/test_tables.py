@@ -150,8 +150,10 @@ def test_columns_about_sites_are_never_samples(read):
     )
     assert (list(adata.obs_names), list(adata.var_names)) == (["a", "b"], ["cg001", "cg002"])
     assert adata.var["chrom"].tolist() == ["chr7", "chrX"]
-    with pytest.raises(mb.InputError, match="'length' holds 50 at 'cg001'"):
-        read("id,a,b,length\ncg001,0.1,0.2,50\ncg002,0.3,0.4,51\n")
+    with pytest.warns(mb.MethbridgeWarning, match="no samples: columns 'length'"):
+        assert read("id,a,b,length\ncg001,0.1,0.2,50\ncg002,0.3,0.4,51\n").n_obs == 2
+    with pytest.raises(mb.InputError, match="'c' holds 50 at 'cg001'"):
+        read("id,a,b,c\ncg001,0.1,0.2,50\ncg002,0.3,0.4,0.5\n")
 
 
 def test_positions_stand_in_for_ids_and_counts_give_coverage(read):

@@ -8,6 +8,7 @@ import typer
 from methbridge.cli import _r
 from methbridge.cli._discover import compare, demo, discover
 from methbridge.cli._ewas import ewas
+from methbridge.cli._inspect import inspect
 from methbridge.cli._methods import methods
 from methbridge.cli._model import predict, train
 from methbridge.cli._prepare import convert, fetch, preprocess
@@ -19,7 +20,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for _command in (discover, ewas, compare, train, predict, demo, fetch, convert, preprocess, methods):
+for _command in (discover, ewas, compare, train, predict, demo, fetch, inspect, convert, preprocess, methods):
     app.command()(_command)
 app.add_typer(_r.app, name="r")
 

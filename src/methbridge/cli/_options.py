@@ -69,9 +69,13 @@ class Cohort:
         Option("--on-disk/--in-memory", help="Where the values stay. By default on disk from 512 MB."),
     ] = None
 
-    def read(self) -> Any:
+    def read(self, *, preview: bool = False) -> Any:
         with status(f"Reading {self.data[0]}"):
-            return mb.read(self.data, **{name: value for name, value in vars(self).items() if name != "data"})
+            return mb.read(
+                self.data,
+                preview=preview,
+                **{name: value for name, value in vars(self).items() if name != "data"},
+            )
 
     def inputs(self, **others: str | Path | None) -> dict[str, Path]:
         """The files and folders to protect and to record, by role. `others` are the command's own."""

@@ -15,7 +15,7 @@ from methbridge.cohort.names import require_unique
 KEY = "methbridge"
 FORMAT_VERSION = 2
 # What a cohort passes on to one that is made from it, in Python or in R.
-TRAVELLING = ("format_version", "platform", "genome", "steps", "state")
+TRAVELLING = ("format_version", "platform", "genome", "steps", "state", "reading")
 # The column of `obs` that marks samples whose values are not comparable with the others'.
 FAILED = "normalization_failed"
 # The entry of `uns["methbridge"]` that lists the sites behind promoter averages.

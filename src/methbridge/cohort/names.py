@@ -32,9 +32,30 @@ def require_unique(ids: pd.Index, kind: str, where: str) -> None:
         raise InputError(f"Duplicate {kind} ids in {where}: {listing(ids[ids.duplicated()].unique())}.")
 
 
+def storable_names(columns: Iterable[object]) -> list[str]:
+    """HDF5 and Zarr would read a slash in a name as a folder, and keep `_index` for the ids."""
+    given, names = list(map(str, columns)), list[str]()
+    for original in given:
+        name = re.sub(r"[/\\\0]|^\.|^(?=_index$|$)", "_", original)
+        while name != original and name in (*given, *names):
+            name += "_"
+        names.append(name)
+    return names
+
+
+def dates_as_text(values: pd.Series) -> pd.Series:
+    """Dates, times and periods, which no format of AnnData holds, in the form of ISO 8601."""
+    kind = values.cat.categories.dtype if isinstance(values.dtype, pd.CategoricalDtype) else values.dtype
+    is_time = kind.kind in "mM" or isinstance(kind, pd.PeriodDtype | pd.IntervalDtype)
+    return values.astype(str).where(values.notna()).astype(object) if is_time else values
+
+
 def storable(table: pd.DataFrame) -> pd.DataFrame:
     """Text ids, and in place of mixed or incomplete columns of objects, types that HDF5 and Zarr can hold."""
-    table = table.set_axis(table.index.astype(str))
+    table = table.set_axis(table.index.astype(str)).set_axis(storable_names(table.columns), axis=1)
+    for name, values in table.items():
+        if (text := dates_as_text(values)) is not values:
+            table[name] = text
     for name, values in table.loc[:, [pd.api.types.is_string_dtype(each) for each in table.dtypes]].items():
         if (kind := pd.api.types.infer_dtype(values)) == "boolean":
             table[name] = values.astype("boolean")

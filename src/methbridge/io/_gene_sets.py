@@ -6,7 +6,7 @@ import pandas as pd
 
 from methbridge._runtime.errors import InputError
 from methbridge.cohort.names import require_unique
-from methbridge.io._tables.layout import is_remark, split_line
+from methbridge.io._tables.dialect import is_remark, split_line
 from methbridge.io.files import open_text
 
 

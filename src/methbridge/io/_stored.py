@@ -38,7 +38,7 @@ def read_anndata(path: Path, on_disk: bool | None) -> AnnData:
             return anndata.read_zarr(path) if path.is_dir() else anndata.read_h5ad(path)
         except InputError:
             raise
-        except (KeyError, TypeError, ValueError) as error:
+        except (KeyError, TypeError, ValueError, RuntimeError, IndexError) as error:
             raise InputError(f"{path} is not an AnnData file, or is damaged: {error}") from None
 
 

@@ -8,7 +8,8 @@ from anndata import AnnData
 from methbridge._runtime.errors import InputError, listing
 from methbridge.cohort.contract import BETA_SLACK, are_betas, check_betas
 from methbridge.cohort.scale import betas_from_m
-from methbridge.io._tables.table import read_table
+from methbridge.io._samples.names import KnownSamples
+from methbridge.io._tables.table import read_table, table_layout
 from methbridge.matrix.assembly import Arrays, assemble
 from methbridge.matrix.blocks import MatrixView, evenly_spaced
 
@@ -69,7 +70,7 @@ def _blame_few_samples(adata: AnnData, unit: int, where: str) -> None:
 
 def add_coverage(adata: AnnData, path: Path) -> None:
     on_disk = MatrixView.of(adata).on_disk
-    table = read_table(path, set(adata.obs_names), on_disk=on_disk)
+    table = read_table(table_layout(path), KnownSamples([adata.obs_names]), on_disk=on_disk)
     rows, columns = table.obs_names.get_indexer(adata.obs_names), table.var_names.get_indexer(adata.var_names)
     for kind, absent in (("sample", adata.obs_names[rows < 0]), ("site", adata.var_names[columns < 0])):
         if len(absent):

@@ -17,10 +17,14 @@ import polars as pl
 from isal import igzip_lib
 from xopen import xopen
 
-from methbridge._runtime.errors import InputError, listing, warn
+from methbridge._runtime.errors import InputError, listing
+from methbridge.io._limits import Bounded
+from methbridge.io._summary import leave_out
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 PARQUET = (".parquet", ".pq")
+SAVED = (".h5ad", ".rds", ".rdata", ".rda")
+NOT_READ = (".pkl", ".pickle", ".tar", ".bam", ".bw", ".bigwig")
 MAX_WORKBOOK_BYTES = 2**30
 
 _COMPRESSED = re.compile(r"\.(gz|bgz|bz2|xz|zst|zip)$", re.IGNORECASE)
@@ -86,7 +90,7 @@ def open_text(path: Path) -> Iterator[TextIO]:
             yield io.StringIO(_as_text(path, path.stat().st_mtime_ns))
     else:
         with open_bytes(path) as stream:
-            yield io.TextIOWrapper(stream, encoding="utf-8-sig")
+            yield io.TextIOWrapper(cast(BinaryIO, Bounded(stream, path)), encoding="utf-8-sig")
 
 
 @lru_cache(maxsize=1)
@@ -106,6 +110,6 @@ def _first_sheet(path: Path) -> pl.DataFrame:
         sheet = workbook.load_sheet(name, header_row=None, dtypes="string")
         if sheet.width > 1 and sheet.height > 1:
             if later := names[names.index(name) + 1 :]:
-                warn(f"Of {path.name}, sheet {name!r} was read, and not {listing(later)}.")
+                leave_out(f"Of {path.name}, sheet {name!r} was read, and not {listing(later)}.")
             return pl.DataFrame(sheet)
     raise InputError(f"{path} holds no table.")

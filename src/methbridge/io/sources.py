@@ -19,14 +19,18 @@ from methbridge.cohort.names import casefold
 from methbridge.cohort.state import set_state, state_of
 from methbridge.illumina.platforms import PLATFORMS, platform_named
 from methbridge.io._per_sample.arrays import ENGINES
+from methbridge.io._per_sample.call_formats import FORMATS
 from methbridge.io._readers.registry import READERS
 from methbridge.io._readers.request import Contents, Request
+from methbridge.io._samples.join import rows_for
 from methbridge.io._samples.sheet import read_sheet
 from methbridge.io._samples.tcga import from_barcodes
 from methbridge.io._sites.annotate import add_genes, annotate, check_platform, describe_by_ids
 from methbridge.io._sites.annotation import Source, read_annotation
 from methbridge.io._sites.genes import read_genes
+from methbridge.io._summary import Findings, collected, store_summary
 from methbridge.io._values import add_coverage, convert_to_betas, looks_like_betas_on_disk
+from methbridge.matrix.layers import layers_of
 
 Annotations = Source | Sequence[Source]
 
@@ -51,6 +55,7 @@ class Reading:
         merge_strands: bool = True,
         r_object: str | None = None,
         on_disk: bool | None = None,
+        preview: bool = False,
         r_args: dict[str, Any] | None = None,
     ) -> None:
         paths = [Path(each).expanduser() for each in ([path] if isinstance(path, str | Path) else path)]
@@ -79,22 +84,33 @@ class Reading:
             merge_strands=merge_strands,
             r_object=r_object,
             on_disk=on_disk,
+            values=self._values,
+            preview=preview,
         )
         self._genes = None if genes is None else read_genes(genes)
-        self._format, self.contents = _first_reader_that_fits(self._request)
+        self._findings: Findings = {}
+        with collected(self._findings):
+            self._format, self.contents = _first_reader_that_fits(self._request)
 
     def described(self, adata: AnnData) -> AnnData:
         """The cohort that the contents have become, as betas, with its samples and sites described."""
         request, where = self._request, str(self._request.paths[0])
         check_cohort(adata, where)
-        if not (self.contents.is_stored and self._values == "beta" and looks_like_betas_on_disk(adata)):
+        if self.contents.are_calls and self._values == "m":
+            raise InputError(f"{where} holds calls, and no M-values.")
+        if not (
+            self.contents.are_calls
+            or (self.contents.is_stored and self._values == "beta" and looks_like_betas_on_disk(adata))
+        ):
             convert_to_betas(adata, self._values, where)
         if self._coverage is not None:
             add_coverage(adata, Path(self._coverage).expanduser())
         if request.min_depth > 1 and "coverage" not in adata.layers:
             raise InputError(f"min_depth needs read depths, and {where} has none; pass them as coverage=.")
-        self._describe_samples(adata)
-        self._describe_sites(adata, where)
+        with collected(self._findings):
+            self._describe_samples(adata)
+            self._describe_sites(adata, where)
+        self._summarise(adata)
         set_state(adata, state_of(adata))  # which migrates a cohort of an earlier format
         details = {
             "format": self._format,
@@ -111,6 +127,24 @@ class Reading:
             metadata(adata)["steps"] = [reading, *later]
         return adata
 
+    def _summarise(self, adata: AnnData) -> None:
+        info, rows = metadata(adata), self.contents.rows
+        samples = adata.obs_names if rows is None else rows.index
+        placed = adata.var["pos"].count() if "pos" in adata.var else 0
+        facts = {
+            "Format": self._format + (f", with {', '.join(layers)}" if (layers := layers_of(adata)) else ""),
+            "Samples": f"{len(samples):,} ({listing(samples, 3)})",
+            "Sites": f"{adata.n_vars:,} ({listing(adata.var_names[:2])}), {placed:,} with a position",
+            "Platform": info["platform"],
+            "Genome build": info["genome"],
+        }
+        sheet = (
+            adata.obs
+            if rows is None or len(rows) == adata.n_obs
+            else rows.join(from_barcodes(rows), rsuffix=" by barcode")
+        )
+        store_summary(adata, facts, self._findings, sheet)
+
     def _describe_samples(self, adata: AnnData) -> None:
         """The sheet overrules what the data say of themselves, and that overrules what barcodes imply."""
 
@@ -122,7 +156,7 @@ class Reading:
         if rows is not None:
             obs = rows.drop(columns=obs.columns, errors="ignore").loc[adata.obs_names].join(obs)
         elif sheet is not None:
-            obs = beside(sheet.rows_for(adata.obs_names), obs)
+            obs = beside(rows_for(sheet, adata.obs_names, self.contents.matching_advice), obs)
         adata.obs = beside(obs, from_barcodes(obs))
 
     def _describe_sites(self, adata: AnnData, where: str) -> None:
@@ -144,7 +178,11 @@ def _first_reader_that_fits(request: Request) -> tuple[str, Contents]:
         if contents := reader.estimator(request):
             return contents.format or reader.name, contents
     held = f"it has {listing(file.name for file in request.files)}" if request.files else "it is empty"
-    raise InputError(f"{request.paths[0]} has no IDATs, bisulfite calls or per-sample tables: {held}.")
+    calls = ", ".join(dict.fromkeys(kind.name for kind in FORMATS))
+    raise InputError(
+        f"{request.paths[0]} has no IDATs, bisulfite calls or per-sample tables in a known format: "
+        f"{held}. The known formats of calls are {calls}. To read a matrix, name its file or files."
+    )
 
 
 def read_cohort(path: str | Path) -> AnnData:

@@ -72,6 +72,9 @@ def qq(markers: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
         axes(ax, (4.6, 4.2)),
         -np.sort(-minus_log10(eligible(markers, "p_value")))[: eligible(markers, "p_value").count()],
     )
+    if not len(observed):
+        ax.text(0.5, 0.5, "No site has a p-value.", ha="center", transform=ax.transAxes)
+        return ax
     # Evenly spread on the plot's scale, the points look the same and draw at once.
     ranks = np.unique(np.geomspace(1, len(observed), 3000).round().astype(int))
     expected = -np.log10(ranks / (len(observed) + 1))
@@ -87,6 +90,5 @@ def qq(markers: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
         color=CONTROL,
         label=f"observed, λ = {inflation(markers):.2f}",
     )
-    ax.set(xlabel="Expected −log10 p", ylabel="Observed −log10 p")
     legend_above(ax)
     return ax

@@ -12,7 +12,7 @@ from typing import Any
 
 from anndata import AnnData
 
-from methbridge import r
+from methbridge import io, r
 from methbridge._runtime.errors import warn
 from methbridge._runtime.parallel import parallel_map
 from methbridge.cohort.contract import steps
@@ -64,6 +64,7 @@ def provenance(adata: AnnData, inputs: Inputs | None, notes: Sequence[str]) -> d
     return {
         "notes": list(dict.fromkeys([*notes, *changes])),
         "sample_checks": sample_checks(adata),
+        "reading": io.summary(adata),
         "steps": steps(adata),
         "state": asdict(state_of(adata)),
         "created": datetime.now(UTC).isoformat(timespec="seconds"),

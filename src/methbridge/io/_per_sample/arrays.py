@@ -52,6 +52,17 @@ def pair_channels(files: list[Path]) -> list[SampleFiles]:
         if not (match := _CHANNEL.fullmatch(plain_name(path))):
             raise InputError(f"{path} ends neither in _Grn.idat nor in _Red.idat, so its colour is unknown.")
         channels[path.parent, match[1]][match[2].lower()].append(path)
+    # The GDC gives each colour a folder of its own.
+    folders_of = defaultdict(list)
+    for folder, name in channels:
+        folders_of[name].append(folder)
+    for name, folders in folders_of.items():
+        parts = [channels[folder, name] for folder in folders]
+        if len(parts) == 2 and all(bool(parts[0][colour]) != bool(parts[1][colour]) for colour in parts[0]):
+            other = channels.pop((folders[1], name))
+            channels[folders[0], name] = {
+                colour: paths or other[colour] for colour, paths in parts[0].items()
+            }
     samples = []
     for (_, name), paths in channels.items():
         # Of an unpacked file and its archive, the unpacked one comes first.

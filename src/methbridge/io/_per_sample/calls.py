@@ -1,182 +1,242 @@
-"""One sample's bisulfite or long-read calls, in each format's own coordinates.
-
-| Format | Columns | Counts from |
-| --- | --- | --- |
-| Bismark CpG report | chrom, pos, strand, methylated, unmethylated, context, trinucleotide | 1 |
-| bedMethyl | BED9 with the modification as name, valid coverage, percent, (modified, ...) | 0 |
-| methylKit | chrBase, chr, base, strand, coverage, freqC, freqT | 1 |
-| Bismark coverage | chrom, pos, pos, percent, methylated, unmethylated | 1 |
-| MethylDackel bedGraph | chrom, start, end, percent, methylated, unmethylated | 0 |
-| DSS | chr, pos, N, X | 1 |
-| counts (methrix) | chrom, pos, methylated, unmethylated | 1 |
-| bedGraph | chrom, start, end, percent or fraction | 0 |
-"""
+"""One file of calls, as the methylated and all reads at each cytosine of a CpG."""
 
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
-from methbridge._runtime.errors import InputError
-from methbridge.cohort.names import casefold
-from methbridge.io._tables.layout import NUMBER, is_remark
-from methbridge.io._tables.vocabulary import SITE_ID
-from methbridge.io.files import PARQUET, open_text
+from methbridge._runtime.errors import InputError, listing
+from methbridge.io._per_sample.call_formats import CallLayout
+from methbridge.io._tables.dialect import SPACES
+from methbridge.io._tables.layout import MISSING
+from methbridge.io.files import open_text
 
 _CHUNK_CHARACTERS = 2**22
-
-
-@dataclass(frozen=True)
-class CallFormat:
-    """`fields` names a row's fields, with None for those that are passed over."""
-
-    name: str
-    fields: tuple[str | None, ...]
-    first_base: int = 1
-
-
-_PERCENT_AND_COUNTS = ("chrom", "pos", "end", "percent", "meth", "unmeth")
-_BED = ("chrom", "pos", None, "code", None, "strand", None, None, None, "depth", "percent")
-# The richest first.
-FORMATS = REPORT, MODKIT, BED_METHYL, METHYL_KIT, COVERAGE, DACKEL, DSS, COUNTS, BED_GRAPH = (
-    CallFormat("Bismark CpG report", ("chrom", "pos", "strand", "meth", "unmeth", "context", None)),
-    CallFormat("modkit bedMethyl", (*_BED, "meth"), 0),
-    CallFormat("bedMethyl", _BED, 0),
-    CallFormat("methylKit", (None, "chrom", "pos", "strand", "depth", "percent", None)),
-    CallFormat("Bismark coverage", _PERCENT_AND_COUNTS),
-    CallFormat("bedGraph with counts", _PERCENT_AND_COUNTS, 0),
-    CallFormat("DSS", ("chrom", "pos", "depth", "meth")),
-    CallFormat("counts", ("chrom", "pos", "meth", "unmeth")),
-    CallFormat("bedGraph", ("chrom", "pos", "end", "percent"), 0),
-)
 _TYPES = {
-    "chrom": pl.Categorical,
-    "strand": pl.Categorical,
-    "code": pl.String,
-    "context": pl.Categorical,
+    **dict.fromkeys(("chrom", "strand", "base", "code", "context", "haplotype"), pl.Categorical),
+    "sequence": pl.String,
     "pos": pl.Float64,
-    "end": pl.Float64,
 }
+# The SAM specification's codes and ChEBI's numbers, modbam2bed's names, and modkit's motifs after either.
+_MODIFICATION = re.compile(r"(?P<code>[a-zACGTN]|\d{5,6}|\d[a-z]{1,3}[ACGTU])(,(?P<motif>\w+),\d+)?")
+# modkit calls any modification of cytosine C, where it was asked to combine them.
+_METHYLCYTOSINE = ("m", "5mC", "27551", "C")
+# Rounding a percentage to a whole number moves it by up to this share.
+_ROUNDING = 0.0051
 
 
-def _tabbed(text: str) -> str:
-    """Rows with single tabs between their fields, however a tool or a spreadsheet has parted them."""
-    if "\t" not in text:
-        text = text.replace(",", ".").replace(";", "\t") if ";" in text else text.replace(",", "\t")
-    if " " in text or '"' in text or "\t\n" in text:
-        text = re.sub(r"(?m)^\t+|\t+$", "", re.sub(r" *\t *| +", "\t", text.replace('"', "")))
-    return text
-
-
-def _fields(line: str) -> list[str]:
-    return _tabbed(line.strip() + "\n").strip().split("\t")
-
-
-def _has_position(fields: list[str]) -> bool:
-    return len(fields) > 3 and any(map(str.isdigit, fields[1:3])) and not fields[0].startswith("#")
-
-
-def call_format(path: Path) -> CallFormat | None:
-    """The format of a file of calls, or None if it is something else."""
-    if path.suffix.lower() in PARQUET:
-        return None
-    with open_text(path) as stream:
-        lines = stream.read(2**14).split("\n")
-    rows = [
-        _fields(line)
-        for line in (lines[:-1] or lines)[:60]
-        if not is_remark(line) and not line.startswith("track")
-    ]
-    first = next((at for at, fields in enumerate(rows) if _has_position(fields)), len(rows))
-    headings, rows = [casefold(cell) for cell in rows[first - 1]] if first else [], rows[first:]
-    if not rows:
-        return None
-    if headings[:7] == ["chrbase", "chr", "base", "strand", "coverage", "freqc", "freqt"]:
-        return METHYL_KIT
-    if headings == ["chr", "pos", "n", "x"]:
-        return DSS
-    row = rows[0]
-    # Below a header of its own, such rows are a table of several samples.
-    if (
-        not row[1].isdigit()
-        or SITE_ID.fullmatch(rows[-1][0])
-        or (len(headings) >= len(row) - 1 and len(row) < 9)
-    ):
-        return None
-    if len(row) == 7 and row[2] in ("+", "-"):
-        return REPORT
-    if len(row) >= 11 and row[2].isdigit() and row[5] in ("+", "-", "."):
-        return MODKIT if len(row) >= 18 else BED_METHYL
-    if len(row) not in (4, 6) or not all(NUMBER.fullmatch(cell) for cell in row[2:]) or not row[2].isdigit():
-        return None
-    widths = {int(each[2]) - int(each[1]) for each in rows if len(each) > 2 and (each[1] + each[2]).isdigit()}
-    if len(row) == 6:
-        if not (row[4] + row[5]).isdigit():
-            return None
-        # Bismark's merged CpGs count from 1 and span both bases, which looks like one base counted from 0.
-        from_one = widths == {0} or (widths == {1} and "merged_cpg_evidence" in path.name.lower())
-        return COVERAGE if from_one else DACKEL if widths <= {1, 2} else None
-    return BED_GRAPH if widths <= {1, 2} else COUNTS if row[3].isdigit() and widths != {0} else None
-
-
-def read_calls(path: Path, kind: CallFormat) -> pl.DataFrame:
+def read_calls(path: Path, layout: CallLayout, *, is_percent: bool) -> pl.DataFrame:
     """`chrom`, `pos` (1-based), `is_minus`, `meth` and `depth`. Without counts the depth is 1.
 
-    Uncovered rows stay, since they too tell which strand a position is on.
+    Rows without reads or without a call stay, since they too tell which strand a position is on.
     """
     with open_text(path) as stream:
-        first = next((line for line in iter(stream.readline, "") if _has_position(_fields(line))), "")
-        if not first:
-            raise InputError(f"{path} has a header and no rows.")
-        width, tables = len(_fields(first)), []
-        while chunk := first + stream.read(_CHUNK_CHARACTERS):
-            tables.append(_parse(chunk + stream.readline(), kind, width, path))
-            first = ""
-    return _calls(pl.concat(tables), kind, path)
+        for _ in islice(stream, layout.first_line - 1):
+            pass
+        tables = []
+        while chunk := stream.read(_CHUNK_CHARACTERS):
+            tables.append(_parse(chunk + stream.readline(), layout, path))
+    table = _of_methylated_cpgs(pl.concat(tables), path)
+    meth, depth = _reads(table, layout, path, is_percent)
+    is_called = (depth != 0) & (meth + depth).is_not_nan()
+    strand = pl.col("strand" if "strand" in table else "base")
+    calls = table.select(
+        "chrom",
+        pos=pl.col("pos").cast(pl.Int64, strict=False).fill_null(-1) + 1 - layout.format.first_base,
+        is_minus=strand.is_in(["-", "R", "r", "G", "g"])
+        if {"strand", "base"} & {*table.columns}
+        else pl.lit(None, pl.Boolean),
+        meth=pl.when(is_called).then(meth).otherwise(0).cast(pl.Float32),
+        depth=pl.when(is_called).then(depth).otherwise(0).cast(pl.Float32),
+    )
+    is_possible = (
+        pl.col("meth").is_between(0, "depth")
+        & pl.col("depth").is_finite()
+        & pl.col("pos").is_between(1, 2**32 - 1)
+    )
+    if len(wrong := calls.filter(~is_possible)):
+        raise InputError(f"{path} is no {layout.format.name} file: its row at {_place(wrong)} is impossible.")
+    if not (calls["depth"] > 0).any():
+        raise InputError(f"{path} has no covered CpG with a call of 5-methylcytosine.")
+    return calls
 
 
-def _parse(chunk: str, kind: CallFormat, width: int, path: Path) -> pl.DataFrame:
-    names = [
-        name or f"field_{number}"
-        for number, name in enumerate([*kind.fields, *[None] * (width - len(kind.fields))])
-    ]
-    used = dict.fromkeys([*filter(None, kind.fields), names[-1]])
-    text = _tabbed(chunk).encode()
-    table = pl.read_csv(
-        text,
-        has_header=False,
-        separator="\t",
-        quote_char=None,
-        comment_prefix="#",
-        truncate_ragged_lines=True,
-        schema={name: _TYPES.get(name, pl.Float32 if name in kind.fields else pl.String) for name in names},
-    ).select(*used)
-    table = table.filter(pl.any_horizontal(pl.all().is_not_null()))
-    if len(
-        short := table.filter(pl.any_horizontal(pl.all().exclude("percent" if width > 4 else "-").is_null()))
-    ):
-        raise InputError(
-            f"{path} is truncated or damaged: its row at {short['chrom'][0]}:{short['pos'][0] or 0:.0f} "
-            "lacks fields."
-        )
-    return table.select(*filter(None, kind.fields))
+def _place(rows: pl.DataFrame) -> str:
+    return f"{rows['chrom'][0]}:{str(rows['pos'][0]).removesuffix('.0')}"
 
 
-def _calls(table: pl.DataFrame, kind: CallFormat, path: Path) -> pl.DataFrame:
-    has: Callable[[str], bool] = table.columns.__contains__
-    if has("context"):
-        contexts = table["context"].unique().to_list()
-        if unknown := [name for name in contexts if not re.fullmatch(r"(?i)cpg|[acgthn]+", name, re.ASCII)]:
+def _parse(chunk: str, layout: CallLayout, path: Path) -> pl.DataFrame:
+    names = [f"_{at}" if name.startswith("_") else name for at, name in enumerate(layout.fields)]
+    types = {name: _TYPES.get(name, pl.Float32) for name in names if not name.startswith("_")}
+    if " " not in chunk and '"' not in chunk:
+        with suppress(pl.exceptions.PolarsError):
+            table = pl.read_csv(
+                chunk.encode(),
+                has_header=False,
+                separator=layout.delimiter,
+                quote_char=None,
+                truncate_ragged_lines=True,
+                schema={name: types.get(name, pl.String) for name in names},
+            ).select(*dict.fromkeys([*types, names[-1]]))
+            if not any(column.has_nulls() for column in table):
+                return table.select(*types)
+    return _parse_by_cell(chunk, layout.delimiter, names, types, path)
+
+
+def _parse_by_cell(
+    chunk: str, delimiter: str, names: list[str], types: dict[str, Any], path: Path
+) -> pl.DataFrame:
+    """The careful way: it takes padding, quotes, remarks, decimal commas and missing calls."""
+    lines = pl.Series([chunk]).str.split("\n").explode()
+    lines = lines.filter(~lines.str.contains(r'^([#!]|[\s;|,"]*$)'))
+    lines = lines.str.replace_all(r'"(\d+),(\d+)(,\d+)?"', "$1.$2").str.replace_all('"', "", literal=True)
+    parting = r"\s+" if delimiter == SPACES else rf" *[{delimiter}] *| +"
+    rows = lines.str.strip_chars(" ").str.replace_all(parting, "\t").str.split("\t")
+    texts = pl.DataFrame({name: rows.list.get(names.index(name), null_on_oob=True) for name in types})
+    if len(short := texts.filter(rows.list.len() < len(names))):
+        raise InputError(f"{path} is truncated or damaged: its row at {_place(short)} lacks fields.")
+    columns = []
+    for cells in texts:
+        if types[cells.name].is_float():
+            numbers = cells.str.replace(",", ".", literal=True).cast(types[cells.name], strict=False)
+            if len(odd := texts.filter(numbers.is_null() & ~cells.is_in(MISSING))):
+                raise InputError(
+                    f"In {path} the row at {_place(odd)} holds {odd[cells.name][0][:40]!r}, "
+                    "which is not a number."
+                )
+            cells = numbers.fill_null(float("nan"))
+        columns.append(cells.cast(types[cells.name]))
+    return pl.DataFrame(columns)
+
+
+def _of_methylated_cpgs(table: pl.DataFrame, path: Path) -> pl.DataFrame:
+    """Without the rows of other contexts, other modifications and single haplotypes."""
+
+    def levels(name: str) -> list[str]:
+        return sorted(table[name].unique().to_list()) if name in table else []
+
+    if contexts := levels("context"):
+        if unknown := [
+            name for name in contexts if not re.fullmatch(r"(?i)cpg|[acgthnw]+|-+", name, re.ASCII)
+        ]:
             raise InputError(f"{path} has the context {unknown[0]!r}, which is none of CG, CHG and CHH.")
         table = table.filter(
-            pl.col("context").is_in([name for name in contexts if name.upper() in ("CG", "CPG")])
+            pl.col("context").is_in([name for name in contexts if re.match("(?i)cp?g|h?cg", name)])
         )
-    if kind is MODKIT:
-        table = table.filter(pl.col("code").str.contains(r"^m($|,CG,)"))
-    if (
-        kind is COUNTS
+    # ENCODE's files have a name of any kind in the place of the code.
+    if (codes := levels("code")) and all(parsed := [_MODIFICATION.fullmatch(code) for code in codes]):
+        ranked = [
+            each[0]
+            for code in _METHYLCYTOSINE
+            for each in parsed
+            if each and each["code"] == code and each["motif"] in (None, "CG")
+        ]
+        if not ranked:
+            raise InputError(
+                f"{path} has no call of 5-methylcytosine in a CpG; its codes are {listing(codes)}."
+            )
+        table = table.filter(pl.col("code") == ranked[0])
+    if len(haplotypes := levels("haplotype")) > 1:
+        table = table.filter(
+            pl.col("haplotype").is_in([name for name in haplotypes if name.lower() == "total"] or haplotypes)
+        )
+    return _split_groups(table) if "cpgs" in table else table
+
+
+def _split_groups(table: pl.DataFrame) -> pl.DataFrame:
+    """nanopolish gives neighbouring CpGs one row, with a sequence that shows where each lies."""
+    places = pl.col("sequence").str.to_uppercase().str.find_many(["CG"]).cast(pl.List(pl.Int64))
+    return (
+        table.with_columns(offset=pl.when(pl.col("cpgs") > 1).then(places).otherwise([0]))
+        .with_columns(first=pl.col("offset").list.first())
+        .explode("offset")
+        .with_columns(
+            pl.col("meth", "depth") / pl.col("cpgs"),
+            pos=pl.col("pos") + (pl.col("offset") - pl.col("first")).fill_null(0),
+        )
+    )
+
+
+def _reads(table: pl.DataFrame, layout: CallLayout, path: Path, is_percent: bool) -> tuple[pl.Expr, pl.Expr]:
+    """The methylated and all reads. Counts are taken wherever the file has them."""
+    if "unmeth" in table:
+        _check_counts(table, path)
+        depth = pl.col("meth") + pl.col("unmeth") + (pl.col("other_mod") if "other_mod" in table else 0)
+        return pl.col("meth"), depth
+    if "meth" in table:
+        return pl.col("meth"), pl.col("depth")
+    called = table.filter(pl.col("level").is_not_nan())
+    if {*table.columns} <= {"chrom", "pos", "level", "depth"}:
+        if said := re.search(r"(?i)methylation (counts|logit)|\b(depths?|coverage)\"", layout.title):
+            held = "logits" if "logit" in said[0].lower() else "read depths"
+            raise InputError(
+                f"Column 4 of {path} holds {held}, as its track line says. Read the methylation levels."
+            )
+        if not is_percent:
+            _check_levels(called, path)
+    full = 100 if is_percent else _full_level(called, layout)
+    if "depth" not in table:
+        return pl.col("level") / full, pl.lit(1.0)
+    # Where the level does not point to a number of reads, as when the depth has filtered ones, it stays.
+    reads, misfits = pl.col("level") / full * pl.col("depth"), _misfits(table, full)
+    is_clear = (misfits <= _ROUNDING / 100) | ((misfits <= _ROUNDING) & (table["depth"] < 100))
+    return pl.when(is_clear).then(reads.round()).otherwise(reads), pl.col("depth")
+
+
+def _misfits(table: pl.DataFrame, full: int) -> pl.Series:
+    """How far each level lies from the nearest share of whole reads."""
+    reads = table["level"] / full * table["depth"]
+    return ((reads - reads.round()).abs() / table["depth"]).fill_nan(0)
+
+
+def _full_level(called: pl.DataFrame, layout: CallLayout) -> int:
+    """100 for percentages, and 1 for fractions."""
+    if "unmeth_level" in called:
+        return 100 if (called["level"] + called["unmeth_level"] > 1.5).any() else 1
+    if (called["level"] > 1).any():
+        return 100
+    # No percentage is smaller than that of one read.
+    if "depth" in called and (called["level"] * called["depth"]).is_between(0, 50, "none").any():
+        return 1
+    return layout.format.full
+
+
+def _check_levels(called: pl.DataFrame, path: Path) -> None:
+    """Plain BED does not say what its fourth column is, and whole numbers may be reads."""
+    levels = called["level"]
+    if not ((levels % 1 == 0).all() and (levels > 1).any()):
+        return
+    if "depth" in called:
+        are_percentages = (levels > called["depth"]).any() and _misfits(called, 100).le(_ROUNDING).all()
+    else:
+        are_percentages = len(levels) < 5 or (
+            levels.is_between(0, 100).all() and levels.is_in([0, 100]).any()
+        )
+    if not are_percentages:
+        raise InputError(
+            f"Column 4 of {path} has only whole numbers, which may be read depths or counts. Read the "
+            "methylation levels, or if these are percentages, say so with values='percent' (--values "
+            "percent)."
+        )
+
+
+def _check_counts(table: pl.DataFrame, path: Path) -> None:
+    """Where nothing but their order tells what two counts are."""
+    if "level" in table:
+        share = pl.col("meth") / (pl.col("meth") + pl.col("unmeth"))
+        stated = pl.col("level") / (100 if (table["level"].drop_nans() > 1).any() else 1)
+        # MethylDackel rounds its percentages down, so that 1 may be either.
+        misfit = pl.min_horizontal((stated - share).abs(), (pl.col("level") / 100 - share).abs())
+        if len(odd := table.filter(misfit.fill_nan(0) > 0.011)):
+            raise InputError(
+                f"In {path} the percentage at {_place(odd)} does not follow from the last two columns "
+                "of counts, so they are not the methylated and the unmethylated reads."
+            )
+    elif (
+        table.width == 4
         and len(table) > 50
         and min((table["meth"] > table["unmeth"]).sum(), (table["meth"] < table["unmeth"]).sum()) == 0
     ):
@@ -184,41 +244,3 @@ def _calls(table: pl.DataFrame, kind: CallFormat, path: Path) -> pl.DataFrame:
             f"In {path} one count never exceeds the other, so it may be the total and not the unmethylated "
             "reads. For totals, give the file DSS's header and order: chr, pos, N, X."
         )
-    if has("percent") and has("unmeth"):
-        share = pl.col("meth") / (pl.col("meth") + pl.col("unmeth"))
-        stated = pl.col("percent") / (100 if (table["percent"] > 1).any() else 1)
-        # MethylDackel rounds its percentages down, so that 1 may be either.
-        misfit = pl.min_horizontal((stated - share).abs(), (pl.col("percent") / 100 - share).abs())
-        if len(odd := table.filter(misfit.fill_nan(0) > 0.011)):
-            raise InputError(
-                f"In {path} the percentage at {odd['chrom'][0]}:{odd['pos'][0]:.0f} does not follow from the "
-                "last two columns, so they are not the methylated and the unmethylated reads."
-            )
-    depth = (
-        pl.col("depth")
-        if has("depth")
-        else pl.col("meth") + pl.col("unmeth")
-        if has("unmeth")
-        else pl.lit(1.0)
-    )
-    if has("meth"):
-        meth = pl.col("meth")
-    elif has("depth"):
-        meth = (pl.col("percent") * depth / 100).round()
-    else:
-        meth = pl.col("percent") / (100 if (table["percent"] > 1).any() else 1)
-    calls = table.select(
-        "chrom",
-        pos=pl.col("pos").cast(pl.Int64) + 1 - kind.first_base,
-        is_minus=pl.col("strand").is_in(["-", "R"]) if has("strand") else pl.lit(None, pl.Boolean),
-        meth=meth.cast(pl.Float32).fill_null(-1),
-        depth=depth.cast(pl.Float32),
-    ).with_columns(meth=pl.when(pl.col("depth") == 0).then(0).otherwise("meth").cast(pl.Float32))
-    wrong = calls.filter(~pl.col("meth").is_between(0, "depth") | ~pl.col("pos").is_between(1, 2**32 - 1))
-    if len(wrong):
-        raise InputError(
-            f"{path} is no {kind.name} file: its row at {wrong['chrom'][0]}:{wrong['pos'][0]} is impossible."
-        )
-    if not (calls["depth"] > 0).any():
-        raise InputError(f"{path} has no covered CpG with a call of 5-methylcytosine.")
-    return calls

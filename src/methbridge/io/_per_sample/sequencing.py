@@ -14,7 +14,8 @@ from methbridge._runtime.errors import InputError, listing, warn
 from methbridge._runtime.parallel import parallel_stream
 from methbridge.cohort.contract import new_cohort
 from methbridge.cohort.sites import chromosome_order, position_keys
-from methbridge.io._per_sample.calls import BED_GRAPH, CallFormat, read_calls
+from methbridge.io._per_sample.call_formats import CallLayout
+from methbridge.io._per_sample.calls import read_calls
 from methbridge.io._samples.files import SampleFiles
 from methbridge.io._sites.facts import chromosome_names
 from methbridge.io._spool import Spool
@@ -73,26 +74,27 @@ class _Calls:
 
 def read_sequencing(
     samples: list[SampleFiles],
-    formats: list[CallFormat],
+    layouts: dict[Path, CallLayout],
     *,
+    is_percent: bool,
     min_depth: int,
     merge_strands: bool,
     on_disk: bool | None,
 ) -> AnnData:
     """Every position at which some sample reaches `min_depth`. Shallower values are missing."""
-    uncounted = [sample.name for sample, kind in zip(samples, formats, strict=True) if kind is BED_GRAPH]
+    uncounted = [sample.name for sample in samples if not layouts[sample.paths[0]].has_counts]
     if uncounted and min_depth > 1:
         raise InputError(
             f"min_depth needs read counts, and the bedGraph files of {listing(uncounted)} have none."
         )
     if 0 < len(uncounted) < len(samples):
         warn(f"The cohort gets no coverage, since the bedGraph files of {listing(uncounted)} have none.")
-    files = [(sample.paths[0].absolute(), kind) for sample, kind in zip(samples, formats, strict=True)]
+    files = [{path.absolute(): layouts[path] for path in sample.paths} for sample in samples]
     spool = Spool(on_disk)
     loaded = [
         _Sample(spool.append(rows), chromosomes, has_strands)
         for rows, chromosomes, has_strands in parallel_stream(
-            lambda each: _load(*each), files, "Reading calls", remote=True
+            lambda each: _load(each, is_percent), files, "Reading calls", remote=True
         )
     ]
     calls = _Calls(spool, loaded, min_depth, merge_strands)
@@ -124,8 +126,14 @@ def read_sequencing(
     return adata
 
 
-def _load(path: Path, kind: CallFormat) -> tuple[NDArray[Any], list[str], bool]:
-    table = read_calls(path, kind)
+def _load(files: dict[Path, CallLayout], is_percent: bool) -> tuple[NDArray[Any], list[str], bool]:
+    """A sample may have a file for each chromosome."""
+    parts = [read_calls(path, layout, is_percent=is_percent) for path, layout in files.items()]
+    if len(parts) > 1 and not pl.concat([part["chrom"].unique() for part in parts]).is_unique().all():
+        raise InputError(
+            f"These files are for one sample; rename or move all but one: {', '.join(map(str, files))}."
+        )
+    table = pl.concat(parts)
     runs = table["chrom"].rle().struct.unnest()
     names = runs.select(
         chromosome_names(pl.col("value").cast(pl.String)).fill_null(pl.col("value").cast(pl.String))

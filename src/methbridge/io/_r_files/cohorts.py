@@ -18,8 +18,10 @@ from methbridge.illumina.platforms import Annotation
 from methbridge.io._r_files.containers import container_parts, is_container, with_strands_merged
 from methbridge.io._r_files.objects import RValue, read_objects
 from methbridge.io._readers.request import Request
+from methbridge.io._samples.join import rows_for
+from methbridge.io._samples.names import KnownSamples
 from methbridge.io._samples.sheet import read_sheet
-from methbridge.io._tables.table import read_table
+from methbridge.io._tables.table import read_table, table_layout
 from methbridge.io._tables.vocabulary import SITE_ID
 from methbridge.io.files import reading
 
@@ -34,9 +36,8 @@ def read_r_cohort(path: Path, request: Request) -> AnnData:
         return _from_container(value, path, request)
     tables = {name: each for name, each in siblings.items() if each.is_table and each is not value}
     sheets = {name: table for name, each in tables.items() if not _has_sites(table := each.table())}
-    listed = (
-        request.sheet.cells if request.sheet else {c for t in sheets.values() for c in read_sheet(t).cells}
-    )
+    columns = (column for table in sheets.values() for _, column in read_sheet(table).table.items())
+    listed = request.sheet.samples if request.sheet else KnownSamples(columns)
     if value.is_table:
         adata = _from_table(value.table(), path, listed, request.on_disk)
     else:
@@ -117,14 +118,14 @@ def _from_container(value: RValue, path: Path, request: Request) -> AnnData:
     return r.cohort_from(parts, manifest)
 
 
-def _from_matrix(value: RValue, path: Path, listed: Collection[str]) -> AnnData:
+def _from_matrix(value: RValue, path: Path, listed: KnownSamples) -> AnnData:
     rows, columns = value.dimnames()
     if rows is None or columns is None:
         raise InputError(f"The matrix in {path} lacks the names of its sites or of its samples.")
     # The ids' form, then the sheet, and last R's custom, as long as the shape agrees with that.
     for by_rows, by_columns in (
         (_are_sites(rows), _are_sites(columns)),
-        (columns.isin(listed).mean(), rows.isin(listed).mean()),
+        (len(listed.among(columns)) / len(columns), len(listed.among(rows)) / len(rows)),
         (len(rows) >= len(columns), False),
     ):
         if by_rows != by_columns:
@@ -143,7 +144,7 @@ def _from_matrix(value: RValue, path: Path, listed: Collection[str]) -> AnnData:
     return new_cohort(np.ascontiguousarray(values), pd.DataFrame(index=samples), pd.DataFrame(index=sites))
 
 
-def _from_table(table: pd.DataFrame, path: Path, listed: Collection[str], on_disk: bool | None) -> AnnData:
+def _from_table(table: pd.DataFrame, path: Path, listed: KnownSamples, on_disk: bool | None) -> AnnData:
     """By way of Parquet, so that its columns are understood exactly as those of any other table."""
     require_unique(table.columns, "column", str(path))
     table = table if isinstance(table.index, pd.RangeIndex) else table.reset_index(names="row.names")
@@ -156,7 +157,7 @@ def _from_table(table: pd.DataFrame, path: Path, listed: Collection[str], on_dis
     with TemporaryDirectory() as folder:
         pl.DataFrame(columns).write_parquet(copy := Path(folder, f"{path.name}.parquet"))
         try:
-            return read_table(copy, listed, on_disk=on_disk)
+            return read_table(table_layout(copy), listed, on_disk=on_disk)
         except InputError as error:
             raise InputError(str(error).replace(str(copy), str(path))) from None
 
@@ -164,7 +165,7 @@ def _from_table(table: pd.DataFrame, path: Path, listed: Collection[str], on_dis
 def _add_champ_layers(adata: AnnData, items: dict[str, RValue], path: Path) -> None:
     for name, layer in _CHAMP_LAYERS.items():
         if name in items and items[name].is_matrix:
-            other = _from_matrix(items[name], path, adata.obs_names)
+            other = _from_matrix(items[name], path, KnownSamples([adata.obs_names]))
             if adata.obs_names.isin(other.obs_names).all() and adata.var_names.isin(other.var_names).all():
                 values = other[adata.obs_names, adata.var_names].X.copy()
                 # ChAMP stores a count below three as NA.
@@ -178,11 +179,11 @@ def _add_sheet(adata: AnnData, tables: dict[str, pd.DataFrame], path: Path) -> N
 
     def lists_samples(name: str) -> bool:
         with quiet(), suppress(InputError):
-            return read_sheet(tables[name]).rows_for(adata.obs_names) is not None
+            return rows_for(read_sheet(tables[name]), adata.obs_names) is not None
         return False
 
     if len(names := list(filter(lists_samples, tables))) == 1:
-        rows = read_sheet(tables[names[0]]).rows_for(adata.obs_names)
+        rows = rows_for(read_sheet(tables[names[0]]), adata.obs_names)
         adata.obs = rows.join(adata.obs.drop(columns=rows.columns, errors="ignore"))
     elif tables:
         cause = "several list the samples" if names else "none names the samples"

@@ -5,27 +5,26 @@ from methbridge.illumina.signals import RAW
 from methbridge.io._per_sample.arrays import ENGINES, is_idat, pair_channels, read_arrays
 from methbridge.io._readers.registry import Reader
 from methbridge.io._readers.request import Contents, Request
-from methbridge.io._samples.files import match_sheet, sample_name
 from methbridge.io._samples.folder import illumina_sheet
+from methbridge.io._samples.names import sample_name
 from methbridge.io._samples.sheet import read_sheet
 
 
 def _read(request: Request) -> Contents | None:
-    idats, sheet = list(filter(is_idat, request.files)), request.sheet
+    idats = list(filter(is_idat, request.files))
     if not idats:
         if request.engine != "native":
             raise InputError(f"The engine {request.engine} reads IDATs, and {request.paths[0]} has none.")
         return None
     # Naming one colour's file names the sample.
-    for path in request.named:
+    for path in filter(is_idat, request.named):
         idats += [
             other
             for other in path.parent.iterdir()
             if is_idat(other) and sample_name(other) == sample_name(path)
         ]
-    if sheet is None and (found := illumina_sheet(request.files)):
-        sheet = read_sheet(found)
-    samples, rows = match_sheet(pair_channels(sorted(set(idats))), sheet)
+    found = None if request.sheet or request.series else illumina_sheet(request.files)
+    samples, rows = request.matched(pair_channels(sorted(set(idats))), read_sheet(found) if found else None)
     normalize = (request.normalize or ENGINES[request.engine]).lower()
     cohorts = read_arrays(
         samples,

@@ -2,16 +2,23 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 from anndata import AnnData
 
+from methbridge._runtime.errors import count
 from methbridge.illumina.platforms import Annotation
-from methbridge.io._samples.files import files_under
-from methbridge.io._samples.sheet import Sheet
+from methbridge.io._samples.files import SampleFiles, files_under
+from methbridge.io._samples.join import match_sheet
+from methbridge.io._samples.sheet import Sheet, series_sheet
+from methbridge.io._summary import PREVIEW, note
+from methbridge.io._tables.geo import is_series_matrix
 from methbridge.io.files import suffix
+
+_PREVIEW_BYTES = 2**25
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -30,6 +37,8 @@ class Request:
     merge_strands: bool
     r_object: str | None
     on_disk: bool | None
+    values: str
+    preview: bool
 
     @cached_property
     def single(self) -> Path | None:
@@ -39,15 +48,34 @@ class Request:
 
     @cached_property
     def files(self) -> list[Path]:
-        """Those named and those in the folders named, without the sheet."""
-        files = [self.single] if self.single else files_under(self.paths)
+        """Those named and those in the folders named, without the sheet and any series matrix."""
+        if self.single:
+            return [self.single]
+        sheet = self.sheet and self.sheet.path
         return [
-            file for file in files if self.single or self.sheet is None or file.resolve() != self.sheet.path
+            file for file in files_under(self.paths) if file not in self.series and file.resolve() != sheet
         ]
 
     @cached_property
     def named(self) -> set[Path]:
         return set(filter(Path.is_file, self.paths))
+
+    @cached_property
+    def series(self) -> list[Path]:
+        """The series matrices among the files named."""
+        return list(filter(is_series_matrix, sorted(self.named)))
+
+    def matched(
+        self, samples: list[SampleFiles], found: Sheet | None = None
+    ) -> tuple[list[SampleFiles], pd.DataFrame]:
+        """The samples to read, and every sample's row. `found` is a sheet that lay among the files."""
+        sheet = self.sheet or (series_sheet(self.series) if self.series else found)
+        samples, rows = match_sheet(samples, sheet)
+        sizes = accumulate(sum(path.stat().st_size for path in sample.paths) for sample in samples)
+        if self.preview and (n_read := max(sum(size <= _PREVIEW_BYTES for size in sizes), 1)) < len(samples):
+            note(PREVIEW, f"Sites and platform are those of the first {count(n_read, 'sample')}.")
+            samples = samples[:n_read]
+        return samples, rows
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -64,8 +92,10 @@ class Contents:
         The format's own name, where the reader's is too general.
     is_raw, normalize
         Whether the files hold raw intensities, and the normalisation that those are to have.
-    is_stored, has_min_depth
-        Whether the values were a cohort's before, and whether shallow ones are missing already.
+    is_stored, are_calls
+        Whether the values were a cohort's before, and whether they are betas of enough reads already.
+    matching_advice
+        What to tell a user whose sheet names none of the samples.
     """
 
     cohorts: dict[str, AnnData]
@@ -74,4 +104,5 @@ class Contents:
     is_raw: bool = False
     normalize: str | None = None
     is_stored: bool = False
-    has_min_depth: bool = False
+    are_calls: bool = False
+    matching_advice: str = ""

@@ -1,14 +1,17 @@
 """A folder, or a list, of per-sample files: which kind they are, and which of them to read."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
-from methbridge._runtime.errors import InputError, count, listing, warn
-from methbridge.io._per_sample.calls import FORMATS, CallFormat, call_format
-from methbridge.io._samples.files import SampleFiles, sample_name
+from methbridge._runtime.errors import InputError, count, listing
+from methbridge.io._per_sample.call_formats import FORMATS, MERGED_COVERAGE, CallLayout
+from methbridge.io._samples.files import SampleFiles, named_by_folder
+from methbridge.io._samples.names import sample_name
+from methbridge.io._summary import leave_out
 from methbridge.io.files import open_text, plain_name, suffix
 
 Kind = TypeVar("Kind")
@@ -19,7 +22,7 @@ _BYSTANDER = re.compile(
     r"|.*\.(log|html?|pdf|png|jpe?g|bam|bai|tbi|csi|fastq|fq|fa|md5|json|xml|tar|md|sh|py|r|gtf|gff3?|h5ad|rds)",
     re.IGNORECASE,
 )
-_CALL_SUFFIXES = (".cov", ".bedgraph", ".bedmethyl", ".methylkit")
+_CALL_SUFFIXES = (".cov", ".bedgraph", ".bedmethyl", ".methylkit", ".cgmap")
 
 
 def recognise(
@@ -46,24 +49,45 @@ def recognise(
         ):
             raise failure
     if failures:
-        warn(
+        leave_out(
             f"Passed over {count(len(failures), 'file')} of no known format: "
             f"{listing(path.name for path in failures)}."
         )
     return known
 
 
-def samples_of_calls(files: list[Path], named: set[Path]) -> tuple[list[SampleFiles], dict[Path, CallFormat]]:
-    """Where a tool has written one sample in several formats, the richest is read."""
-    formats = recognise(files, call_format, named)
-    best = {
-        sample_name(path): kind
-        for path, kind in sorted(formats.items(), key=lambda each: -FORMATS.index(each[1]))
-    }
-    chosen = [path for path, kind in formats.items() if kind is best[sample_name(path)]]
-    if doubles := [path.name for path in formats if formats[path] is not best[sample_name(path)]]:
-        warn(f"Not read, since their samples are also there in a richer format: {listing(doubles)}.")
-    return [SampleFiles(sample_name(path), (path,)) for path in chosen], formats
+def samples_of_calls(layouts: dict[Path, CallLayout], *, merge_strands: bool) -> list[SampleFiles]:
+    """Of a sample's files, those with all the calls at its CpGs, in the richest format."""
+
+    def rank(path: Path) -> tuple[bool, bool, bool, int]:
+        layout = layouts[path]
+        return (
+            _is_of_other_context(path, layout),
+            layout.first_row.get("haplotype", "total").lower() != "total",
+            layout.format is MERGED_COVERAGE and not merge_strands,
+            FORMATS.index(layout.format),
+        )
+
+    groups = defaultdict[str, list[Path]](list)
+    for file in named_by_folder([SampleFiles(sample_name(path), (path,)) for path in layouts]):
+        groups[file.name] += file.paths
+    best = {name: min(map(rank, paths)) for name, paths in groups.items()}
+    if 0 < len(lacking := [name for name in best if best[name][0]]) < len(best):
+        raise InputError(f"The files of {listing(lacking)} hold CHG or CHH calls, and none holds their CpGs.")
+    if spare := [path.name for name, paths in groups.items() for path in paths if rank(path) != best[name]]:
+        leave_out(f"Not read, since another file has their samples' CpGs in full: {listing(spare)}.")
+    return [
+        SampleFiles(name, tuple(path for path in paths if rank(path) == best[name]))
+        for name, paths in groups.items()
+    ]
+
+
+def _is_of_other_context(path: Path, layout: CallLayout) -> bool:
+    """Without a column for it, only the track line or the name can tell."""
+    endings = plain_name(path).removeprefix(sample_name(path))
+    return "context" not in layout.fields and bool(
+        re.search(r"(?i)[._-]CH[GH](?![a-z])| CH[GH] methylation", endings + layout.title)
+    )
 
 
 def illumina_sheet(files: list[Path]) -> Path | None:

@@ -1,6 +1,7 @@
 """What a TCGA barcode says: the patient, and whether the sample is a tumour."""
 
 import re
+from itertools import accumulate
 
 import pandas as pd
 
@@ -8,6 +9,15 @@ BARCODE = re.compile(
     r"TCGA[-._](\w\w)[-._](\w{4})[-._](\d\d)(?:[A-Z](?:[-._]\d\d[A-Z][-._]\w{4}[-._]\d\d)?)?"
 )
 _CONDITIONS = {"0": "tumor", "1": "normal"}
+_PARTS = re.compile(
+    r"TCGA[-._](\w\w[-._]\w{4})(?:([-._]\d\d)(?:([A-Z])([-._]\d\d[A-Z])?([-._]\w{4}[-._]\d\d)?)?)?"
+)
+
+
+def barcode_levels(text: str) -> list[str]:
+    """The patient, the sample, the vial, the portion and the aliquot, as far as a barcode goes."""
+    parts = _PARTS.fullmatch(text.upper())
+    return list(accumulate(re.sub("[._]", "-", part) for part in parts.groups() if part)) if parts else []
 
 
 def from_barcodes(obs: pd.DataFrame) -> pd.DataFrame:

@@ -11,6 +11,7 @@ from methbridge.cohort.sites import is_position, loci, on_chromosomes
 from methbridge.illumina.platforms import PLATFORMS, Annotation, platform_of_probes
 from methbridge.io._sites.facts import categorical, chromosome_names
 from methbridge.io._sites.genes import GeneModels
+from methbridge.io._summary import leave_out
 
 _PLACE = ["chrom", "pos"]
 # An array's exact number of probes, with and without those for SNPs. Filtering can lead to any other number.
@@ -81,7 +82,9 @@ def annotate(adata: AnnData, annotations: list[Annotation], genome: str) -> None
             joined[name] = values.cat.remove_unused_categories() if values.dtype == "category" else values
     if not known.all():
         absent, where = var.index[~known], " and ".join(each.source for each in annotations)
-        warn(f"{where} lacks {count(len(absent), 'site')}, kept without annotation: {listing(absent, 3)}.")
+        leave_out(
+            f"{where} lacks {count(len(absent), 'site')}, kept without annotation: {listing(absent, 3)}."
+        )
     if info["platform"] == UNKNOWN and known.mean() > 0.98:
         info["platform"] = annotations[0].platform
     if on_chromosomes(joined, "chr23").any() and not on_chromosomes(joined, "chrX", "chr25").any():

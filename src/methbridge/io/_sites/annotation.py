@@ -16,7 +16,9 @@ from methbridge.cohort.names import find_column
 from methbridge.illumina.platforms import Annotation, platform_named
 from methbridge.io._sites.facts import fact_columns, site_table
 from methbridge.io._sites.manifests import cached_manifest
-from methbridge.io._tables.layout import SPACES, Layout, find_layout, split_line
+from methbridge.io._tables.columns import id_column
+from methbridge.io._tables.dialect import SPACES, read_head, split_line
+from methbridge.io._tables.layout import MISSING, Layout, find_layout
 from methbridge.io._tables.vocabulary import FACTS, SITE_COLUMNS
 from methbridge.io.files import reading
 
@@ -68,8 +70,9 @@ def downloaded(platform: str) -> str:
 
 
 def _from_file(path: Path, build: str) -> Annotation:
-    layout = find_layout(path, [*FACTS["chrom"], *SITE_COLUMNS, "address"])
-    wanted = {layout.columns[0], _id_column(layout.columns), *fact_columns(layout.columns, build).values()}
+    layout = find_layout(read_head(path), [*FACTS["chrom"], *SITE_COLUMNS, "address"])
+    ids = _id_column(layout.columns, [layout.cells(at) for at in range(len(layout.columns))])
+    wanted = {ids, *fact_columns(layout.columns, build).values()}
     table, controls = _read_columns(
         layout, set(layout.columns) if _lists_controls(layout.columns) else wanted
     )
@@ -83,8 +86,8 @@ def _from_file(path: Path, build: str) -> Annotation:
     return replace(annotation, genome=genome, controls=annotation.controls if controls is None else controls)
 
 
-def _id_column(columns: list[str]) -> str:
-    return find_column(columns, *SITE_COLUMNS, "Name", "id") or columns[0]
+def _id_column(columns: list[str], cells: list[list[str]]) -> str:
+    return find_column(columns, *SITE_COLUMNS) or columns[id_column(columns, cells)]
 
 
 def _lists_controls(columns: list[str]) -> bool:
@@ -146,9 +149,12 @@ def _from_texts(table: pl.DataFrame, where: str, build: str) -> Annotation:
         controls = _controls(pd.DataFrame(table.to_dict(as_series=False)))
         return Annotation(pd.DataFrame(index=pd.Index([], dtype=object)), controls, source=where)
     facts = fact_columns(table.columns, build)
-    texts = pl.DataFrame(
-        {fact: table[name] for fact, name in {"site": _id_column(table.columns), **facts}.items()}
+    ids = _id_column(
+        table.columns, [[cell for cell in column[:50] if cell and cell not in MISSING] for column in table]
     )
+    if table[ids].fill_null("").str.strip_chars().is_in(MISSING).all():
+        raise InputError(f"{where} has no ids: its column {ids!r} is empty.")
+    texts = pl.DataFrame({fact: table[name] for fact, name in {"site": ids, **facts}.items()})
     # Some manifests list the controls among the probes, as ctl_<address>_<type>.
     is_control = texts["site"].str.starts_with("ctl_").fill_null(False)
     parts = (

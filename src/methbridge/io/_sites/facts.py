@@ -10,6 +10,7 @@ from methbridge.cohort.genome import UNKNOWN, agreed, genome_named
 from methbridge.cohort.names import find_column, require_unique
 from methbridge.cohort.sites import FLAGS, MINOR_MASK
 from methbridge.illumina.platforms import Annotation, platform_of_probes
+from methbridge.io._summary import leave_out
 from methbridge.io._tables.layout import MISSING
 from methbridge.io._tables.vocabulary import FACTS
 
@@ -50,7 +51,8 @@ def fact_columns(columns: list[str], genome: str = UNKNOWN) -> dict[str, str]:
 def site_table(texts: pl.DataFrame, where: str, headings: Sequence[str] = ()) -> Annotation:
     """`texts` has the column `site` and others named by their fact. `headings` may mention the build."""
     texts = texts.select(pl.all().str.strip_chars().replace(list(MISSING), None))
-    texts = texts.filter(~pl.col("site").str.starts_with("#"))
+    is_comment = pl.col("site").str.starts_with("#") & pl.all_horizontal(True, pl.exclude("site").is_null())
+    texts = _without_probe_spans(texts.filter(pl.col("site").is_not_null() & ~is_comment), where)
     # One base does not matter to a probe, which has an id, so there a start serves without its end.
     alone = "start" in texts.columns and not {"pos", "end"} & set(texts.columns)
     texts = texts.rename({"start": "pos"}) if alone else texts
@@ -78,6 +80,20 @@ def site_table(texts: pl.DataFrame, where: str, headings: Sequence[str] = ()) ->
         else:
             sites[column.name] = column.to_numpy() if column.dtype == pl.Boolean else categorical(column)
     return Annotation(sites, platform=platform_of_probes(len(sites)), genome=genome, source=where)
+
+
+def _without_probe_spans(texts: pl.DataFrame, where: str) -> pl.DataFrame:
+    """A probe's CpG lies at either end of its 50 bases, so their start is no position."""
+    if "pos" in texts.columns or not {"start", "end"} <= set(texts.columns):
+        return texts
+    probes = texts.filter(pl.col("site").str.contains(r"^cg\d"))
+    if (span := probes.select((_whole("end") - _whole("start")).median()).item() or 0) <= 2:
+        return texts
+    leave_out(
+        f"The start and end in {where} span {span:.0f} bases, so they are a probe's and no CpG's, and "
+        "its sites get no position. Add the CpG's as a column 'pos'."
+    )
+    return texts.drop("start", "end")
 
 
 def with_position_ids(texts: pl.DataFrame, where: str) -> pl.DataFrame:

@@ -8,15 +8,19 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from methbridge._runtime.errors import InputError
+from methbridge._runtime.errors import InputError, count, listing
 from methbridge._runtime.parallel import parallel_map, worker_count
 from methbridge._runtime.progress import progress
+from methbridge._runtime.spreadsheets import unescape_formulas
 from methbridge.io._spool import Spool
-from methbridge.io._tables.layout import MISSING, SPACES, Layout
+from methbridge.io._summary import PREVIEW, leave_out, note
+from methbridge.io._tables.dialect import SPACES
+from methbridge.io._tables.layout import MISSING, Layout
+from methbridge.io._tables.vocabulary import CONTROL_ID
 from methbridge.io.files import PARQUET, reading
 
 Block = tuple[pl.DataFrame, NDArray[np.float32]]
-_CHUNK_CHARACTERS, _PARQUET_CELLS = 2**23, 2**26
+_CHUNK_CHARACTERS, _PARQUET_CELLS, _PREVIEW_CELLS = 2**23, 2**26, 2**24
 # Parsers that work by column crawl on tables wider than this.
 _WIDEST = 3000
 
@@ -38,14 +42,28 @@ class Numbers:
 
 
 def read_cells(
-    layout: Layout, texts: Sequence[int], numbers: Sequence[int], on_disk: bool | None
+    layout: Layout, texts: Sequence[int], numbers: Sequence[int], on_disk: bool | None, *, preview: bool
 ) -> tuple[pl.DataFrame, Numbers]:
     """The columns `texts`, named by their positions, and the columns `numbers`. The first text holds ids."""
-    tables, values = [], Numbers(on_disk)
+    tables, values, controls, n_cells = list[pl.DataFrame](), Numbers(on_disk), [], 0
     for table, block in _blocks(layout, texts, numbers):
+        if preview and n_cells > _PREVIEW_CELLS:
+            note(PREVIEW, f"Of {layout.path.name}, only the first {sum(map(len, tables)):,} rows were read.")
+            break
+        ids = unescape_formulas(table.to_series())
+        table, n_cells = table.with_columns(ids), n_cells + block.size
+        if (is_control := ids.str.contains(f"^{CONTROL_ID}").fill_null(False)).any():
+            controls += ids.filter(is_control).to_list()
+            table, block = table.filter(~is_control), block[~is_control.to_numpy()]
         tables.append(table)
         values.append(block)
+    leave_out_controls(controls, layout)
     return pl.concat(tables), values
+
+
+def leave_out_controls(ids: list[str], layout: Layout) -> None:
+    if ids:
+        leave_out(f"Left out of {layout.path.name}: {count(len(ids), 'control probe')} ({listing(ids, 2)}).")
 
 
 def _blocks(layout: Layout, texts: Sequence[int], numbers: Sequence[int]) -> Iterator[Block]:
@@ -72,7 +90,9 @@ def _blocks(layout: Layout, texts: Sequence[int], numbers: Sequence[int]) -> Ite
 def _parse_plain(layout: Layout, chunk: str, texts: Sequence[int], numbers: Sequence[int]) -> Block | None:
     """The fast way, for a chunk of regular rows of plain numbers. None if it is anything else."""
     width, text, numeric = len(layout.columns), chunk.encode(), set(numbers)
-    if layout.delimiter == SPACES:
+    characters = np.frombuffer(text, dtype=np.uint8)
+    # polars would fill each blank line or comment to the table's width.
+    if layout.delimiter == SPACES or np.count_nonzero(characters == ord("\n")) * width > len(text):
         return None
     try:
         table = pl.read_csv(
@@ -89,7 +109,7 @@ def _parse_plain(layout: Layout, chunk: str, texts: Sequence[int], numbers: Sequ
         return None
     # polars pads a short row with nulls, which would pass a truncated file as whole.
     if table[str(width - 1)].has_nulls():
-        n_delimiters = np.count_nonzero(np.frombuffer(text, dtype=np.uint8) == ord(layout.delimiter))
+        n_delimiters = np.count_nonzero(characters == ord(layout.delimiter))
         if n_delimiters != len(table) * (width - 1):
             return None
     columns = table.get_columns()
@@ -113,7 +133,8 @@ def _parse_wide(layout: Layout, chunk: str, texts: Sequence[int], numbers: Seque
 
 def _if_regular(table: pl.DataFrame, values: NDArray[np.float32]) -> Block | None:
     table = table.select(pl.all().str.strip_chars().fill_null(""))
-    if table.to_series().str.contains(r"^([#!]|$)").any():
+    # Such a row may be blank or a comment.
+    if any(column.str.contains(r"^[#!]").any() for column in table) or (table.to_series() == "").any():
         return None
     # polars' strings would keep the text of the whole chunk alive.
     return pl.DataFrame(table.to_dict(as_series=False), table.schema) if len(table) < 2000 else table, values

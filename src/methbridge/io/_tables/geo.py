@@ -9,8 +9,9 @@ import pandas as pd
 from methbridge._runtime.errors import InputError
 from methbridge.cohort.genome import UNKNOWN
 from methbridge.illumina.platforms import platform_named
-from methbridge.io._tables.layout import SHEET_MISSING, Layout, find_layout, split_line
-from methbridge.io.files import open_text
+from methbridge.io._tables.dialect import read_head, split_line
+from methbridge.io._tables.layout import SHEET_MISSING, Layout, find_layout
+from methbridge.io.files import NOT_READ, PARQUET, SAVED, open_text, suffix
 
 _BEGIN, _END = "!series_matrix_table_begin", "!series_matrix_table_end"
 _FIELDS = {
@@ -22,6 +23,8 @@ _FIELDS = {
 
 
 def is_series_matrix(path: Path) -> bool:
+    if suffix(path) in (*PARQUET, *NOT_READ, *SAVED, ".idat"):
+        return False
     with open_text(path) as stream:
         return stream.read(200).lstrip('"\n').startswith(("!Series_", "!Sample_"))
 
@@ -37,7 +40,7 @@ def read_header(path: Path) -> tuple[pd.DataFrame, str, bool]:
                 break
             field, *cells = split_line(line, "\t")
             field = field.lower().removeprefix("!sample_")
-            if field == "platform_id":
+            if field == "platform_id" and cells:
                 platform = platform_named(cells[0])
             for sample, cell in enumerate(cells):
                 name, value = _FIELDS.get(field), cell
@@ -59,4 +62,4 @@ def read_header(path: Path) -> tuple[pd.DataFrame, str, bool]:
 
 
 def table_layout(path: Path) -> Layout:
-    return replace(find_layout(path, ["ID_REF"]), last_line=_END)
+    return replace(find_layout(read_head(path), ["ID_REF"]), last_line=_END)

@@ -1,6 +1,5 @@
-"""Find the delimiter and the header of a text table as people really save it."""
+"""The header and the rows of a text table, as people really save it."""
 
-import csv
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -8,8 +7,14 @@ from itertools import islice
 from pathlib import Path
 from statistics import median_low
 
+import numpy as np
+from numpy.typing import NDArray
+
 from methbridge._runtime.errors import InputError
+from methbridge._runtime.spreadsheets import unescape_formula
 from methbridge.cohort.names import casefold
+from methbridge.io._tables.dialect import MARKS, Head, is_blank, split_line
+from methbridge.io._tables.vocabulary import describes_sites
 from methbridge.io.files import open_text
 
 MISSING = (
@@ -29,28 +34,24 @@ MISSING = (
     ".",
     "-",
 )
+_MISSING = frozenset(MISSING)
 # "-" and "None" are real answers in a sheet, as in ER status or treatment.
-SHEET_MISSING = frozenset(MISSING) - {"-", "None"}
+SHEET_MISSING = _MISSING - {"-", "None"}
 NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
-SPACES = " "
-MAX_LINE_CHARACTERS = 2**28
-
-_DELIMITERS = ("\t", ";", "|", ",")
-_HEAD_LINES, _HEAD_CHARACTERS = 200, 2**22
+_FIRST_ROWS, _TITLE_LINES = 50, 30
 
 
-def split_line(line: str, delimiter: str) -> list[str]:
-    if '"' not in line:
-        cells = line.split(None if delimiter == SPACES else delimiter)
-    else:
-        line = line.strip() if delimiter == SPACES else line
-        cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-    return [cell.strip() for cell in cells]
+def is_comment(cells: list[str], width: int, *, needs_numbers: bool) -> bool:
+    """An id may begin as a comment does, so a comment is known by being unlike a row."""
+    return cells[0].startswith(MARKS) and (
+        len(cells) < width
+        or any(cells[width:])
+        or not any(map(_is_value if needs_numbers else bool, cells[1:]))
+    )
 
 
-def is_remark(line: str) -> bool:
-    """Blank lines, rows of empty cells and comments."""
-    return not line.strip('\t;|, "\n\xa0') or line.startswith(("#", "!"))
+def _is_value(cell: str) -> bool:
+    return bool(cell and (NUMBER.fullmatch(cell) or cell in MISSING))
 
 
 @dataclass(frozen=True)
@@ -67,13 +68,20 @@ class Layout:
     first_rows: list[list[str]]
     last_line: str = ""
 
+    def cells(self, at: int) -> list[str]:
+        """The first cells of a column, without those that are missing."""
+        return [row[at] for row in self.first_rows if at < len(row) and row[at] not in _MISSING]
+
+    def numbers(self, at: int) -> NDArray[np.float64]:
+        return np.array([float(cell.replace(",", ".")) for cell in self.cells(at) if NUMBER.fullmatch(cell)])
+
     def chunks(self, characters: int) -> Iterator[str]:
         """The text below the header, in pieces of whole lines."""
         with open_text(self.path) as stream:
             for _ in islice(stream, self.header_line):
                 pass
             while chunk := stream.read(characters):
-                chunk += stream.readline(MAX_LINE_CHARACTERS)
+                chunk += stream.readline()
                 if self.last_line and self.last_line in chunk[-2000:]:
                     yield chunk.rpartition(self.last_line)[0]
                     return
@@ -85,9 +93,10 @@ class Layout:
         """The cells of each data row, which must be as many as the header's."""
         width = len(self.columns)
         for line in chunk.split("\n"):
-            if is_remark(line):
+            if is_blank(line) or is_comment(
+                cells := split_line(line, self.delimiter), width, needs_numbers=True
+            ):
                 continue
-            cells = split_line(line, self.delimiter)
             if len(cells) < width or any(cells[width:]):
                 raise InputError(
                     f"In {self.path} the row {cells[0][:40]!r} has {len(cells)} fields and the header has "
@@ -96,17 +105,15 @@ class Layout:
             yield cells[:width]
 
 
-def find_layout(path: Path, known_names: Collection[str] = ()) -> Layout:
+def find_layout(head: Head, known_names: Collection[str] = ()) -> Layout:
     """A row with one of `known_names` is the header. Otherwise it is the first that is about full."""
-    lines = _head(path)
-    content = [line for line in lines if not is_remark(line)]
-    if len(content) < 2 and not (content and lines[0].startswith("#")):
+    path, content = head.path, head.content
+    if len(head.lines) < 2:
         raise InputError(f"{path} holds no table: it needs a header and at least one row.")
-    # Titles and notes stand at the top, so the lower half shows what a data row is like.
-    delimiter = _delimiter(content[len(content) // 2 :])
-    rows = {number: split_line(line, delimiter) for number, line in enumerate(lines, 1)}
-    data = [number for number, line in enumerate(lines, 1) if not is_remark(line)]
-    typical = [rows[number] for number in data[len(data) // 2 :]]
+    # A header may have a comment's mark, as in #chrom.
+    marked = [number for number in head.lines if number < content[0]][-_TITLE_LINES:]
+    rows = {number: head.cells(number) for number in (*marked, *content[:_FIRST_ROWS], *head.typical[:9])}
+    typical = [rows[number] for number in head.typical[:9]]
     width, filled = median_low(map(len, typical)), median_low(map(_filled, typical))
     if width < 2:
         raise InputError(f"{path} holds no table: its rows have one column, such as {typical[0][0][:40]!r}.")
@@ -115,43 +122,44 @@ def find_layout(path: Path, known_names: Collection[str] = ()) -> Layout:
         number
         for number, cells in rows.items()
         if len(cells) >= width - 1 and _filled(cells) >= max(min(filled, width - 1) - 1, 1)
-        if number in data or (lines[number - 1].startswith("#") and _filled(cells) == width)
+        if number not in marked or (cells[0].startswith("#") and _filled(cells) == width)
     ]
-    header_line = _header_line(rows, candidates or data, {casefold(name) for name in known_names})
-    columns = rows[header_line]
-    columns[0] = columns[0].lstrip("# ")
-    below = [rows[number] for number in data if number > header_line]
+    header_line = _header_line(rows, candidates or content, {casefold(name) for name in known_names})
+    later = (
+        rows.get(number) or head.cells(number)
+        for number in islice(head.lines, 10_000)
+        if number > header_line
+    )
+    has_numbers = any(map(_is_value, typical[-1][1:]))
+    below = list(
+        islice(
+            (cells for cells in later if not is_comment(cells, width, needs_numbers=has_numbers)), _FIRST_ROWS
+        )
+    )
     if not below:
         raise InputError(f"{path} has a header and no rows.")
+    first, *others = map(unescape_formula, rows[header_line])
     # R's write.table gives the row names no heading.
-    if len(columns) == width - 1 and any(cells[-1] for cells in below):
-        columns = ["", *columns]
-    while not columns[-1] and not any(any(cells[len(columns) - 1 :]) for cells in below):
-        columns.pop()
-    return Layout(path, delimiter, header_line, columns, below)
+    if len(others) == width - 2 and any(cells[-1] for cells in below):
+        columns = ["", first, *others]
+    else:
+        columns = _with_samples([first.lstrip("# "), *others], rows.get(header_line - 1, []))
+    used = (
+        max(at for cells in (columns, *below) for at, cell in enumerate(cells) if cell)
+        if not columns[-1]
+        else len(columns)
+    )
+    return Layout(path, head.delimiter, header_line, columns[: used + 1], below)
 
 
-def _head(path: Path) -> list[str]:
-    lines: list[str] = []
-    n_content = size = 0
-    with open_text(path) as stream:
-        while n_content < _HEAD_LINES and (size < _HEAD_CHARACTERS or n_content < 4):
-            line = stream.readline(MAX_LINE_CHARACTERS)
-            if not line:
-                break
-            if len(line) == MAX_LINE_CHARACTERS or "\0" in line:
-                raise InputError(f"{path} is not a table of UTF-8 text.")
-            lines.append(line.rstrip("\n"))
-            n_content, size = n_content + (not is_remark(line)), size + len(line)
-    return lines
-
-
-def _delimiter(lines: list[str]) -> str:
-    """The first that most rows hold. The comma comes last, as it may be a decimal mark."""
-    for delimiter in _DELIMITERS:
-        if median_low(len(split_line(line[:2000], delimiter)) for line in lines) > 1:
-            return delimiter
-    return SPACES
+def _with_samples(headings: list[str], above: list[str]) -> list[str]:
+    """Firehose repeats the same headings for each sample, and names the samples in a row above them."""
+    if len(set(headings)) == len(headings) or not len(headings) == len(above) == _filled(above):
+        return headings
+    return [
+        heading if describes_sites(heading) else f"{sample} {heading}"
+        for sample, heading in zip(above, headings, strict=True)
+    ]
 
 
 def _filled(cells: list[str]) -> int:
@@ -159,12 +167,12 @@ def _filled(cells: list[str]) -> int:
 
 
 def _header_line(rows: dict[int, list[str]], candidates: list[int], known_names: set[str]) -> int:
-    for number in candidates[:30]:
+    for number in candidates[:_TITLE_LINES]:
         names = [casefold(cell) for cell in rows[number][:100]]
         if known_names.intersection(names) and _filled(rows[number]) > 1:
             return number
     header = candidates[0]
-    for number in candidates[1:30]:
+    for number in candidates[1:_TITLE_LINES]:
         # A title that happens to hold the delimiter is followed by a fuller row of text.
         is_text = not any(NUMBER.fullmatch(cell) or cell in MISSING for cell in rows[number][1:100])
         if not is_text or _filled(rows[number]) <= _filled(rows[header]):

@@ -1,6 +1,6 @@
 """A table of values as a cohort, whichever way it lies and whatever stands beside the betas."""
 
-from collections.abc import Collection
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,18 +11,22 @@ import polars as pl
 from anndata import AnnData
 from numpy.typing import NDArray
 
-from methbridge._runtime.errors import InputError, warn
+from methbridge._runtime.errors import InputError
 from methbridge.cohort.contract import metadata, new_cohort
 from methbridge.cohort.names import require_unique
 from methbridge.cohort.state import set_state
 from methbridge.illumina.signals import beta
+from methbridge.io._samples.names import KnownSamples
 from methbridge.io._samples.sheet import typed_columns
 from methbridge.io._sites.facts import fact_columns, site_table, with_position_ids
-from methbridge.io._tables.cells import Numbers, read_cells
-from methbridge.io._tables.columns import BETA, Columns, find_columns
+from methbridge.io._summary import leave_out
+from methbridge.io._tables.cells import Numbers, leave_out_controls, read_cells
+from methbridge.io._tables.columns import Columns, find_columns
+from methbridge.io._tables.dialect import read_head
 from methbridge.io._tables.label_use import split_heading
 from methbridge.io._tables.layout import MISSING, Layout, find_layout
-from methbridge.io._tables.vocabulary import SITE_COLUMNS
+from methbridge.io._tables.measures import BETA
+from methbridge.io._tables.vocabulary import CONTROL_ID, SITE_COLUMNS
 from methbridge.io.files import PARQUET, reading
 from methbridge.matrix.assembly import Arrays, assemble
 
@@ -33,34 +37,41 @@ _SIGNALS = "signals"
 _SUMMARY_ROWS = ("total", "sum", "mean", "average", "median")
 
 
-def read_table(
-    path: Path,
-    sample_ids: Collection[str] = (),
-    layout: Layout | None = None,
-    *,
-    on_disk: bool | None = False,
-) -> AnnData:
-    """`sample_ids` help to tell which way the table lies, where the site ids do not."""
-    layout = layout or (
-        _parquet_layout(path) if path.suffix.lower() in PARQUET else find_layout(path, SITE_COLUMNS)
+def table_layout(path: Path) -> Layout:
+    return (
+        _parquet_layout(path)
+        if path.suffix.lower() in PARQUET
+        else find_layout(read_head(path), SITE_COLUMNS)
     )
+
+
+def read_table(
+    layout: Layout, known: KnownSamples, *, on_disk: bool | None = False, preview: bool = False
+) -> AnnData:
+    """A `preview` of a large table has every sample, and only the first sites."""
     heading, state = split_heading(layout.columns[0])
-    adata = _read(path, replace(layout, columns=[heading, *layout.columns[1:]]), sample_ids, on_disk)
+    adata = _read(replace(layout, columns=[heading, *layout.columns[1:]]), known, on_disk, preview)
     set_state(adata, state)
     return adata
 
 
-def _read(path: Path, layout: Layout, sample_ids: Collection[str], on_disk: bool | None) -> AnnData:
-    columns = find_columns(layout, sample_ids)
+def _read(layout: Layout, known: KnownSamples, on_disk: bool | None, preview: bool) -> AnnData:
+    path, columns = layout.path, find_columns(layout, known)
+    if columns.rows_are_samples:
+        columns = _without_controls(columns, layout)
     facts = columns.facts
     if not columns.rows_are_samples:
         facts = {fact: facts[name] for fact, name in fact_columns(list(facts)).items()}
     ids = facts.pop("chrom") if columns.ids is None else columns.ids
     numbers = sorted({at for places in columns.values.values() for at in places if at >= 0})
-    texts, values = read_cells(layout, [ids, *facts.values()], numbers, on_disk)
+    texts, values = read_cells(
+        layout, [ids, *facts.values()], numbers, on_disk, preview=preview and not columns.rows_are_samples
+    )
+    if not len(texts):
+        raise InputError(f"{path} has a header and no rows.")
     texts = texts.rename({str(at): name for name, at in {**facts, "site": ids}.items()})
     while len(texts) > 1 and (last := texts["site"][-1]).lower() in _SUMMARY_ROWS:
-        warn(f"Left out of {path.name}: its last row, {last!r}.")
+        leave_out(f"Left out of {path.name}: its last row, {last!r}.")
         texts = texts[:-1]
     if columns.ids is None:
         texts = with_position_ids(texts.rename({"site": "chrom"}), str(path))
@@ -83,6 +94,13 @@ def _read(path: Path, layout: Layout, sample_ids: Collection[str], on_disk: bool
     return adata
 
 
+def _without_controls(columns: Columns, layout: Layout) -> Columns:
+    controls = dict.fromkeys(filter(re.compile(CONTROL_ID).fullmatch, columns.names))
+    leave_out_controls(list(controls), layout)
+    kept = [at for at in columns.values[BETA] if layout.columns[at] not in controls]
+    return replace(columns, names=[layout.columns[at] for at in kept], values={BETA: kept})
+
+
 def _arrays(
     values: Numbers, numbers: list[int], columns: Columns, rows: pd.Index, path: Path
 ) -> dict[str, Any]:
@@ -94,7 +112,7 @@ def _arrays(
         if columns.rows_are_samples:
             return arrays
         arrays = {kind: array.T for kind, array in arrays.items()}
-        return arrays if BETA in arrays else _with_betas(arrays, first_id)
+        return arrays if BETA in arrays else _with_betas(arrays, first_id, path)
 
     if not values.spool.spilled:
         arrays = arranged(values.spool.drain()[: len(rows)])
@@ -135,12 +153,18 @@ def _take(values: NDArray[np.float32], numbers: list[int], places: list[int]) ->
     return taken
 
 
-def _with_betas(arrays: Arrays, site: str) -> Arrays:
-    meth, unmeth = arrays.pop("meth"), arrays.pop("unmeth")
+def _with_betas(arrays: Arrays, site: str, path: Path) -> Arrays:
+    meth = arrays.pop("meth")
+    if (unmeth := arrays.pop("unmeth", None)) is None and "coverage" in arrays:
+        unmeth = arrays["coverage"] - meth
+    if unmeth is None or ("coverage" in arrays and (unmeth < 0).any()):
+        raise InputError(
+            f"The methylated signals in {path} have no unmethylated ones, or exceed their coverage."
+        )
     with np.errstate(invalid="ignore"):
         highest = np.fmax(np.fmax.reduce(meth, axis=None), np.fmax.reduce(unmeth, axis=None))
         arrays[_SIGNALS] = np.array([[highest, (meth % 1 > 0).any()]])
-    if site.lower().startswith("chr") or ":" in site:
+    if "coverage" in arrays or site.lower().startswith("chr") or ":" in site:
         # At genomic positions these are read counts.
         return arrays | {BETA: beta(meth, unmeth), "coverage": meth + unmeth}
     # Background subtraction leaves negative signals, which GenomeStudio counts as zero.

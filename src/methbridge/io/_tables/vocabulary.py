@@ -8,14 +8,18 @@ SITE_COLUMNS = (
     *("IlmnID", "probe_id", "site", "site_id", "ID_REF", "TargetID", "probe", "cpg", "cpg_id"),
     "Composite Element REF",
 )
+# SeSAMe lists an array's control probes among its sites.
+CONTROL_ID = r"ctl_\d{6,}.*"
 SITE_ID = re.compile(
-    r"(cg|rs)\d{3,}(_\w+)?|ch\.\w+\.\d+[FR]?\w*|nv-[\w.-]+|(chr\w+|\d{1,2}|[XY]):\d+(-\d+)?|chr\w+[_.-]\d+",
+    r"(cg|rs)\d{3,}(_\w+)?|ch\.\w+\.\d+[FR]?\w*|nv-[\w.-]+|(chr\w+|\d{1,2}|[XY]):\d+(-\d+)?|chr\w+[_.-]\d+"
+    rf"|{CONTROL_ID}",
     re.IGNORECASE,
 )
 # For each fact, its columns in order of preference.
 FACTS = {
     "chrom": ("chrom", "chr", "chromosome", "seqnames", "CpG_chrm", "chrm"),
     "pos": (
+        "CpG_pos",
         "pos",
         "position",
         "MAPINFO",
@@ -25,8 +29,8 @@ FACTS = {
         "Genomic_Coordinate",
         "coordinate",
     ),
-    "start": ("start", "CpG_beg", "chromStart"),
-    "end": ("end", "CpG_end", "chromEnd"),
+    "start": ("CpG_beg", "CpG_start", "CG_start", "start", "chromStart"),
+    "end": ("CpG_end", "CG_end", "end", "chromEnd"),
     "build": ("Genome_Build", "genome"),
     "gene": (
         "gene",
@@ -66,6 +70,18 @@ _OTHER = re.compile(
     r"|(450k)?enhancer|hmmisland|regulatoryfeature\w+|dhs|gencode(basic|comp|v\d)\w+|entrez(id)?"
     r"|(dnasehypersensitivity|openchromatin|tfbs)(name|evidencecount)"
 )
+
+
+# Results that lie between 0 and 1, as betas do. Other results are known by their values.
+_STATISTIC = re.compile(
+    r"(adj(usted)?|raw|fdr|bh|bonferroni)?[pq](val(ue)?s?|adj(usted)?)|adjp|fdr|bonferroni|auc|sd|stdev|variance"
+    r"|(mean|median|average|avg)\D*|\D+(mean|median)|delta(beta)?|(meth|beta)?diff(erence)?"
+    r"|log2?(fc|foldchange)|aveexpr|gc(content)?|maf"
+)
+
+
+def is_statistic(column: str) -> bool:
+    return bool(_STATISTIC.fullmatch(casefold(column)))
 
 
 def describes_sites(column: str) -> bool:

@@ -53,6 +53,7 @@ def test_commands_never_destroy_their_inputs(cohort, tmp_path, monkeypatch):
     mb.write(cohort, "st/cohort.zarr")
     mb.write(cohort, "st/betas.csv")
     cohort.obs.to_csv("st/samples.csv")
+    cohort.obs[::-1].to_csv("st/betas.samples.csv")
     Path("link.csv").symlink_to("st/samples.csv")
     Path("thesis.zarr").mkdir()
     Path("thesis.zarr/chapter.txt").write_text("mine")

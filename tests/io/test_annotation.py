@@ -142,6 +142,8 @@ def test_fetch_from_geo(server, shared, tmp_path):
     sheet = mb.read(table).obs[:1]
     adata = mb.read(folder, samples=sheet, annotation=shared / "data/annotation/hm27_manifest.tsv.gz")
     assert adata.obs["age"].tolist() == [32]
+    fetched = mb.read([table, folder], annotation=shared / "data/annotation/hm27_manifest.tsv.gz")
+    assert fetched.obs["age"].tolist() == [32]
 
 
 def test_fetch_from_xena(server, tmp_path):

@@ -182,3 +182,37 @@ def test_m_values_and_percentages_are_converted_on_request_only(read):
 def test_bad_input_names_the_file_and_the_cause(read, files, message):
     with pytest.raises(mb.InputError, match=message):
         read(**files)
+
+
+@pytest.mark.parametrize("name", ["c.h5ad", "c.zarr", "c.csv"])
+def test_dates_gaps_and_slashes_in_a_sheet_can_be_stored(read, tmp_path, name):
+    columns = {
+        "scan": pd.to_datetime(["2020-01-03", None, "2021-02-04"]),
+        "smoker": [True, None, False],
+        "mg/l": [1.5, 2, 3],
+        "mg_l": [4.5, 5, 6],
+    }
+    sheet, bare = pd.DataFrame(columns, ["A-1", "B-2", "C-3"]), read()
+    bare.obs = sheet
+    for adata in (read(sheet=sheet), bare):
+        path = mb.write(adata, tmp_path / name, force=True)
+        obs = mb.read(path, samples=next(tmp_path.glob("c.samples.csv"), None)).obs
+        assert [str(each) for each in obs.iloc[0]] == ["2020-01-03", "True", "1.5", "4.5"]
+        assert obs.iloc[1].isna().tolist() == [True, True, False, False]
+
+
+def test_a_truncated_chunk_of_the_sheet_is_named(read, tmp_path):
+    store = mb.write(read(), tmp_path / "c.zarr")
+    for chunk in store.glob("obs/**/0"):
+        whole = chunk.read_bytes()
+        for size in (0, 10, len(whole) - 3):
+            chunk.write_bytes(whole[:size])
+            with pytest.raises(mb.InputError, match="c.zarr"):
+                mb.read(store)
+        chunk.write_bytes(whole)
+
+
+def test_a_probes_start_is_not_its_cpg(read):
+    with pytest.warns(mb.MethbridgeWarning, match="span 50 bases"):
+        var = read(annotation='"",CGid,chr,start,end\n1,cg001,1,100,150\n2,cg002,1,200,250\n').var
+    assert ("pos" in var, var["chrom"].count()) == (False, 2)

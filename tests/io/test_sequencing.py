@@ -24,6 +24,10 @@ WRITERS = {
     "bedmethyl": lambda c, p, s, m, u: [
         [*bed(c, p, code, s, m + u, "1.00"), f"{n} {u} 0 0 0 0 0"] for code, n in (("h", 0), ("m", m))
     ],
+    "allc.tsv": lambda c, p, s, m, u: [[c, p, s, "CGA", m, m + u, 1], [c, p + 5000, s, "CAG", 9, 9, 1]],
+    "CGmap": lambda c, p, s, m, u: [[c, "CG"[s == "-"], p, "CG", "CG", f"{m / (m + u):.2f}", m, m + u]],
+    "biscuit.bed": lambda c, p, s, m, u: [[c, p - 1, p, f"{m / (m + u):.3f}", m + u]],
+    "pacbio.bed": lambda c, p, s, m, u: [[c, p - 1, p, "50.1", "Total", m + u, m, u, "50.0"]],
     "myCpG.txt": lambda c, p, s, m, u: [
         [f"{c}.{p}", c, p, "FR"[s == "-"], m + u, f"{100 * m / (m + u):.2f}", f"{100 * u / (m + u):.2f}"]
     ],
@@ -233,3 +237,58 @@ def test_a_context_counts_in_any_letter_case_and_an_unknown_one_is_not_passed_ov
     path.write_text(rows.format("CG."))
     with pytest.raises(mb.InputError, match="context 'CG.'"):
         mb.read(path)
+
+
+def read_text(folder, text, **options):
+    (folder / "a.txt").write_text(text.replace(" ", "\t"))
+    return mb.read(folder / "a.txt", **options)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "chr1 9 10 0.25\nchr1 19 20 NA\nchr1 29 30 1\n",
+        "chr1 9 10 25 1 3\nchr1 19 20 nan 0 0\nchr1 24 25 . . .\nchr1 29 30 100 4 0\n",
+        "chr1 9 10 0.250 4\nchr1 19 20 . 0\nchr1 29 30 1.000 4\n",
+        "chr1 9 11 0.250 4 C:0.250:4,G:.:0\nchr1 29 31 1.000 4 C:1.000:1,G:1.000:3\n",
+        "chr pos N X\nchr1 10 4 1\nchr1 20 NA NA\nchr1 3e+01 4 4\n",
+        "chr1 9 10 . 4 + 9 10 0 4 0.25\nchr1 29 30 . 4 + 29 30 0 4 1\n",
+        "chr1 9 10 5mC 4 + 9 10 0 4 25\nchr1 9 10 5hmC 4 + 9 10 0 4 50\nchr1 29 30 5mC 4 + 29 30 0 4 100\n",
+        "chr1 9 10 5mC 4 + 9 10 0 9 25 2 1 5 0 1\nchr1 29 30 5mC 4 + 29 30 0 4 100 0 4 0 0 0\n",
+        "chr1 9 10 30.1 Total 4 1 3 25\nchr1 9 10 50 hap1 2 1 1 50\nchr1 29 30 97.2 Total 4 4 0 100\n",
+    ],
+)
+def test_other_codes_and_rows_without_a_call_leave_the_betas_alone(tmp_path, text):
+    assert read_text(tmp_path, text).to_df().iloc[0].to_dict() == {"chr1:10": 0.25, "chr1:30": 1}
+
+
+def test_a_nanopolish_group_gives_each_of_its_cpgs_the_call(tmp_path):
+    header = (
+        "chromosome start end num_motifs_in_group called_sites called_sites_methylated freq group_sequence"
+    )
+    adata = read_text(
+        tmp_path, f"{header}\nchr1 9 13 2 8 2 0.25 AAAAACGTTCGAAAA\nchr1 49 49 1 3 3 1 split-group\n"
+    )
+    assert adata.to_df().iloc[0].to_dict() == {"chr1:10": 0.25, "chr1:14": 0.25, "chr1:50": 1}
+    assert adata.layers["coverage"].tolist() == [[4, 4, 3]]
+
+
+def test_what_may_be_reads_or_another_modification_is_no_beta(tmp_path):
+    depths = "".join(f"chr1 {10 * n} {10 * n + 1} {11 + n}\n" for n in range(9))
+    for text, cause in (
+        (depths, "only whole numbers"),
+        (depths.replace("\n", " 30\n"), "only whole numbers"),
+        ("chr1 9 10 a 4 + 9 10 0 4 25\n", "its codes are 'a'"),
+    ):
+        with pytest.raises(mb.InputError, match=cause):
+            read_text(tmp_path, text)
+    assert read_text(tmp_path, depths, values="percent").X[0, 0] == pytest.approx(0.11)
+
+
+def test_a_sample_may_have_a_file_for_each_chromosome_and_never_two_for_one(tmp_path):
+    for name, chrom in (("a.chr1", "chr1"), ("a.chr2", "chr2"), ("b", "chr1")):
+        (tmp_path / f"{name}.cov").write_text(f"{chrom}\t10\t10\t50\t1\t1\n")
+    assert mb.read(tmp_path).to_df().count(axis=1).to_dict() == {"a": 2, "b": 1}
+    (tmp_path / "b.bismark.cov").write_text("chr1\t20\t20\t50\t1\t1\n")
+    with pytest.raises(mb.InputError, match="for one sample"):
+        mb.read(tmp_path)

@@ -1,6 +1,8 @@
+import csv
 import gzip
 import zipfile
 
+import anndata
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -256,3 +258,88 @@ def test_annotations_add_up(read):
         "chr1",
         "chrX",
     ]
+
+
+def values(text, n_rows=3):
+    return "".join(f"cg00{row},{text}\n" for row in range(n_rows))
+
+
+@pytest.mark.parametrize(
+    ("headings", "row", "listed", "samples", "layers"),
+    [
+        ("COV_1,COV_2,CTRL_1,CTRL_2", "0.1,0.2,0.3,0.4", "", "COV_1 COV_2 CTRL_1 CTRL_2", ""),
+        ("1,COV_1,2,COV_2", "0.1,0.2,0.3,0.4", "", "1 COV_1 2 COV_2", ""),
+        ("meth_1,unmeth_1,x", "0.9,0.1,0.5", "", "meth_1 unmeth_1 x", ""),
+        ("Beta_1,Beta_2,Alpha_1,Alpha_2", "0.1,0.2,0.3,0.4", "", "Beta_1 Beta_2 Alpha_1 Alpha_2", ""),
+        ("a,a_pval,SD,DMR", "0.1,0.2,0.3,0.4", "a a_pval SD DMR", "a a_pval SD DMR", ""),
+        ("a,a_cov,b,b_cov", "0.1,20,0.3,40", "", "a b", "coverage"),
+        ("a_meth,a_cov,b_meth,b_cov", "2,20,0,40", "", "a b", "coverage"),
+        ("a_meth,a_cov,b_meth,b_cov", "0.1,20,0.3,40", "", "a b", "coverage"),
+        ("A,B,logFC,t,P.Value,adj.P.Val,gene_no", "0.1,0.2,0.3,-4.5,0.01,0.02,7157", "", "A B", ""),
+        ("a,b,depth", "0.1,0.2,30", "a b", "a b", ""),
+    ],
+)
+def test_the_sheet_and_the_values_outrank_a_heading(read, headings, row, listed, samples, layers):
+    sheet = pd.DataFrame({"sample": listed.split()}) if listed else None
+    adata = read(f"id,{headings}\n{values(row)}", samples=sheet)
+    assert (" ".join(adata.obs_names), " ".join(layers_of(adata))) == (samples, layers)
+    assert adata.X[0, 0] == pytest.approx(0.9 if "0.9" in row else 0.1)
+
+
+def test_a_listed_sample_is_never_left_out_for_its_values(read):
+    with pytest.raises(mb.InputError, match="'c' holds 50"):
+        read(f"id,a,b,c\n{values('0.1,0.2,50')}", samples=pd.DataFrame({"sample": list("abc")}))
+
+
+TEXTS = st.lists(
+    st.text("#!+-=@'ab,;| \"", min_size=1, max_size=4).map(str.strip).filter(bool),
+    min_size=3,
+    max_size=3,
+    unique=True,
+)
+
+
+@given(TEXTS, TEXTS, st.sampled_from(["b.csv", "b.tsv", "b.parquet"]))
+def test_ids_and_labels_stay_text_and_read_back_unchanged(tmp_path_factory, ids, labels, name):
+    tmp_path = tmp_path_factory.mktemp("text")
+    obs = pd.DataFrame({"condition": labels, "+/-": 1}, [f"{each}s" for each in ids])
+    adata = anndata.AnnData(
+        np.full((3, 3), 0.5, np.float32), obs, pd.DataFrame(index=[f"{each}g" for each in ids])
+    )
+    path, sheet = mb.write(adata, tmp_path / name), tmp_path / "b.samples.csv"
+    assert not [cell for row in csv.reader(sheet.open()) for cell in row if cell[0] in "=+-@"]
+    back = mb.read(path, samples=sheet)
+    assert (list(back.obs_names), list(back.var_names)) == (list(adata.obs_names), list(adata.var_names))
+    assert back.obs["condition"].tolist() == labels
+
+
+def test_ids_may_begin_as_comments_do(read, tmp_path):
+    (sheet := tmp_path / "s.csv").write_text("# ours\nsample,condition\n#1,a\n# a remark\n!2,b\n")
+    adata = read(
+        "# by us, today\nid,cg001,cg002,cg003\n#1,0.1,0.2,NA\n# a, b, c, d\n!2,0.3,0.4,0\n", samples=sheet
+    )
+    assert adata.obs["condition"].to_dict() == {"#1": "a", "!2": "b"}
+
+
+def test_parts_are_joined_by_id_and_may_not_overlap(tmp_path):
+    parts = {
+        "1": "id,a,b\ncg001,0.1,0.2\n",
+        "2": "id,b,a\ncg002,0.4,0.3\n",
+        "3": "id,c,d\ncg002,0.6,0\ncg001,0.5,1\n",
+    }
+    for name, text in (parts | {"4": parts["2"]}).items():
+        (tmp_path / name).write_text(text)
+    np.testing.assert_allclose(
+        mb.read([tmp_path / name for name in parts]).X, [[0.1, 0.3], [0.2, 0.4], [0.5, 0.6], [1, 0]]
+    )
+    with pytest.raises(mb.InputError, match="both have 'a' at 'cg002'"):
+        mb.read([tmp_path / name for name in "124"])
+
+
+def test_a_series_on_two_platforms_is_merged(formats, tmp_path):
+    text = (formats / "geo_series_matrix/GSE41169_series_matrix_truncated.txt").read_text()
+    (tmp_path / "a.txt").write_text(text)
+    (tmp_path / "b.txt").write_text(text.replace("GPL13534", "GPL21145").replace("GSM1", "GSM2"))
+    obs = mb.read(sorted(tmp_path.iterdir())).obs
+    assert obs["platform"].tolist() == ["450k"] * 5 + ["epic"] * 5
+    assert obs["age"].tolist() == [32, 24, 65, 25, 32] * 2

@@ -1,5 +1,6 @@
 """What a run may replace: never its inputs, and in a result folder only what an earlier run wrote."""
 
+import filecmp
 import hashlib
 import json
 import os
@@ -26,19 +27,23 @@ def claim_files(folder: Path, names: list[str], *, force: bool, inputs: Inputs =
         for path in existing:
             if path.is_dir() and not _holds_only_a_store(path):
                 raise InputError(f"{path} is a folder, and no cohort store alone; choose another place.")
-        if existing and existing[0].name != names[0]:
-            raise InputError(
-                f"{existing[0]} exists, and belongs to no earlier {names[0]}; choose another name."
-            )
-        _require_force(existing, force)
+        _require_force([path for path in existing if path.name == names[0]], force)
         yield
 
 
 @contextmanager
 def written_files(folder: Path, names: list[str], *, force: bool) -> Iterator[Path]:
     """Yield a folder to write `names` into. They reach `folder` together, once all are whole."""
-    with claim_files(folder, names, force=force), staged(folder, outdated=names) as stage:
-        yield stage
+    with claim_files(folder, names, force=force):
+        # The files beside an earlier first one are its own. Without one they are someone else's.
+        replaced = names if (folder / names[0]).exists() else []
+        with staged(folder, outdated=replaced) as stage:
+            yield stage
+            for path in [] if replaced else stage.iterdir():
+                if (old := folder / path.name).exists() and not filecmp.cmp(old, path, shallow=False):
+                    raise InputError(
+                        f"{old} exists, and belongs to no earlier {names[0]}; choose another name."
+                    )
 
 
 @contextmanager

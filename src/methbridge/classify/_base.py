@@ -57,7 +57,9 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def with_arrays(self, arrays: dict[str, NDArray[Any]]) -> Self:
         """Become the fitted classifier whose `to_arrays` these are."""
         for key in sorted(arrays, key=lambda key: (len(key), key)):
-            name, numbered, _ = key.partition(".")
+            name, numbered, number = key.partition(".")
+            if numbered and number != str(len(getattr(self, name, []))):
+                raise ValueError(f"an array before {key!r} is missing")
             if name.endswith("_") and not name.startswith("_"):
                 value = arrays[key] if arrays[key].ndim else arrays[key].item()
                 setattr(self, name, [*getattr(self, name, []), value] if numbered else value)

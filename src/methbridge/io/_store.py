@@ -1,5 +1,6 @@
 """The Zarr store: AnnData's own layout, in chunks that suit reading by samples and by sites alike."""
 
+import json
 import math
 import os
 import shutil
@@ -67,7 +68,19 @@ def _share(source: str, target: str) -> None:
         shutil.copyfile(source, target)
 
 
+def _require_whole_chunks(path: Path) -> None:
+    """Blosc would read on past the end of a chunk that is cut short. Its header states the true size."""
+    for description in path.rglob(".zarray"):
+        if (json.loads(description.read_bytes())["compressor"] or {}).get("id") == "blosc":
+            for chunk in filter(Path.is_file, description.parent.rglob("[0-9]*")):
+                with chunk.open("rb") as stream:
+                    stated = int.from_bytes(stream.read(16)[12:], "little")
+                if not 16 <= stated == chunk.stat().st_size:
+                    raise InputError(f"{path} is damaged: its chunk {chunk.relative_to(path)} is truncated.")
+
+
 def require_whole(group: zarr.Group, path: Path) -> None:
+    _require_whole_chunks(path)
     listed = zarr.open_group(path, mode="r").metadata.consolidated_metadata
     if listed is None and group.attrs.get(_EVERY_CHUNK):
         raise InputError(f"{path} is incomplete: it lacks its table of contents, which is written last.")

@@ -92,7 +92,10 @@ def mark_significance(ax: Axes, markers: pd.DataFrame) -> None:
 
 def number_best(ax: Axes, markers: pd.DataFrame, x: NDArray[Any], y: NDArray[Any], n_labels: int) -> None:
     """Write the best sites' ranks beside their points, except where a better one's is in the way."""
-    spans, taken = np.array([np.nanmax(each) - np.nanmin(each) or 1 for each in (x, y)]), list[NDArray[Any]]()
+    spans, taken = (
+        np.array([np.fmax.reduce(each) - np.fmin.reduce(each) or 1 for each in (x, y)]),
+        list[NDArray[Any]](),
+    )
     for row in np.argsort(markers["rank"].to_numpy())[:n_labels]:
         point = np.array([x[row], y[row]])
         if np.isfinite(point).all() and all((np.abs(point - other) > 0.04 * spans).any() for other in taken):

@@ -213,7 +213,7 @@ def _check_levels(called: pl.DataFrame, path: Path) -> None:
         are_percentages = (levels > called["depth"]).any() and _misfits(called, 100).le(_ROUNDING).all()
     else:
         are_percentages = len(levels) < 5 or (
-            levels.is_between(0, 100).all() and levels.is_in([0, 100]).any()
+            levels.is_between(0, 100).all() and levels.is_in([0.0, 100.0]).any()
         )
     if not are_percentages:
         raise InputError(

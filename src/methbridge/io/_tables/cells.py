@@ -46,11 +46,12 @@ def read_cells(
 ) -> tuple[pl.DataFrame, Numbers]:
     """The columns `texts`, named by their positions, and the columns `numbers`. The first text holds ids."""
     tables, values, controls, n_cells = list[pl.DataFrame](), Numbers(on_disk), [], 0
+    is_parquet = layout.path.suffix.lower() in PARQUET
     for table, block in _blocks(layout, texts, numbers):
         if preview and n_cells > _PREVIEW_CELLS:
             note(PREVIEW, f"Of {layout.path.name}, only the first {sum(map(len, tables)):,} rows were read.")
             break
-        ids = unescape_formulas(table.to_series())
+        ids = table.to_series() if is_parquet else unescape_formulas(table.to_series())
         table, n_cells = table.with_columns(ids), n_cells + block.size
         if (is_control := ids.str.contains(f"^{CONTROL_ID}").fill_null(False)).any():
             controls += ids.filter(is_control).to_list()

@@ -55,7 +55,8 @@ class Head:
         unmarked = [number for number, line in self.lines.items() if not line.startswith(MARKS)]
         if len(unmarked) > 1 or unmarked == [max(self.lines)]:
             return unmarked
-        return [number for number in self.lines if number >= min(unmarked, default=0)][:_HEAD_ROWS]
+        below = [number for number in self.lines if number >= min(unmarked, default=0)][:_HEAD_ROWS]
+        return [number for number in below if re.search("[\t,;|]", self.lines[number])] or below
 
     @cached_property
     def typical(self) -> list[int]:

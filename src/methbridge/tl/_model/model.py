@@ -126,7 +126,7 @@ def load_model(path: str | Path) -> Model:
             )
         if record["format_version"] == 1:
             _migrate_format_1(record, path)
-        return Model(
+        model = Model(
             labels=record["labels"],
             panel=Panel(**record["panel"]),
             classifier=make_classifier(
@@ -136,12 +136,30 @@ def load_model(path: str | Path) -> Model:
             evaluation=pd.DataFrame.from_dict(record["evaluation"], "tight"),
             run=record["run"],
         )
+        _require_usable(model, arrays)
+        return model
     except InputError:
         raise
-    except (KeyError, TypeError, ValueError, AttributeError, IndexError) as error:
+    except (KeyError, TypeError, ValueError, AttributeError, IndexError, RuntimeError) as error:
         raise InputError(
             f"{path} is no methbridge model, or is damaged ({type(error).__name__}: {error})."
         ) from None
+
+
+def _require_usable(model: Model, arrays: dict[str, np.ndarray]) -> None:
+    """Raise ValueError unless the model's parts fit together. One prediction shows any that is missing."""
+    if broken := [name for name, each in arrays.items() if each.dtype.kind == "f" and np.isnan(each).any()]:
+        raise ValueError(f"its array {broken[0]!r} holds NaN")
+    panel, calibration = model.panel, model.calibration
+    if len(panel.means) != len(panel.markers) or not 0 <= calibration.threshold <= 1:
+        raise ValueError("its panel or its threshold is not whole")
+    inputs = np.zeros((1, len(panel.input_names)))
+    inputs[0, : len(panel.means)] = panel.means
+    with np.errstate(all="ignore"):
+        logits = model.classifier.logits(inputs)
+        probabilities = calibration.probabilities(logits)
+    if probabilities.shape != (1, len(model.labels)) or not np.isfinite([logits, probabilities]).all():
+        raise ValueError("it gives no probability for each class")
 
 
 def _migrate_format_1(record: dict[str, Any], path: Path) -> None:

@@ -1,0 +1,26 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import methbridge as mb
+
+MODELS = sorted((Path(__file__).parents[1] / "stored/format_2").glob("*.npz"))
+
+
+@pytest.mark.parametrize("path", MODELS, ids=lambda path: path.stem)
+def test_a_model_that_lacks_an_array_or_holds_nan_is_refused_as_it_loads(path, tmp_path):
+    whole = dict(np.load(path))
+    expected = mb.tl.load_model(path).probabilities(inputs := np.full((1, whole["n_features_in_"]), 0.3))
+    for name, values in whole.items():
+        damaged = [{key: each for key, each in whole.items() if key != name}]
+        damaged += [whole | {name: values * np.nan}] if values.dtype.kind == "f" and values.size else []
+        for arrays in damaged:
+            np.savez(tmp_path / "model.npz", **arrays)
+            try:
+                model = mb.tl.load_model(tmp_path)
+            except mb.InputError:
+                continue
+            # Only an array that plays no part in a prediction may be lost.
+            assert name not in arrays
+            np.testing.assert_array_equal(model.probabilities(inputs), expected, err_msg=name)

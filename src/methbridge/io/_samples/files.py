@@ -18,11 +18,8 @@ class SampleFiles:
 
 def named_by_folder(samples: list[SampleFiles]) -> list[SampleFiles]:
     """Where a pipeline gives every sample's file the same name, its folder names the sample."""
-    if (
-        len({sample.name for sample in samples})
-        == 1
-        < len({sample.paths[0].parent.name for sample in samples})
-    ):
+    names, folders = {each.name for each in samples}, {each.paths[0].parent.name for each in samples}
+    if len(names) == 1 < len(folders):
         return [replace(sample, name=sample.paths[0].parent.name) for sample in samples]
     return samples
 

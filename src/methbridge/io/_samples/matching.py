@@ -12,12 +12,11 @@ from pathlib import PureWindowsPath
 from typing import NamedTuple
 
 from methbridge._runtime.errors import InputError, listing
+from methbridge.illumina.chips import SENTRIX
 from methbridge.io._samples.names import loose, without_endings
 from methbridge.io._samples.tcga import barcode_levels
 
-_IDENTIFIER = re.compile(
-    r"(?<![a-z])(?:gsm|[sed]r[rx])\d+|\d{8,}[_.](?:r\d\dc\d\d|[a-l])(?![a-z\d])", re.IGNORECASE
-)
+_IDENTIFIER = re.compile(rf"(?<![a-z])(gsm|[sed]r[rx])\d+|{SENTRIX.pattern}", re.IGNORECASE)
 _LEADING_ACCESSION = re.compile(r"^GSM\d+[_.]")
 
 
@@ -35,7 +34,7 @@ def _bare_names(text: str) -> set[str]:
 
 
 def _identifiers(text: str) -> set[str]:
-    return set(map(loose, _IDENTIFIER.findall(text)))
+    return {loose(found[0]) for found in _IDENTIFIER.finditer(text)}
 
 
 def _beginnings(name: str) -> set[str]:

@@ -10,10 +10,10 @@ from methbridge.matrix.blocks import TILE_CELLS, spans
 # Strangers lie near 0.1 and siblings near 0.5. Loss of heterozygosity takes a tumour down to about 0.75.
 ONE_PERSON, SURELY_ONE_PERSON = 0.65, 0.9
 FEWEST_SNP_PROBES = 20
-# The share of foreign DNA from which a sample counts as a mixture.
-MIXED = 0.15
 # An array with more SNP probes than this has rare variants among them.
 _MOST_IDENTITY_PROBES = 100
+# Between a homozygous and a heterozygous reading.
+_HALF_WAY = 0.25
 
 
 def snp_probes(ids: pd.Index) -> Index:
@@ -47,7 +47,7 @@ def genotype_correlations(some: np.ndarray, others: np.ndarray) -> np.ndarray:
     return np.where(usable, (n * (x @ y.T) - sum_x * sum_y) / np.sqrt(spreads.clip(1e-12)), np.nan)
 
 
-def contamination(betas: np.ndarray) -> np.ndarray:
+def contamination(betas: np.ndarray, designs: np.ndarray) -> np.ndarray:
     """Each sample's share of a second person's DNA, from its betas at the SNP probes. NaN if too few tell.
 
     About half of these probes are homozygous, and read 0 or 1. A share `f` of a stranger's DNA leaves an
@@ -55,10 +55,17 @@ def contamination(betas: np.ndarray) -> np.ndarray:
     """
     if betas.shape[1] > _MOST_IDENTITY_PROBES:
         is_common = (pd.DataFrame(betas).mean() - 0.5).abs().to_numpy() < 0.15
-        betas = betas[:, is_common & (np.fmin.reduce(betas) < 0.2) & (np.fmax.reduce(betas) > 0.8)]
+        is_common = is_common & (np.fmin.reduce(betas) < 0.2) & (np.fmax.reduce(betas) > 0.8)
+        betas, designs = betas[:, is_common], designs[is_common]
+    distances, kinds = np.minimum(betas, 1 - betas), 2 * designs + (betas > 0.5)
+    # How near a homozygous probe comes to 0 or 1 depends on its design and on the allele.
+    floors = np.zeros(betas.shape)
+    for kind in np.unique(kinds[is_homozygous := distances < _HALF_WAY]):
+        floors[kinds == kind] = np.median(distances[(kinds == kind) & is_homozygous])
     shares = np.full(len(betas), np.nan)
-    for row, distances in enumerate(np.sort(np.minimum(betas, 1 - betas), axis=1)):
-        if (n := np.count_nonzero(~np.isnan(distances))) >= 2 * FEWEST_SNP_PROBES:
-            unmoved, moved = distances[: n // 14].mean(), distances[n // 5 : n // 3].mean()
-            shares[row] = min(2 * (moved - unmoved) / max(1 - 2 * unmoved, 0.1), 0.5)
+    for row, moves in enumerate(np.sort((distances - floors) / (1 - 2 * floors), axis=1)):
+        if (n := np.count_nonzero(~np.isnan(moves))) >= 2 * FEWEST_SNP_PROBES:
+            # A person with few homozygous probes has heterozygous ones in that range, which count for little.
+            unmoved, moved = moves[: n // 14].mean(), moves[n // 5 : n // 3].clip(max=_HALF_WAY).mean()
+            shares[row] = np.clip(2 * (moved - unmoved) / max(1 - 2 * unmoved, 0.1), 0, 0.5)
     return shares

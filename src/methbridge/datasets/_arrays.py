@@ -1,93 +1,122 @@
-"""A small simulated methylation array, as the files that a scanner and a lab would hand over."""
+"""Simulated methylation arrays, as the files that a scanner and a lab would hand over."""
 
 import struct
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import polars as pl
 from numpy.typing import ArrayLike
 from scipy.special import expit
 
-_SITES, _SNPS = 36_000, 60
-_CONTROLS = {"NEGATIVE": 200, "NORM_A": 20, "NORM_T": 20, "NORM_C": 20, "NORM_G": 20}
+from methbridge._runtime.errors import InputError
+from methbridge._runtime.options import as_list, choice
+from methbridge.cohort.sites import loci, on_chromosomes
+from methbridge.datasets._layout import array_layout
+from methbridge.datasets._scanner import Scanner
+from methbridge.illumina.platforms import Annotation
+from methbridge.illumina.signals import Probes
+from methbridge.io.sources import Source
+
+# Each fault, with the number of pairs that it takes.
+_FAULTS = {"failed": 1, "sex": 1, "swap": 3, "conversion": 4, "mixture": 5}
+_CONVERSION, _POOR_CONVERSION, _FOREIGN_SHARE = 0.99, 0.65, 0.3
 
 
-def write_arrays(folder: str | Path, *, n_pairs: int = 6, seed: int = 0) -> list[Path]:
+def write_arrays(
+    folder: str | Path,
+    *,
+    n_pairs: int = 6,
+    layout: Source | Sequence[Source] | None = None,
+    faults: str | Sequence[str] = ("failed", "sex"),
+    seed: int = 0,
+) -> list[Path]:
     """Write IDATs of tumour and normal pairs with their sheet, and return the array's annotation files.
 
-    The array has 36,000 CpGs of both designs. Two faults are planted for the quality checks to find: the last
-    sample is dim, and the sheet states the wrong sex for the first subject.
+    Six loci in every 300 gain methylation in the tumours.
+
+    Parameters
+    ----------
+    layout
+        By default a made-up array of 36,000 CpGs. Or a manifest as `mb.read` takes it, perhaps with a table
+        of controls. `"epicv2"` has that array's real ids and chromosomes, and needs no download. Addresses,
+        SNP probes and controls are made up where the layout has none.
+    faults
+        What is planted for the quality checks to find. With `"failed"` the last sample is dim. `"sex"` states
+        the wrong sex for the first subject, `"swap"` exchanges `tumor2` and `tumor3`, `"conversion"` converts
+        only 65% of `normal4`, and `"mixture"` puts 30% of the first subject's DNA into `normal5`.
+
+    Examples
+    --------
+    >>> annotation = mb.datasets.write_arrays("idats", layout="epicv2", faults=["swap", "mixture"])
+    >>> adata = mb.read("idats", samples="idats/sheet.csv", annotation=annotation)
     """
+    planted = {choice(fault, _FAULTS, "fault") for fault in as_list(faults)}
+    if n_pairs < (needed := max(map(_FAULTS.__getitem__, planted), default=1)):
+        raise InputError(f"These faults take {needed} pairs or more, and n_pairs is {n_pairs}.")
     folder, rng = Path(folder).expanduser(), np.random.default_rng(seed)
+    probes = Probes(Annotation(*array_layout(layout, rng)))
+    people, scanner = _People(probes, n_pairs, rng), Scanner(probes, rng)
     folder.mkdir(parents=True)
-    sites = _manifest(rng)
-    types = np.repeat(list(_CONTROLS), list(_CONTROLS.values()))
-    controls = pd.DataFrame({"address": 90_000 + np.arange(len(types)), "type": types})
-    level = rng.choice([-3.0, 0, 2.6], len(sites), p=[0.4, 0.2, 0.4]) + rng.normal(0, 0.5, len(sites))
-    on_x, on_y = (sites["chrom"].eq(name).to_numpy() for name in ("chrX", "chrY"))
-    rows = list[tuple[object, ...]]()
-    for subject in range(n_pairs):
-        is_male, genotype = subject % 2 == 0, rng.choice([0.04, 0.5, 0.96], _SNPS)
-        for condition in ("normal", "tumor"):
-            shift = 1.5 * (condition == "tumor") * (np.arange(len(sites)) % 300 < 6)
-            betas = expit(
-                np.where(on_x & (not is_male), level / 4, level) + shift + rng.normal(0, 0.3, len(sites))
-            )
-            betas[-_SNPS:] = genotype
-            is_dim = len(rows) == 2 * n_pairs - 1
-            totals = rng.lognormal(5.3 if is_dim else 8.6, 0.5, len(sites)) * np.where(
-                on_y, is_male + 0.02, 1
-            )
-            position = f"R{subject + 1:02}C0{1 + (condition == 'tumor')}"
-            _scan(folder / f"200000000001_{position}", sites, controls, betas, totals, rng)
-            sex = "male" if is_male and subject else "female"
-            rows.append(
-                (f"{condition}{subject + 1}", 200000000001, position, condition, f"p{subject + 1}", sex)
-            )
+    rows = []
+    for subject, condition in ((each, kind) for each in range(n_pairs) for kind in ("normal", "tumor")):
+        name, is_tumor = f"{condition}{subject + 1}", condition == "tumor"
+        donor = {"tumor2": 2, "tumor3": 1}.get(name, subject) if "swap" in planted else subject
+        betas, totals = people.sample(donor, is_tumor)
+        if "mixture" in planted and name == "normal5":
+            betas += _FOREIGN_SHARE * (people.sample(0, is_tumor)[0] - betas)
+        if "failed" in planted and name == f"tumor{n_pairs}":
+            totals /= 27
+        conversion = _POOR_CONVERSION if "conversion" in planted and name == "normal4" else _CONVERSION
+        betas += (1 - conversion) * (1 - betas) * ~probes.is_snp
+        position = f"R{subject + 1:02}C0{1 + is_tumor}"
+        for colour, means in zip(("Grn", "Red"), scanner.scan(betas, totals, conversion), strict=True):
+            write_idat(folder / f"200000000001_{position}_{colour}.idat", scanner.addresses, means)
+        is_male = _is_male(subject) != ("sex" in planted and subject == 0)
+        rows.append(
+            (name, 200000000001, position, condition, f"p{subject + 1}", "male" if is_male else "female")
+        )
     columns = ["Sample_Name", "Sentrix_ID", "Sentrix_Position", "condition", "subject", "sex"]
     pd.DataFrame(rows, columns=columns).to_csv(folder / "sheet.csv", index=False)
-    sites.to_csv(folder / "manifest.tsv", sep="\t", index_label="probe_id")
-    controls.assign(name=controls["type"] + controls.index.astype(str)).to_csv(
-        folder / "controls.tsv", sep="\t", index=False
-    )
+    _write_manifest(probes.sites, folder / "manifest.tsv")
+    probes.controls.to_csv(folder / "controls.tsv", sep="\t", index=False)
     return [folder / "manifest.tsv", folder / "controls.tsv"]
 
 
-def _manifest(rng: np.random.Generator) -> pd.DataFrame:
-    number = np.arange(_SITES + _SNPS)
-    is_one = rng.random(len(number)) < 0.3
-    chrom = np.select([number < 300, number < 340], ["chrX", "chrY"], [f"chr{1 + n // 1700}" for n in number])
-    columns = {
-        "chrom": chrom,
-        "pos": np.cumsum(np.where(number % 6, rng.integers(10, 200, len(number)), 20_000)),
-        "gene": [f"G{n // 6}" for n in number],
-        "design": np.where(is_one, "I", "II"),
-        "channel": np.where(is_one, rng.choice(["Grn", "Red"], len(number)), ""),
-        "address_a": 10_000 + number,
-        "address_b": pd.Series(50_000 + number, dtype="Int64").where(is_one).array,
-    }
-    return pd.DataFrame(columns, [f"cg{n:08}" if n < _SITES else f"rs{n}" for n in number])
+def _is_male(subject: int) -> bool:
+    return subject % 2 == 0
 
 
-def _scan(
-    stem: Path,
-    sites: pd.DataFrame,
-    controls: pd.DataFrame,
-    betas: np.ndarray,
-    totals: np.ndarray,
-    rng: np.random.Generator,
-) -> None:
-    """Type II probes get a narrower range, the red dye is brighter, and every bead has background."""
-    is_one, is_red = (sites["design"] == "I").to_numpy(), (sites["channel"] == "Red").to_numpy()
-    meth = totals * np.where(is_one, betas, 0.06 + 0.84 * betas)
-    unmeth = totals - meth
-    green = [np.where(is_one, unmeth * ~is_red, meth), (meth * ~is_red)[is_one]]
-    red = [unmeth * (is_red | ~is_one), (meth * is_red)[is_one]]
-    addresses = np.concatenate([sites["address_a"], sites["address_b"].dropna(), controls["address"]])
-    for colour, signals, bright, gain in (("Grn", green, "NORM_[CG]", 1), ("Red", red, "NORM_[AT]", 1.3)):
-        light = gain * np.concatenate([*signals, 4000 * controls["type"].str.fullmatch(bright)])
-        means = (light + rng.normal(200, 50, len(light))).clip(1, 65535)
-        write_idat(Path(f"{stem}_{colour}.idat"), addresses, means)
+class _People:
+    """A probe's replicates share their locus's methylation."""
+
+    def __init__(self, probes: Probes, n_people: int, rng: np.random.Generator) -> None:
+        locus, names = pd.factorize(loci(probes.sites.index))
+        levels = rng.choice([-3.0, 0, 2.6], len(names), p=[0.4, 0.2, 0.4]) + rng.normal(0, 0.5, len(names))
+        self._level, self._is_marker = levels[locus].astype(np.float32), locus % 300 < 6
+        self._on_x, self._on_y = (on_chromosomes(probes.sites, name) for name in ("chrX", "chrY"))
+        self._snps, self._rng = np.flatnonzero(probes.is_snp), rng
+        self._genotypes = 0.04 + 0.46 * rng.binomial(2, 0.5, (n_people, len(self._snps)))
+
+    def sample(self, subject: int, is_tumor: bool) -> tuple[np.ndarray, np.ndarray]:
+        """Its betas, and each probe's light in both alleles."""
+        is_male, (noise, light) = (
+            _is_male(subject),
+            self._rng.standard_normal((2, len(self._level)), np.float32),
+        )
+        level = self._level if is_male else np.where(self._on_x, self._level / 4, self._level)
+        betas = expit(level + np.float32(1.5 * is_tumor) * self._is_marker + 0.3 * noise)
+        betas[self._snps] = self._genotypes[subject]
+        totals = np.exp(8.6 + 0.5 * light)
+        totals[self._on_y] *= is_male + 0.02
+        return betas, totals
+
+
+def _write_manifest(sites: pd.DataFrame, path: Path) -> None:
+    """pandas would take several seconds for a whole array."""
+    columns = {name: values.to_numpy(object, na_value=None).tolist() for name, values in sites.items()}
+    pl.DataFrame({"probe_id": sites.index.tolist(), **columns}).write_csv(path, separator="\t")
 
 
 def write_idat(path: Path, addresses: ArrayLike, means: ArrayLike) -> None:

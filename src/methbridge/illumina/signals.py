@@ -163,11 +163,13 @@ class Probes:
 
     def measures(self, signals: Signals, beads: Values | None = None) -> dict[str, Any]:
         """One sample's two layers of detection p-values, and its figures for `obs`."""
+        medians = median(signals.meth), median(signals.unmeth)
         return {
             "detection_p": self.detection_p(signals),
             POOBAH: self.poobah_p(signals),
-            "qc_log2_meth": np.log2(np.maximum(median(signals.meth), 1)),
-            "qc_log2_unmeth": np.log2(np.maximum(median(signals.unmeth), 1)),
+            "qc_median_meth": medians[0],
+            "qc_median_unmeth": medians[1],
+            "qc_intensity": np.log2(np.maximum(medians, 1)).mean(),
             "qc_few_beads": np.nan if beads is None else np.mean(beads < FEWEST_BEADS),
             **self._control_metrics(signals.controls_green, signals.controls_red),
         }

@@ -1,3 +1,5 @@
+from ._chips import chips as chips
+from ._chips import control_metrics as control_metrics
 from ._comparison import held_out as held_out
 from ._comparison import panel_size as panel_size
 from ._comparison import upset as upset

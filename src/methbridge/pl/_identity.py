@@ -6,6 +6,7 @@ from matplotlib.axes import Axes
 
 from methbridge.cohort.contract import steps
 from methbridge.cohort.genotypes import ONE_PERSON
+from methbridge.cohort.quality import own_names
 from methbridge.pl._quality import checked
 from methbridge.pl._style import CASE, CONTROL, INK, MUTED, axes, legend_above, plain
 from methbridge.study.genotypes import genotype_pairs
@@ -28,7 +29,7 @@ def sex(adata: AnnData, *, ax: Axes | None = None) -> Axes:
             )
     for row in np.flatnonzero(sex_mismatches(adata.obs))[:_NAMED]:
         ax.annotate(
-            plain(adata.obs_names[row]),
+            plain(own_names(adata.obs).iloc[row]),
             (scores[row], height[row]),
             (0, 5),
             textcoords="offset points",

@@ -9,10 +9,11 @@ from matplotlib.ticker import PercentFormatter
 from scipy.ndimage import gaussian_filter1d
 
 from methbridge._runtime.errors import InputError
-from methbridge.cohort.contract import MOST_MISSING
+from methbridge.cohort.quality import own_names
 from methbridge.illumina.signals import DETECTED, MOST_UNDETECTED
 from methbridge.matrix.blocks import MatrixView, evenly_spaced, sites_that_fit
 from methbridge.pl._style import CASE, CONTROL, INK, axes, coloured_groups, legend_above, plain
+from methbridge.pp.sample_quality import most_missing
 
 _DENSITY_SITES, _NAMED_SAMPLES = 50_000, 40
 
@@ -26,12 +27,14 @@ def checked(adata: AnnData, column: str, needs: str) -> pd.Series:
 def detection(adata: AnnData, *, ax: Axes | None = None) -> Axes:
     """Each sample's share of probes that do not rise above the background."""
     shares = checked(adata, "qc_undetected", "detection p-values")
+    shares = shares.set_axis(own_names(adata.obs))
     return _ranked_shares(shares, MOST_UNDETECTED, f"Probes with detection p > {DETECTED}", ax)
 
 
 def missingness(adata: AnnData, *, ax: Axes | None = None) -> Axes:
-    """Each sample's share of missing values, among the sites that any sample has."""
-    return _ranked_shares(checked(adata, "qc_missing", "betas"), MOST_MISSING, "Missing values", ax)
+    """Each sample's share of missing or undetected values, among the sites that most samples have."""
+    shares = checked(adata, "qc_missing", "betas").set_axis(own_names(adata.obs))
+    return _ranked_shares(shares, most_missing(adata), "Missing or masked values", ax)
 
 
 def _ranked_shares(shares: pd.Series, limit: float, label: str, ax: Axes | None) -> Axes:

@@ -23,9 +23,10 @@ from methbridge.stats.robust_regression import huber_regression
 
 PREFIX = "fraction_"
 _BLOOD = {"blood_450k": "blood (Reinius et al. 2012)", "blood_epic": "blood (Salas et al. 2018)"}
-_SITES_A_TYPE = 5
+# With fewer sites a cell type than the first there is no estimate, and below the second it is rough.
+_SITES_A_TYPE, _ENOUGH_A_TYPE = 5, 15
 # A sample fits poorly past this error, and a cohort is refused if over this share of its samples do.
-_POOR_FIT, _MOST_POOR = 0.15, 0.25
+_POOR_FIT, _MOST_POOR = 0.12, 0.25
 
 
 def cell_fractions(
@@ -39,7 +40,7 @@ def cell_fractions(
     """Write each sample's share of each cell type to `obs["fraction_<type>"]`. They sum to one.
 
     `obs["cell_fit_error"]` is the root mean square by which the mixture misses the sample's betas. A cohort
-    is refused if that is over 0.15 in more than a quarter of its samples, as it is for another tissue.
+    is refused if that is over 0.12 in more than a quarter of its samples, as it is for another tissue.
 
     Parameters
     ----------
@@ -81,6 +82,8 @@ def cell_fractions(
             fractions = weights / weights.sum()
             estimates[row] = *fractions, np.sqrt(np.mean(np.square(profiles[seen] @ fractions - betas[seen])))
     _require_fit(adata.obs, estimates[:, -1], name)
+    if len(table) < _ENOUGH_A_TYPE * table.shape[1]:
+        warn(f"The cell fractions rest on only {len(table)} sites, and may be off by 0.1 or more.")
 
     earlier = [f"{PREFIX}{kind}" for step in steps(adata) for kind in step.get("cell_types", [])]
     adata.obs = adata.obs.drop(columns=earlier, errors="ignore")

@@ -23,8 +23,8 @@ from methbridge.cohort.sites import (
 )
 from methbridge.cohort.state import update_state
 from methbridge.io import read_site_list
-from methbridge.pp._sample_quality import mark_failures, most_missing
 from methbridge.pp._step import betas_of, check_share, editable, remove
+from methbridge.pp.sample_quality import mark_failures, most_missing
 from methbridge.stats.p_values import two_sided_p
 from methbridge.stats.ttest import t_tests
 from methbridge.study.study import Study

@@ -8,8 +8,8 @@ from anndata import AnnData
 from methbridge._runtime.errors import count, listing, quiet
 from methbridge.cohort.genotypes import FEWEST_SNP_PROBES, snp_probes
 from methbridge.cohort.quality import QC_FAILED, failure_causes, full_names, own_names
-from methbridge.pp._sample_quality import MEASURES, array_doubts
 from methbridge.pp._sex import can_predict_sex, predict_sex
+from methbridge.pp.sample_quality import FAILING, array_doubts
 from methbridge.study.genotypes import genotype_pairs
 from methbridge.study.sex import sex_mismatches
 
@@ -56,8 +56,9 @@ def sample_problems(obs: pd.DataFrame) -> pd.Series:
             found[row].append(doubt)
     causes = failure_causes(obs)
     for row in causes.notna().to_numpy().nonzero()[0]:
-        column, words = MEASURES.get(cause := causes.iloc[row], ("", ""))
-        found[row] = [f"{cause} ({words.format(obs[column].iloc[row])})" if column in obs else cause]
+        cause = causes.iloc[row]
+        column = next((name for name in obs if name in FAILING and FAILING[name].problem == cause), None)
+        found[row] = [f"{cause} ({FAILING[column].shown(obs[column].iloc[row])})" if column else cause]
     return pd.Series(pd.Categorical(["; ".join(each) or None for each in found]), obs.index)
 
 

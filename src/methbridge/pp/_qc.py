@@ -12,9 +12,9 @@ from methbridge.cohort.quality import full_names
 from methbridge.cohort.sites import on_sex_chromosomes
 from methbridge.matrix.blocks import MatrixView, evenly_spaced, sites_that_fit
 from methbridge.pp._findings import check_identities, sample_problems
-from methbridge.pp._sample_quality import mark_failures, most_missing
 from methbridge.pp._sex import predict_sex
 from methbridge.pp._step import betas_of, editable
+from methbridge.pp.sample_quality import mark_failures, most_missing
 
 _PCA_SITES, _COMPONENTS = 20_000, 6
 

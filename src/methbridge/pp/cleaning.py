@@ -16,8 +16,8 @@ from methbridge.cohort.state import set_state, state_of
 from methbridge.matrix.layers import layers_of
 from methbridge.pp._detection import Undetected, mask_undetected
 from methbridge.pp._findings import check_identities, finding_notes, findings
-from methbridge.pp._sample_quality import mark_failures, most_missing
 from methbridge.pp._step import editable
+from methbridge.pp.sample_quality import mark_failures, most_missing
 
 __all__ = [
     "clean",

@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
+import pandas as pd
 from anndata import AnnData
 
 from methbridge import io, pl, pp
@@ -11,8 +13,11 @@ from methbridge._runtime.output import write_csv
 from methbridge._runtime.results import written_folder
 from methbridge.cohort.contract import metadata, steps
 from methbridge.cohort.names import find_column
-from methbridge.cohort.quality import QC_FAILED, failure_causes
+from methbridge.cohort.quality import QC_FAILED, failure_causes, own_names
+from methbridge.illumina.chips import chip_positions
+from methbridge.illumina.controls import RATIOS
 from methbridge.matrix.blocks import MatrixView
+from methbridge.pp.sample_quality import measures
 from methbridge.report._html import picture, write_page
 from methbridge.report._provenance import Inputs, provenance
 from methbridge.report._sample_checks import sample_checks
@@ -65,6 +70,7 @@ def write_qc(
             stage / "qc.html",
             run=record,
             plots=_plots(checked, clean, find_column(checked.obs, condition, "Sample_Group")),
+            arrays=_array_section(checked),
         )
     return folder / "qc.html"
 
@@ -94,3 +100,31 @@ def _plots(checked: AnnData, clean: AnnData, color: str | None) -> dict[str, str
         if wanted:
             plots[name] = picture(plot, adata, size=size, **options)
     return plots
+
+
+def _array_section(checked: AnnData) -> dict[str, Any] | None:
+    """For a cohort that was read from IDATs."""
+    obs = checked.obs
+    if "qc_intensity" not in obs:
+        return None
+    shown = {
+        name: each for name, each in measures(checked).items() if name in obs and obs[name].notna().any()
+    }
+    places, ratios = (
+        chip_positions(obs),
+        [name for name, each in RATIOS.items() if each.limit and name in obs],
+    )
+    cells = {
+        name: [("–" if pd.isna(value) else each.shown(value), each.is_past(value)) for value in obs[name]]
+        for name, each in shown.items()
+    }
+    table = places.assign(name=own_names(obs), cells=list(zip(*cells.values(), strict=True)))
+    is_placed = places.notna().all(axis=1).any()
+    return {
+        "measures": shown,
+        "rows": table.sort_values(["chip", "position"]).to_dict("records"),
+        "chips": {
+            name: picture(pl.chips, checked, measure=name, size=(4.6, 3.4)) for name in shown if is_placed
+        },
+        "controls": ratios and picture(pl.control_metrics, checked, size=(8.6, 0.9 + 0.22 * len(ratios))),
+    }

@@ -7,7 +7,7 @@ from anndata import AnnData
 
 from methbridge._runtime import citations
 from methbridge._runtime.errors import count, quiet
-from methbridge.cohort.quality import QC_FAILED
+from methbridge.cohort.quality import QC_FAILED, own_names
 from methbridge.illumina.signals import POOBAH
 from methbridge.pp.cleaning import finding_notes, findings, for_study
 
@@ -23,7 +23,8 @@ def sample_checks(adata: AnnData) -> dict[str, Any] | None:
     if QC_FAILED not in adata.obs:
         return None
     samples = findings(adata.obs).rename_axis("sample").reset_index().to_dict("records")
-    return {"samples": samples, "notes": finding_notes(adata.obs)}
+    names = {sample: name for sample, name in own_names(adata.obs).items() if name != sample}
+    return {"samples": samples, "names": names, "notes": finding_notes(adata.obs)}
 
 
 def cleaning_sentences(run: Mapping[str, Any], cite: Callable[[str], str]) -> list[str]:

@@ -1,5 +1,7 @@
 """What is measured of each sample, and the limits past which it has failed. QC and filters share both."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 from anndata import AnnData
@@ -7,32 +9,65 @@ from numpy.typing import NDArray
 
 from methbridge._runtime.errors import warn
 from methbridge.cohort.contract import IN_ALL_COHORTS, MOST_MISSING
-from methbridge.cohort.genotypes import FEWEST_SNP_PROBES, MIXED, contamination, snp_probes
+from methbridge.cohort.genotypes import FEWEST_SNP_PROBES, contamination, snp_probes
+from methbridge.cohort.probe_designs import probe_designs
 from methbridge.cohort.quality import QC_FAILED
 from methbridge.cohort.sites import is_position, marked
+from methbridge.cohort.state import state_of
 from methbridge.illumina.controls import CONVERSION, RATIOS
 from methbridge.illumina.signals import MOST_UNDETECTED, undetected_shares
 from methbridge.matrix.blocks import MatrixView
 from methbridge.pp._detection import Undetected, add_array_measures
 from methbridge.pp._step import first_reason
 
-UNDETECTED, UNCONVERTED = "many undetected probes", "poor bisulfite conversion"
-MISSING, MIXTURE = "too many missing values", "a mixture of two people's DNA"
-# The limits that are usual for wateRmelon's bscon and for minfi's getQC.
-LEAST_CONVERSION, LEAST_INTENSITY = 0.8, 10.5
-MOST_WITH_FEW_BEADS, MOST_MISSING_SEQUENCED = 0.05, 0.5
-# For each cause of failure, its measure and how to tell it.
-MEASURES = {
-    UNDETECTED: ("qc_undetected", "{:.0%} of them"),
-    UNCONVERTED: (CONVERSION, "{:.0%} converted"),
-    MISSING: ("qc_missing", "{:.0%} missing or undetected"),
-    MIXTURE: ("qc_contamination", "contamination of about {:.0%}"),
+_MOST_MISSING_SEQUENCED = 0.5
+# The contamination from which a sample is named. Without noob a dim array's estimate runs high.
+_SUSPECT_CONTAMINATION, _MOST_CONTAMINATION_WITHOUT_NOOB = 0.15, 0.3
+
+
+class Measure(NamedTuple):
+    """A column of `obs`, and the `problem` of a sample that is over its `limit`, or under a floor."""
+
+    label: str
+    problem: str
+    limit: float
+    is_floor: bool = False
+    is_share: bool = True
+
+    def is_past(self, values: NDArray[np.float64]) -> NDArray[np.bool_]:
+        return values < self.limit if self.is_floor else values > self.limit
+
+    def shown(self, value: float) -> str:
+        return f"{value:.1%}" if self.is_share else f"{value:.1f}"
+
+
+# The limits of conversion and intensity are those usual for wateRmelon's bscon and for minfi's getQC.
+FAILING = {
+    "qc_undetected": Measure("Undetected probes", "many undetected probes", MOST_UNDETECTED),
+    CONVERSION: Measure("Bisulfite conversion", "poor bisulfite conversion", 0.8, is_floor=True),
+    "qc_missing": Measure("Missing or masked values", "too many missing values", MOST_MISSING),
+    "qc_contamination": Measure("Contamination", "a mixture of two people's DNA", 0.2),
 }
+# These speak against an array without failing it, since its values may still be sound.
+DOUBTFUL = {
+    "qc_intensity": Measure("Median log2 intensity", "low intensity", 10.5, is_floor=True, is_share=False),
+    "qc_few_beads": Measure("Probes with under 3 beads", "many probes with few beads", 0.05),
+}
+
+
+def measures(adata: AnnData, max_missing: float | None = None) -> dict[str, Measure]:
+    """By column, with the limits that hold for this cohort."""
+    limits = {"qc_missing": most_missing(adata) if max_missing is None else max_missing}
+    if "noob" not in state_of(adata).normalization:
+        limits["qc_contamination"] = _MOST_CONTAMINATION_WITHOUT_NOOB
+    return {
+        name: each._replace(limit=limits.get(name, each.limit)) for name, each in (FAILING | DOUBTFUL).items()
+    }
 
 
 def most_missing(adata: AnnData) -> float:
     is_sequenced = "coverage" in adata.layers or is_position(adata.var_names[0])
-    return MOST_MISSING_SEQUENCED if is_sequenced else MOST_MISSING
+    return _MOST_MISSING_SEQUENCED if is_sequenced else MOST_MISSING
 
 
 def mark_failures(adata: AnnData, max_missing: float | None) -> None:
@@ -46,29 +81,27 @@ def mark_failures(adata: AnnData, max_missing: float | None) -> None:
         obs["qc_undetected"] = undetected_shares(adata)
     if max_missing is not None:
         obs["qc_missing"] = _missing_shares(adata, undetected)
-    failures = {
-        UNDETECTED: _measure(obs, "qc_undetected") > MOST_UNDETECTED,
-        UNCONVERTED: _measure(obs, CONVERSION) < LEAST_CONVERSION,
-        MISSING: _measure(obs, "qc_missing") > (np.inf if max_missing is None else max_missing),
-    }
+    limits = measures(adata, np.inf if max_missing is None else max_missing)
+
+    def fails(column: str) -> NDArray[np.bool_]:
+        return limits[column].is_past(_measure(obs, column))
+
     if len(probes := snp_probes(adata.var_names)) >= FEWEST_SNP_PROBES:
         betas = np.where(
             undetected.at(probes), np.nan, MatrixView.of(adata, measured=True).take_sites(probes)
         )
         # Noise pulls a failed array's genotypes to the middle, as a second person would.
-        betas[failures[UNDETECTED] | failures[MISSING]] = np.nan
-        obs["qc_contamination"] = _credible(contamination(betas))
-    failures[MIXTURE] = _measure(obs, "qc_contamination") > MIXED
+        betas[fails("qc_undetected") | fails("qc_missing")] = np.nan
+        obs["qc_contamination"] = _credible(contamination(betas, probe_designs(adata.var.iloc[probes])))
+    failures = {measure.problem: fails(column) for column, measure in FAILING.items()}
     obs[QC_FAILED] = first_reason(failures, obs.index).cat.remove_unused_categories()
     adata.obs = obs
 
 
 def array_doubts(obs: pd.DataFrame) -> dict[str, NDArray[np.bool_]]:
-    """What speaks against an array without failing it, since its values may still be sound."""
-    intensity = (_measure(obs, "qc_log2_meth") + _measure(obs, "qc_log2_unmeth")) / 2
     return {
-        "low intensity": intensity < LEAST_INTENSITY,
-        "many probes with few beads": _measure(obs, "qc_few_beads") > MOST_WITH_FEW_BEADS,
+        "perhaps a mixture": _measure(obs, "qc_contamination") > _SUSPECT_CONTAMINATION,
+        **{each.problem: each.is_past(_measure(obs, column)) for column, each in DOUBTFUL.items()},
         **{
             f"weak control ({ratio.label})": _measure(obs, column) < ratio.limit
             for column, ratio in RATIOS.items()
@@ -110,7 +143,7 @@ def _missing_shares(adata: AnnData, undetected: Undetected) -> NDArray[np.float6
 
 def _credible(shares: NDArray[np.float64]) -> NDArray[np.float64]:
     """Betas that were not corrected for background, or were smoothed, make every sample look mixed."""
-    if 2 * np.count_nonzero(shares > 0.7 * MIXED) <= np.count_nonzero(~np.isnan(shares)):
+    if 2 * np.count_nonzero(shares > _SUSPECT_CONTAMINATION) <= np.count_nonzero(~np.isnan(shares)):
         return shares
     warn(
         "In most samples the rs probes show no clear genotypes, so mixtures cannot be told from noise, and "

@@ -4,16 +4,15 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
+import polars as pl
 
 from methbridge._runtime.tables import shipped_table
-from methbridge.cohort.sites import SEX_LINKED, is_position, loci, marked
+from methbridge.cohort.sites import REPLICATE_SUFFIX, SEX_LINKED, is_position, marked
 
 
 @cache
-def _masks() -> pd.DataFrame:
-    table = shipped_table("probe_masks")
-    columns = {column.name: column.to_numpy() for column in table.drop("id")}
-    return pd.DataFrame(columns, pd.Index(table["id"].to_list(), dtype=object))
+def _masks() -> pl.DataFrame:
+    return shipped_table("probe_masks")
 
 
 def with_published_flags(sites: pd.DataFrame) -> pd.DataFrame:
@@ -25,13 +24,20 @@ def with_published_flags(sites: pd.DataFrame) -> pd.DataFrame:
     is_done = SEX_LINKED in sites and sites[SEX_LINKED].dtype == bool
     if is_done or ids.inferred_type != "string" or (is_position(ids[0]) and is_position(ids[-1])):
         return sites
-    masks, bare = _masks(), loci(ids)
-    places = [masks.index.get_indexer(each) for each in ([ids] if bare is ids else [ids, bare])]
-    if all((at < 0).all() for at in places):
+    masks, names = _masks(), pl.Series("id", ids.tolist(), pl.String)
+    keys = (
+        [names, names.str.replace(REPLICATE_SUFFIX, "")]
+        if names.str.contains("_", literal=True).any()
+        else [names]
+    )
+    rows = [
+        each.to_frame().join(masks, on="id", how="left", maintain_order="left").drop("id") for each in keys
+    ]
+    if all(each[SEX_LINKED].is_null().all() for each in rows):
         return sites
     listed = {
-        name: np.any([np.append(column, False)[at] for at in places], axis=0)
-        for name, column in masks.items()
+        name: np.any([each[name].fill_null(False).to_numpy() for each in rows], axis=0)
+        for name in rows[0].columns
     }
     listed[SEX_LINKED] &= sites["chrom"].isna().to_numpy() if "chrom" in sites else True
     return sites.assign(**{name: found | marked(sites, name) for name, found in listed.items()})

@@ -12,6 +12,13 @@ PREFIX = "qc_"
 QC_FAILED = "qc_failed"
 
 
+class SampleFinding(str):
+    """The text of a warning that a report need not show, since its table of samples says the same."""
+
+    def __str__(self) -> str:
+        return self
+
+
 def measures_quality(column: object) -> bool:
     return str(column).startswith(PREFIX) or column in ("sex_score", "cell_fit_error")
 

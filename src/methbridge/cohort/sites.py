@@ -5,7 +5,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import polars as pl
 from numpy.typing import NDArray
+
+REPLICATE_SUFFIX = r"_[TB][CO][12]\d+$"
 
 
 def locations(sites: pd.DataFrame) -> pd.DataFrame:
@@ -23,7 +26,8 @@ def loci(ids: pd.Index) -> pd.Index:
     """Ids without the suffix by which EPICv2 and MSA tell the replicates of a probe apart."""
     if "_" not in "".join(ids.to_numpy().tolist()):
         return ids
-    return ids.str.replace(r"_[TB][CO][12]\d+$", "", regex=True)
+    bare = pl.Series(ids.tolist(), dtype=pl.String).str.replace(REPLICATE_SUFFIX, "")
+    return pd.Index(bare.to_numpy(), dtype=ids.dtype if ids.dtype != "category" else object, name=ids.name)
 
 
 def is_position(site: object) -> bool:

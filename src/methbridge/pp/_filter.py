@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from methbridge._runtime.errors import InputError, listing, warn
 from methbridge.cohort.probe_masks import with_published_flags
-from methbridge.cohort.quality import failure_causes, full_names
+from methbridge.cohort.quality import SampleFinding, failure_causes, full_names
 from methbridge.cohort.sites import (
     FLAGS,
     SEX_CHROMOSOMES,
@@ -131,7 +131,7 @@ def remove_failed_samples(adata: AnnData, **details: Any) -> None:
     reasons = {cause: (causes == cause).to_numpy() for cause in causes.dropna().unique()}
     remove(adata, "filter_samples", {}, reasons, **details)
     for cause, rows in reasons.items():
-        warn(f"Removed {listing(names[rows], 10)}, for {cause}.")
+        warn(SampleFinding(f"Removed {listing(names[rows], 10)}, for {cause}."))
 
 
 def filter_by_test(

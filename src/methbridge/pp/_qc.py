@@ -8,7 +8,7 @@ from sklearn.utils.extmath import randomized_svd
 from methbridge._runtime.errors import listing, warn
 from methbridge.cohort.contract import KEY, metadata, record_step
 from methbridge.cohort.probe_masks import with_published_flags
-from methbridge.cohort.quality import full_names
+from methbridge.cohort.quality import SampleFinding, full_names
 from methbridge.cohort.sites import on_sex_chromosomes
 from methbridge.matrix.blocks import MatrixView, evenly_spaced, sites_that_fit
 from methbridge.pp._findings import check_identities, sample_problems
@@ -44,7 +44,7 @@ def qc(adata: AnnData, *, subject: str | None = "subject", copy: bool = False) -
     suspect = adata.obs["qc_problems"].dropna()
     if len(suspect):
         names = listing(full_names(adata.obs)[suspect.index], 10)
-        warn(f"Quality checks flag {names}; obs['qc_problems'] says why.")
+        warn(SampleFinding(f"Quality checks flag {names}; obs['qc_problems'] says why."))
     record_step(adata, "qc", subject=subject, genotypes=genotyped, problems=suspect.to_dict())
     return adata if copy else None
 

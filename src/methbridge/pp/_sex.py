@@ -13,7 +13,7 @@ from methbridge._runtime.arrays import Array
 from methbridge._runtime.errors import InputError, listing, quiet, warn
 from methbridge._runtime.options import choice
 from methbridge.cohort.contract import record_step
-from methbridge.cohort.quality import failure_causes, full_names
+from methbridge.cohort.quality import SampleFinding, failure_causes, full_names
 from methbridge.cohort.sites import SEX_LINKED, marked, on_chromosomes
 from methbridge.matrix.blocks import MatrixView
 from methbridge.pp._step import editable, refuse_options
@@ -57,7 +57,9 @@ def predict_sex(
     adata.obs["sex_score"] = scores
     if len(wrong := adata.obs_names[sex_mismatches(adata.obs)]):
         names = listing(full_names(adata.obs)[wrong], 10)
-        warn(f"The predicted sex of {names} is not the sheet's. Samples may have been swapped.")
+        warn(
+            SampleFinding(f"The predicted sex of {names} is not the sheet's. Samples may have been swapped.")
+        )
     versions = r.provenance(["minfi"] * (method == "r.minfi"))
     record_step(adata, "predict_sex", method=method, evidence=evidence, mismatches=list(wrong), **versions)
     return adata if copy else None

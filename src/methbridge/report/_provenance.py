@@ -63,7 +63,7 @@ def provenance(adata: AnnData, inputs: Inputs | None, notes: Sequence[str]) -> d
         warn(change)
     return {
         "notes": list(dict.fromkeys([*notes, *changes])),
-        "sample_checks": sample_checks(adata),
+        "sample_checks": sample_checks(adata, notes),
         "reading": io.summary(adata),
         "steps": steps(adata),
         "state": asdict(state_of(adata)),

@@ -56,7 +56,7 @@ def write_qc(
         "sites": {"read": checked.n_vars, "kept": clean.n_vars},
         **{name: metadata(clean)[name] for name in ("platform", "genome")},
         **provenance(clean, inputs, notes),
-        "sample_checks": sample_checks(_with_removals(checked, clean)),
+        "sample_checks": sample_checks(_with_removals(checked, clean), notes),
     }
     samples = checked.obs.assign(kept=checked.obs_names.isin(clean.obs_names))
     with written_folder(folder, QC_FILES, record, force=force) as stage:

@@ -1,13 +1,13 @@
 """What the checks of the samples have found, for the top of every report."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from anndata import AnnData
 
 from methbridge._runtime import citations
 from methbridge._runtime.errors import count, quiet
-from methbridge.cohort.quality import QC_FAILED, own_names
+from methbridge.cohort.quality import QC_FAILED, SampleFinding, own_names
 from methbridge.illumina.signals import POOBAH
 from methbridge.pp.cleaning import finding_notes, findings, for_study
 
@@ -18,13 +18,17 @@ def as_analysed(adata: AnnData, run: Mapping[str, Any]) -> AnnData:
         return for_study(adata, clean=run.get("cleaning") is not None, subject=run.get("subject"))
 
 
-def sample_checks(adata: AnnData) -> dict[str, Any] | None:
+def sample_checks(adata: AnnData, notes: Sequence[str]) -> dict[str, Any] | None:
     """`notes` are the warnings that say the same as `samples`, which a page need not repeat."""
     if QC_FAILED not in adata.obs:
         return None
     samples = findings(adata.obs).rename_axis("sample").reset_index().to_dict("records")
     names = {sample: name for sample, name in own_names(adata.obs).items() if name != sample}
-    return {"samples": samples, "names": names, "notes": finding_notes(adata.obs)}
+    return {
+        "samples": samples,
+        "names": names,
+        "notes": [*finding_notes(adata.obs), *(note for note in notes if isinstance(note, SampleFinding))],
+    }
 
 
 def cleaning_sentences(run: Mapping[str, Any], cite: Callable[[str], str]) -> list[str]:

@@ -17,7 +17,7 @@ from methbridge._runtime.memory import require_memory
 from methbridge._runtime.parallel import parallel_map
 from methbridge.cohort.contract import record_step
 from methbridge.cohort.genome import UNKNOWN, agreed
-from methbridge.cohort.quality import PREFIX
+from methbridge.cohort.quality import PREFIX, SampleFinding
 from methbridge.cohort.state import State, set_state
 from methbridge.illumina.noob import Noob
 from methbridge.illumina.platforms import Annotation, platform_of_beads
@@ -106,7 +106,7 @@ def read_arrays(
             require_memory(engine, (len(members), count_beads(members[0].paths[0])), _R_COPIES)
             cohort = _read_in_r(members, manifest, engine, options)
         if len(poor := cohort.obs_names[undetected_shares(cohort) > MOST_UNDETECTED]):
-            warn(f"Over a tenth of the probes of {listing(poor)} are undetected.")
+            warn(SampleFinding(f"Over a tenth of the probes of {listing(poor)} are undetected."))
         cohorts[array] = cohort
     return cohorts
 

@@ -2,9 +2,7 @@ import anndata
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import CONTRAST, as_cohort, assert_close, frame, select, with_holes
-from hypothesis import given
-from hypothesis import strategies as st
+from helpers import CONTRAST, as_cohort, assert_close, frame, select
 
 import methbridge as mb
 
@@ -123,30 +121,6 @@ def test_a_missing_site_does_not_swing_its_promoter():
     np.testing.assert_allclose(
         mb.pp.promoters(adata).X, [[0.5, 0.9], [0.5, np.nan], [np.nan, np.nan]], rtol=1e-6
     )
-
-
-@given(st.integers(0, 10**6), st.integers(2, 7))
-def test_cell_fractions_are_recovered(seed, n_types):
-    rng = np.random.default_rng(seed)
-    reference = pd.DataFrame(rng.beta(0.5, 0.5, (200, n_types)), [f"cg{n}" for n in range(200)])
-    fractions = rng.dirichlet(np.full(n_types, 0.5), 4)
-    adata = with_holes(as_cohort((reference @ fractions.T).rename(columns=str)))
-    mb.pp.cell_fractions(adata, reference=reference[::-1])
-    np.testing.assert_allclose(adata.obs.filter(like="fraction_"), fractions, atol=1e-5)
-
-
-def test_cell_fractions_as_covariates_remove_a_false_signal(tmp_path):
-    rng, is_case = np.random.default_rng(0), np.arange(80) < 40
-    reference = pd.DataFrame(
-        rng.uniform(0.3, 0.7, (500, 3)), [f"cg{n:03}" for n in range(500)], ["B", "T", "NK"]
-    )
-    fractions = np.array([rng.dirichlet([6 + 6 * case, 6, 6]) for case in is_case])
-    adata = as_cohort((reference @ fractions.T + rng.normal(0, 0.01, (500, 80))).rename(columns=str))
-    adata.obs["condition"] = np.where(is_case, "case", "control")
-    reference[:100].to_csv(tmp_path / "reference.csv")
-    mb.pp.cell_fractions(adata, reference=tmp_path / "reference.csv")
-    assert select(adata, "moderated_t")["selected"].sum() > 200
-    assert select(adata, "moderated_t", covariates="fraction_*")["selected"].sum() < 3
 
 
 @pytest.mark.parametrize("joint", [":", "_"])

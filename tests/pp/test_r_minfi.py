@@ -125,3 +125,75 @@ def test_champs_loader_and_pipeline_give_what_plain_r_gives(needs, whole_450k, t
     mb.pp.champ_filter(adata, SampleCutoff=1)
     assert sorted(adata.var_names) == sorted(expected.index)
     assert_close(frame(adata).set_axis(adata.obs["Sample_Name"], axis=1), expected)
+
+
+def test_a_man_and_a_woman_are_normalised_as_such(whole_450k, thinned):
+    raw = mb.read(sorted(whole_450k["path"].glob("*R0[23]*")), annotation=thinned, normalize="raw")
+    for method in ("r.quantile", "r.funnorm"):
+        found, told, wrong = (
+            mb.pp.normalize(raw, method, copy=True, **options).X
+            for options in ({}, {"sex": ["F", "M"]}, {"sex": ["F", "F"]})
+        )
+        np.testing.assert_array_equal(found, told)
+        assert np.nanmax(np.abs(found - wrong)) > 0.05
+
+
+@pytest.mark.parametrize("platform", ["epic", "epicv2", "msa"])
+def test_later_arrays_go_through_minfi(needs, shared, tmp_path, platform):
+    """On MSA's real layout, with EPIC's control probes and drawn intensities."""
+    needs("minfi")
+    manifest, controls = (
+        mb.io.read_annotation(shared / f"data/annotation/{name}.tsv.gz")
+        for name in ("msa_manifest_hg38", "epic_controls")
+    )
+    sites = manifest.sites[manifest.sites.index.str.startswith("cg")][::20].dropna(subset="pos")
+    sites = sites[~sites[["address_a", "address_b"]].isin(list(controls.controls["address"])).any(axis=1)]
+    if platform == "epic":
+        sites = sites.set_axis(sites.index.str[:10]).pipe(lambda table: table[~table.index.duplicated()])
+    addresses = np.union1d(
+        sites[["address_a", "address_b"]].stack().astype(int), controls.controls["address"]
+    )
+    rng = np.random.default_rng(0)
+    for number in range(4):
+        write_idats(
+            tmp_path / f"200_R0{number + 1}C01", addresses, *rng.lognormal(7, 0.8, (2, len(addresses)))
+        )
+    annotation = [replace(manifest, sites=sites.assign(island="OpenSea"), platform=platform), controls]
+    raw = mb.read(tmp_path, annotation=annotation, normalize="raw")
+    assert raw.uns["methbridge"]["platform"] == platform
+    native = mb.pp.normalize(raw, "noob", copy=True)
+    assert_close(frame(mb.pp.normalize(raw, "r.noob", copy=True)), frame(native), atol=1e-5)
+    for method in ("r.illumina", "r.quantile", "r.funnorm"):
+        found = mb.pp.normalize(raw, method, copy=True)
+        assert np.corrcoef(found.X.ravel(), native.X.ravel())[0, 1] > 0.8
+    p_values = (mb.pp.detection_p(raw, method, copy=True) for method in ("r.minfi", "native"))
+    assert_close(*(frame(each, "detection_p") for each in p_values), atol=1e-5)
+
+
+def test_minfis_bumphunter_finds_the_same_regions_in_any_order_of_sites(needs, real_cohort):
+    needs("minfi")
+    adata = real_cohort("tcga_coad_chr21")
+    adata = adata[:, ~np.isnan(adata.X).any(axis=0)]
+    code = "minfi::bumphunter(x, model.matrix(~ x$condition), cutoff = 0.2, B = 0, type = 'Beta')$table"
+    found = mb.r.eval(code, x=mb.r.as_class(adata[:, ::-1], "GenomicRatioSet"))
+    expected = rscript(
+        """sites <- sites[order(sites$pos), ]
+        result <- bumphunter::bumphunter(as.matrix(betas)[rownames(sites), ], model.matrix(~ obs$condition),
+                                         sites$chrom, sites$pos, cutoff = 0.2)$table""",
+        betas=frame(adata),
+        sites=adata.var[["chrom", "pos"]],
+        obs=adata.obs,
+    )
+    assert len(expected) > 100
+    np.testing.assert_allclose(found[["start", "end", "value"]], expected[["start", "end", "value"]])
+
+
+def test_a_27k_ratio_set_keeps_the_build_of_its_positions(needs, real_27k, tmp_path):
+    needs(*PACKAGES_27K)
+    code = f"""saveRDS(rg, "{tmp_path}/rg.rds")
+        saveRDS(ratios <- mapToGenome(ratioConvert(preprocessRaw(rg))), "{tmp_path}/ratios.rds")
+        result <- getBeta(ratios)"""
+    expected = rscript(READ.format(**real_27k) + code)
+    for adata in (mb.read(tmp_path / "ratios.rds"), mb.read(tmp_path / "rg.rds")):
+        assert_close(frame(adata), expected)
+        assert (adata.uns["methbridge"]["genome"], adata.var.loc["cg00000292", "pos"]) == ("hg18", 28797601)

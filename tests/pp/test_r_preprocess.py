@@ -153,3 +153,36 @@ def test_champs_default_pipeline(needs, shared):
     mb.pp.preprocess(adata, "r.champ")
     assert adata.n_vars == len(expected)
     assert_close(frame(adata), expected)
+
+
+EPIC = 'if (any(grepl("EPICv1", deparse(champ.filter)))) "EPICv1" else "EPIC"'
+
+
+def test_champ_filter_on_epic_keeps_what_plain_champ_keeps(needs, shared):
+    needs("ChAMP")
+    path = shared / "data/cohorts/prostate_epic_chr7/betas.tsv.gz"
+    code = f"""suppressMessages(library(ChAMP))
+        result <- champ.filter(as.matrix(betas), pd = NULL, arraytype = {EPIC})$beta"""
+    expected = rscript(code, betas=frame(mb.read(path)))
+    for platform in ("epic", None):
+        adata = mb.pp.champ_filter(mb.read(path, platform=platform), copy=True)
+        assert list(adata.var_names) == list(expected.index)
+
+
+def test_champ_filter_on_epicv2_removes_snps_or_says_that_it_cannot(needs, shared):
+    needs("ChAMP")
+    sites = mb.io.read_annotation(shared / "data/annotation/msa_manifest_hg38.tsv.gz").sites[::10]
+    adata = as_cohort(
+        pd.DataFrame(0.5, sites.index, ["a", "b"]), var=sites.dropna(subset="chrom").reindex(sites.index)
+    )
+    adata.uns["methbridge"] = {"platform": "epicv2"}
+    if (mask := mb.r.run("champ/snp_mask", "epicv2")) is None:
+        with pytest.raises(mb.InputError, match="no SNP mask for these epicv2"):
+            mb.pp.champ_filter(adata)
+        return
+    adata = adata[:, adata.var_names.isin(mask.index)].copy()
+    code = """suppressMessages(library(ChAMP))
+        result <- champ.filter(as.matrix(betas), pd = NULL, arraytype = "EPICv2", filterXY = FALSE)$beta"""
+    expected = rscript(code, betas=frame(adata))
+    assert len(expected) < adata.var_names.str.startswith("cg").sum()
+    assert list(mb.pp.champ_filter(adata, filterXY=False, copy=True).var_names) == list(expected.index)

@@ -137,6 +137,8 @@ def test_dmrcate_on_counts_gives_what_plain_r_gives(needs, with_regions):
         ("r.dmpfinder", "minfi", {}),
         ("r.champ_dmp", "ChAMP", {}),
         ("r.dmrcate", "DMRcate", {}),
+        ("r.bumphunter", "bumphunter", {"B": 20}),
+        ("r.dmrff", "dmrff", {}),
         ("r.varselrf", "varSelRF", {"ntree": 300, "ntreeIterat": 100}),
     ],
 )

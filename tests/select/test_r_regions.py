@@ -1,0 +1,159 @@
+import anndata
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import assert_close, frame, in_r, m_values, rscript, select, with_holes
+from hypothesis import given
+from hypothesis import strategies as st
+
+import methbridge as mb
+from methbridge.cohort.sites import genomic_order
+from methbridge.select._r.units import independent_units
+from methbridge.study.design import Design
+
+STUDY = {"case": "case", "control": "control", "subject": None}
+BOUNDS = ["chrom", "start", "end"]
+MODEL = 'design <- model.matrix(~ {} I(condition == "case"), obs); k <- ncol(design)\n'
+
+
+@pytest.fixture
+def placed(reference):
+    """Planted regions, with the sites in genomic order."""
+    table = reference("dmrcate/input_beta").rename(columns={"chr": "chrom"})
+    table = table.iloc[genomic_order(table)]
+    betas, is_case = table.drop(columns=["chrom", "pos"]), reference("dmrcate/input_pheno")["case"]
+    obs = pd.DataFrame({"condition": is_case.map({1: "case", 0: "control"})}).sort_index()
+    obs["age"] = np.random.default_rng(0).integers(30, 80, len(obs))
+    obs["pair"] = "p" + obs.groupby("condition").cumcount().astype(str)
+    return anndata.AnnData(betas[obs.index].to_numpy(np.float32).T, obs, table[["chrom", "pos"]])
+
+
+def shuffled(adata):
+    rng = np.random.default_rng(0)
+    return adata[rng.permutation(adata.n_obs), rng.permutation(adata.n_vars)].copy()
+
+
+def assert_same_regions(found, expected, columns):
+    expected = expected.rename(columns={"chr": "chrom"}).astype({"start": int, "end": int}).set_index(BOUNDS)
+    assert len(found) == len(expected) > 0
+    assert_close(found.astype({"chrom": str}).set_index(BOUNDS), expected[columns], rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("options", "terms", "arguments"),
+    [
+        ({}, "", "pickCutoff = TRUE"),
+        ({"covariates": "age", "cutoff": 0.1}, "age +", "cutoff = 0.1, nullMethod = 'bootstrap'"),
+    ],
+)
+def test_bumphunter_gives_what_plain_r_gives(needs, placed, options, terms, arguments):
+    needs("bumphunter")
+    code = f"""set.seed(2)
+        result <- bumphunter::bumphunter(as.matrix(betas), design, sites$chrom, sites$pos, coef = k, B = 40,
+                                         {arguments})$table"""
+    expected = rscript(MODEL.format(terms) + code, betas=frame(placed), sites=placed.var, obs=placed.obs)
+    options = STUDY | options | {"B": 40, "seed": 2}
+    found = mb.tl.regions(shuffled(placed), method="r.bumphunter", fdr=1, **options)
+    assert_same_regions(found, expected, ["value", "area", "L", "p.value", "fwer", "fwerArea"])
+    markers = select(placed, "r.bumphunter", **options)
+    assert markers["selected"].sum() == expected.query("fwerArea <= 1 / 40")["L"].sum() > 0
+    assert markers["selected"].is_monotonic_decreasing
+
+
+def test_dmrff_gives_what_plain_r_gives(needs, placed):
+    needs("dmrff")
+    code = """fit <- limma::eBayes(limma::lmFit(m, design))
+        found <- dmrff::dmrff(fit$coefficients[, k], sqrt(fit$s2.post) * fit$stdev.unscaled[, k],
+                              fit$p.value[, k], as.matrix(m), sites$chrom, sites$pos)
+        result <- found[found$n > 1 & found$p.adjust <= 0.05, ]"""
+    expected = rscript(MODEL.format("age +") + code, m=m_values(placed), sites=placed.var, obs=placed.obs)
+    found = mb.tl.regions(shuffled(placed), method="r.dmrff", covariates="age", **STUDY)
+    assert_same_regions(found, expected, ["estimate", "se", "z", "p.adjust"])
+    assert found["n_sites"].tolist() == found["n"].tolist()
+    assert set(found.attrs["methbridge"]["versions"]) == {"R", "dmrff", "limma"}
+
+
+def test_diffvar_gives_what_plain_r_gives_and_missing_values_are_no_difference(needs, placed):
+    needs("missMethyl")
+    code = "result <- missMethyl::topVar(missMethyl::varFit(m, design), k, nrow(m))"
+    expected = rscript(MODEL.format("age +") + code, m=m_values(placed), obs=placed.obs)
+    names = {"effect": "DiffLevene", "t": "t", "p_value": "P.Value", "log_variance_ratio": "LogVarRatio"}
+    found = select(shuffled(placed), "r.diffvar", covariates="age", **STUDY).rename(columns=names)
+    assert_close(found, expected[list(names.values())], rtol=1e-5)
+    cases = np.flatnonzero(placed.obs["condition"] == "case")
+    placed.X[cases[0], 0] = np.nan
+    with_hole = select(placed, "r.diffvar", covariates="age", **STUDY)
+    assert_close(with_hole["effect"], expected["DiffLevene"].drop(placed.var_names[0]), rtol=1e-5)
+    placed.X[cases[:4]] = np.nan
+    assert abs(select(placed, "r.diffvar", **STUDY, join_replicates=False)["t"].mean()) < 0.3
+
+
+@pytest.fixture
+def counted(placed):
+    rng = np.random.default_rng(0)
+    top = select(placed, "ttest", **STUDY).index[0]
+    adata = placed[:, max(placed.var_names.get_loc(top) - 40, 0) :][:, :80].copy()
+    adata.var = pd.DataFrame({"chrom": "chr1", "pos": 99_000 + 25 * np.arange(80)}, adata.var_names)
+    depth = rng.poisson(30, adata.shape) * (rng.random(adata.shape) > 0.05)
+    with np.errstate(invalid="ignore"):
+        adata.X = (rng.binomial(depth, adata.X) / depth).astype(np.float32)
+    adata.layers["coverage"] = depth.astype(np.float32)
+    return adata
+
+
+@pytest.mark.parametrize(
+    ("options", "tests"),
+    [
+        (
+            {"smoothing": True},
+            "DSS::DMLtest(counts, which(case), which(!case), smoothing = TRUE, ncores = 1)",
+        ),
+        (
+            {"subject": "pair", "covariates": "age"},
+            "DSS::DMLtest.multiFactor(DSS::DMLfit.multiFactor(counts, obs, ~ case + pair + age), coef = 2)",
+        ),
+    ],
+)
+def test_dss_gives_what_the_package_gives(needs, counted, options, tests):
+    needs("DSS")
+    code = f"""obs$case <- case <- obs$condition == "case"
+        counts <- bsseq::BSseq(M = round(as.matrix(reads)), Cov = as.matrix(depth), chr = sites$chrom,
+                               pos = sites$pos)
+        tests <- {tests}
+        list(tests = tests, regions = DSS::callDMR(tests, p.threshold = 0.01))"""
+    depth = frame(counted, "coverage")
+    expected = in_r(
+        code, reads=(frame(counted) * depth).fillna(0), depth=depth, sites=counted.var, obs=counted.obs
+    )
+    options = STUDY | options | {"p.threshold": 0.01}
+    markers = mb.tl.select(shuffled(counted), method="r.dss", **options).set_index("pos")
+    assert_close(markers["z"], expected["tests"].set_index("pos")["stat"], rtol=1e-5)
+    assert_same_regions(mb.tl.regions(counted, method="r.dss", **options), expected["regions"], ["areaStat"])
+
+
+def test_dss_needs_read_counts(cohort):
+    with pytest.raises(mb.InputError, match="read counts"):
+        select(cohort, "r.dss")
+
+
+@pytest.mark.parametrize(("method", "package"), [("r.bumphunter", "bumphunter"), ("r.dmrff", "dmrff")])
+def test_shuffled_labels_give_no_region_and_the_usual_columns(needs, placed, method, package):
+    needs(package)
+    placed.obs["condition"] = np.where(placed.obs["pair"] < "p4", "case", "control")
+    found = mb.tl.regions(with_holes(placed), method=method, **STUDY)
+    assert found.empty
+    assert list(found)[:8] == [*BOUNDS, "gene", "n_sites", "delta_beta", "fdr", "score"]
+
+
+@given(st.lists(st.tuples(st.integers(0, 4), st.booleans()), max_size=8), st.booleans())
+def test_units_pool_replicates_and_keep_the_tested_column(repeats, paired):
+    subjects, is_case = map(np.array, zip(*[(n, n % 2 == 1) for n in range(5)], *repeats, strict=True))
+    if paired:
+        subjects, is_case = np.tile(subjects, 2), np.append(is_case, ~is_case)
+    units = independent_units(Design.build(is_case, pd.DataFrame({"subject": subjects})), "a method")
+    members = units.members.toarray() > 0
+    assert (members.sum(axis=0) == 1).all()
+    kinds = [set(zip(subjects[rows], is_case[rows], strict=True)) for rows in members]
+    assert kinds == [{each} for each in sorted(set(zip(subjects, is_case, strict=True)))]
+    np.testing.assert_array_equal(units.model[:, -1], [is_case[rows][0] for rows in members])
+    assert units.n_subject_columns == (4 if len(kinds) == 10 else 0)

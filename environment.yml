@@ -1,14 +1,24 @@
-# R, rpy2 and a compiler from conda-forge, without root. From this folder:
-#   conda env create -f environment.yml && conda activate methbridge && pip install ".[r]"
+# methbridge with R and rpy2 from conda-forge, without root. In this folder:
+#   conda env create -f environment.yml && conda activate methbridge && methbridge r doctor
 name: methbridge
 channels:
   - conda-forge
   - nodefaults
 dependencies:
   - python>=3.11,<3.14
-  - pip
   - r-base>=4.4
-  - rpy2>=3.6
+  - rpy2>=3.6.6
   - r-biocmanager
+  - r-remotes
   - r-glmnet
   - r-statmod
+  - r-rpmm
+  - r-varselrf
+  # Bioconductor's packages import these, and building them would need the system's libraries.
+  - r-curl
+  - r-openssl
+  - r-rcurl
+  - r-xml
+  - pip
+  - pip:
+      - .[r]

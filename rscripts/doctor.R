@@ -59,7 +59,7 @@ COMPUTATIONS <- list(
   dmrff = function(x) scripts$dmrff$find_regions(x$m, site_statistics(x))$z,
   DSS = function(x) scripts$dss$test_sites(x$reads, x$depth, x$chrom, x$pos, x$design, TRUE)$sites$stat,
   missMethyl = function(x) scripts$missmethyl$test_variability(x$m, x$design, 1:2)$t,
-  EpiDISH = function(x) scripts$epidish$fractions(x$beta[, 1:2], x$beta[, 3:6]),
+  EpiDISH = function(x) scripts$epidish$fractions(x$beta[, 1], x$beta[, 3:6]),
   SGL = function(x) scripts$sgl$fit(t(x$beta), x$case, rep(1:6, each = 10), 0.01),
   pclogit = function(x) scripts$pclogit$fit(t(x$beta), x$case, rep(10, 6)),
   varSelRF = function(x) scripts$varselrf$eliminate(t(x$beta), x$case == 1, list(ntree = 50, ntreeIterat = 20))$oob_error,

@@ -1,22 +1,22 @@
 # The user's own R code and function calls, with their files, plots and printed text.
 
-# Put R objects in place of the lists that stand for cohorts and formulas.
-restored <- function(value) {
+# Put R objects in place of the lists that stand for cohorts and formulas. A formula sees the variables of `scope`.
+restored <- function(value, scope = globalenv()) {
   if (!is.list(value) || is.object(value)) return(value)
-  if (!is.null(value[["methbridge_formula"]])) return(as_formula(value[["methbridge_formula"]]))
+  if (!is.null(value[["methbridge_formula"]])) return(as_formula(value[["methbridge_formula"]], scope))
   if (!is.null(value[["methbridge_class"]])) {
     cohort <- scripts$interchange$assemble(value)
     attach_packages(attr(class(cohort), "package"))
     return(cohort)
   }
-  value[] <- lapply(value, restored)
+  value[] <- lapply(value, restored, scope)
   value
 }
 
-as_formula <- function(text) {
+as_formula <- function(text, scope) {
   parsed <- tryCatch(str2lang(text), error = function(condition) NULL)
   if (!is.call(parsed) || !identical(parsed[[1]], quote(`~`))) fail("input", sQuote(text, FALSE), " is not an R formula.")
-  eval(parsed, globalenv())
+  eval(parsed, scope)
 }
 
 attach_packages <- function(packages) {
@@ -71,7 +71,8 @@ evaluate <- function(code, inputs, folder, as_handle) {
     symbols <- all.names(expressions)
     named <- unique(symbols[which(symbols %in% c("::", ":::")) + 1])
     for (package in Filter(is_installed, named)) attach_depends(package)
-    eval(expressions, list2env(restored(inputs), parent = globalenv()))
+    scope <- new.env(parent = globalenv())
+    eval(expressions, list2env(restored(inputs, scope), scope))
   }, folder, as_handle)
 }
 

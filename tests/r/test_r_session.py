@@ -60,6 +60,7 @@ def test_a_matrix_stays_one_when_sliced_and_is_a_table_once_it_has_text(r):
     assert r.call("is.matrix", matrix.iloc[:2].T)
     assert r.call("is.data.frame", matrix.assign(gene="A"))
     assert r.eval("x[2]", x=r.eval("c(1, 5)", as_handle=True)) == 5
+    assert r.eval("coef(lm(f))", f=r.Formula("y ~ x"), x=[1, 2, 3], y=[2, 4, 6])["x"] == pytest.approx(2)
     with pytest.raises(mb.InputError, match="not an R formula"):
         r.call("identity", r.Formula("stop('ran')"))
 

@@ -54,8 +54,9 @@ class RDiffVar(SitewiseTest):
     def _score(self, study: Study) -> Columns:
         self._begin(study)
         columns, units = np.flatnonzero(study.testable), independent_units(study.design, "DiffVar")
-        # A mean of replicates varies less than one sample does, so each unit's first sample stands for it.
-        first = units.members.indices[units.members.indptr[:-1]]
+        # A mean of replicates varies less than one sample does, so the first by id stands for each unit.
+        by_id = study.design.table.index.argsort()
+        first = by_id[units.members[:, by_id].argmax(axis=1)]
         values = m_values(study.matrix.take_sites(columns)[first]).T
         # Deviations from a pair's own mean would be equal in size, so the subjects' columns take no part.
         means = np.arange(units.n_subject_columns, units.model.shape[1]) + 1

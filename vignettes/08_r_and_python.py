@@ -27,7 +27,10 @@
 # | `champ.DMP` | `mb.tl.select(adata, method="r.champ_dmp", ...)` |
 # | `cpg.annotate`, `sequencing.annotate`, `dmrcate` | `mb.tl.select(adata, method="r.dmrcate", ...)` |
 # | `extractRanges` | `mb.tl.regions(adata, method="r.dmrcate", ...)` |
-# | any other function | `mb.r.call("package::function", ...)` |
+# | `bumphunter`, `dmrff`, DSS's `callDMR` | `mb.tl.regions(adata, method="r.bumphunter", ...)` and so on |
+# | `varFit` | `mb.tl.select(adata, method="r.diffvar", ...)` |
+# | `sva` | `mb.tl.surrogate_variables(adata)` |
+# | any other function, or your own code | `mb.r.call("package::function", ...)`, `mb.r.eval(code, ...)` |
 #
 # For a real cohort the last line becomes `adata = mb.read(mb.io.fetch("TCGA-LUAD"), annotation="450k")`.
 # Below, a step whose R package is absent says so, and the rest runs.
@@ -81,6 +84,15 @@ mb.pl.qq(native)
 with if_installed():
     print(mb.r.call("stats::p.adjust", native["p_value"], method="holm").head(3).to_string())
     print(mb.r.call("SummarizedExperiment::assayNames", adata))
+
+# %% [markdown]
+# A fitted model stays in R as a handle, which later code can use. R's plots come back as images.
+
+# %%
+with if_installed():
+    design = mb.r.call("stats::model.matrix", mb.r.Formula("~ condition"), data=adata.obs)
+    fit = mb.r.eval("limma::eBayes(limma::lmFit(assay(x), design))", x=adata, design=design)
+    print(mb.r.eval("limma::volcanoplot(fit, 2); limma::topTable(fit, 2, number = 3)", fit=fit).to_string())
 
 # %% [markdown]
 # ## Files for colleagues who work in R

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import methbridge as mb
+from methbridge.cohort.probe_masks import with_published_flags
 from methbridge.pp._champ import filter_annotation
 
 SITES = pd.DataFrame(
@@ -76,3 +77,11 @@ def test_a_manufacturing_flag_is_no_snp_mask(masked):
     manifest = pd.DataFrame({"CHR": "1", "MAPINFO": [1, 2, 3], "MFG_Change_Flagged": [False, False, True]})
     sites = mb.io.read_annotation(manifest.set_axis(pd.Index(SHARED, name="IlmnID"))).sites
     assert masked(SHARED, "epic", sites) == ["cg01", "cg02"]
+
+
+def test_published_flags_are_no_snp_mask(masked):
+    sites = with_published_flags(pd.DataFrame({"chrom": "chr1"}, ["cg16444701", "cg01"]))
+    assert sites["masked"].any()
+    assert masked(sites.index, "450k", sites) == ["cg01"]
+    with pytest.raises(mb.InputError, match="no SNP mask"):
+        masked(sites.index, "msa", sites)

@@ -154,10 +154,10 @@ def test_later_arrays_go_through_minfi(needs, shared, tmp_path, platform):
         sites[["address_a", "address_b"]].stack().astype(int), controls.controls["address"]
     )
     rng = np.random.default_rng(0)
+    is_dim = np.isin(addresses, controls.controls.query("type == 'NEGATIVE'")["address"])
     for number in range(4):
-        write_idats(
-            tmp_path / f"200_R0{number + 1}C01", addresses, *rng.lognormal(7, 0.8, (2, len(addresses)))
-        )
+        channels = rng.lognormal(7, 0.8, (2, len(addresses))) / np.where(is_dim, 10, 1)
+        write_idats(tmp_path / f"200_R0{number + 1}C01", addresses, *channels)
     annotation = [replace(manifest, sites=sites.assign(island="OpenSea"), platform=platform), controls]
     raw = mb.read(tmp_path, annotation=annotation, normalize="raw")
     assert raw.uns["methbridge"]["platform"] == platform

@@ -186,3 +186,18 @@ def test_champ_filter_on_epicv2_removes_snps_or_says_that_it_cannot(needs, share
     expected = rscript(code, betas=frame(adata))
     assert len(expected) < adata.var_names.str.startswith("cg").sum()
     assert list(mb.pp.champ_filter(adata, filterXY=False, copy=True).var_names) == list(expected.index)
+
+
+@pytest.mark.parametrize("method", ["RPC", "CBS"])
+def test_epidish_gives_what_plain_r_gives(needs, method):
+    needs("EpiDISH")
+    betas, cells = (
+        mb.r.eval('get(data(list = name, package = "EpiDISH"))', name=name)
+        for name in ("LiuDataSub.m", "centDHSbloodDMC.m")
+    )
+    adata = as_cohort(betas.iloc[:, :5])
+    code = f'result <- EpiDISH::epidish(as.matrix(betas), as.matrix(cells), method = "{method}")$estF'
+    expected = rscript(code, betas=frame(adata), cells=cells.sort_index()).add_prefix("fraction_")
+    mb.pp.cell_fractions(adata, reference=cells, method="r.epidish", epidish_method=method)
+    assert_close(adata.obs, expected, atol=1e-6)
+    assert "EpiDISH" in mb.pp.history(adata)[-1]["versions"]

@@ -14,7 +14,8 @@ suppressMessages({{library(minfi); library(limma); library(DMRcate); library(mis
 rg <- subsetByLoci(read.metharray(file.path("{folder}", rownames(targets))), rownames(kept))
 detected <- detectionP(rg)
 ratios <- preprocessQuantile(rg)
-ratios <- ratios[rowSums(detected[rownames(ratios), ] >= 0.01) == 0 & !seqnames(ratios) %in% c("chrX", "chrY")]
+ratios <- ratios[rowSums(detected[rownames(ratios), ] >= 0.01) == 0, ]
+ratios <- ratios[!seqnames(ratios) %in% c("chrX", "chrY"), ]
 m <- getM(dropLociWithSnps(ratios))
 design <- model.matrix(~ 0 + cell + subject, targets)
 contrasts <- makeContrasts(cellb - cella, levels = design)
@@ -30,7 +31,9 @@ result <- rbind(data.frame(t = top$t, variability = variable[rownames(top), "t"]
 def write_arrays(folder, annotation, targets):
     """Drawn intensities at the 450k's addresses. In cell type b, the first sites of chr21 are methylated."""
     sites, controls, rng = annotation.sites, annotation.controls, np.random.default_rng(0)
-    addresses = pd.Index(np.union1d(sites[["address_a", "address_b"]].stack().astype(int), controls["address"]))
+    addresses = pd.Index(
+        np.union1d(sites[["address_a", "address_b"]].stack().astype(int), controls["address"])
+    )
     spare = np.arange(622_399 - len(addresses)) + addresses.max() + 1
     usual = pd.DataFrame(rng.lognormal(8, 0.5, (len(addresses), 2)), addresses)
     usual.loc[controls.query("type == 'NEGATIVE'")["address"]] /= 20
@@ -58,7 +61,11 @@ def test_each_step_has_rs_numbers(needs, tmp_path):
     in_regions = expected["t"].drop(at_sites.index)
 
     adata = mb.read(
-        tmp_path, samples=targets, annotation=replace(annotation, sites=sites), engine="r.minfi", normalize="raw"
+        tmp_path,
+        samples=targets,
+        annotation=replace(annotation, sites=sites),
+        engine="r.minfi",
+        normalize="raw",
     )
     mb.pp.detection_p(adata, "r.minfi")
     detected = (adata.layers["detection_p"] < 0.01).all(axis=0)

@@ -1,12 +1,16 @@
 """Cell fractions from a reference: by robust partial correlation, or by constrained projection."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 from scipy.optimize import nnls
 
+from methbridge import r
 from methbridge._runtime.arrays import Array
 from methbridge._runtime.errors import InputError, listing, warn
 from methbridge._runtime.options import choice
@@ -18,7 +22,8 @@ from methbridge.io.sources import read_cohort
 from methbridge.matrix.algebra import average_columns, membership
 from methbridge.matrix.blocks import MatrixView
 from methbridge.pp._detection import Undetected
-from methbridge.pp._step import editable
+from methbridge.pp._epidish import epidish
+from methbridge.pp._step import editable, refuse_options
 from methbridge.stats.robust_regression import huber_regression
 
 PREFIX = "fraction_"
@@ -36,6 +41,7 @@ def cell_fractions(
     method: str = "rpc",
     clean: bool = True,
     copy: bool = False,
+    **options: Any,
 ) -> AnnData | None:
     """Write each sample's share of each cell type to `obs["fraction_<type>"]`. They sum to one.
 
@@ -49,16 +55,20 @@ def cell_fractions(
         of pure cell types at sites that tell them apart: sites by cell types, matched by locus.
     method
         `"rpc"` is EpiDISH's robust partial correlation (Teschendorff et al. 2017), and `"projection"` the
-        constrained least squares of Houseman et al. (2012).
+        constrained least squares of Houseman et al. (2012). `"r.epidish"` runs EpiDISH itself.
     clean
         Leave undetected values out of the fit.
+    **options
+        Further arguments of R's `epidish`, with `epidish_method` for its `method`.
 
     Examples
     --------
     >>> mb.pp.cell_fractions(adata, reference="blood")
     >>> mb.tl.select(adata, case="case", control="control", covariates="fraction_*")
     """
-    estimate = _METHODS[choice(method, _METHODS)]
+    estimate = partial(_METHODS[method := choice(method, _METHODS)], **options)
+    if not (r_packages := ["EpiDISH"] * (method == "r.epidish")):
+        refuse_options(method, options)
     adata = editable(adata, copy)
     own = loci(adata.var_names)
     name, table = _reference(reference, own)
@@ -97,6 +107,8 @@ def cell_fractions(
         method=method,
         cell_types=list(table.columns),
         sites=len(table),
+        options=options,
+        **r.provenance(r_packages),
     )
     return adata if copy else None
 
@@ -144,4 +156,8 @@ def _projection(profiles: Array, betas: Array) -> Array:
     return nnls(misfits, np.append(np.zeros(len(betas)), 1))[0]
 
 
-_METHODS = {"rpc": _partial_correlation, "projection": _projection}
+_METHODS: dict[str, Callable[..., Array]] = {
+    "rpc": _partial_correlation,
+    "projection": _projection,
+    "r.epidish": epidish,
+}

@@ -11,7 +11,8 @@ from methbridge import r
 from methbridge._runtime.errors import InputError, count, listing, warn
 from methbridge.cohort.contract import metadata
 from methbridge.cohort.genome import UNKNOWN, agreed
-from methbridge.cohort.sites import loci, marked
+from methbridge.cohort.probe_masks import with_published_flags
+from methbridge.cohort.sites import SEX_LINKED, loci, marked
 from methbridge.illumina.platforms import platform_named
 from methbridge.pp._impute import replace_betas
 from methbridge.pp._step import editable, remove, whole_betas
@@ -24,7 +25,7 @@ _LEAST_SHARE = 0.99
 def champ_filter(adata: AnnData, *, copy: bool = False, **options: Any) -> AnnData | None:
     """`champ.filter`: by detection p-value, bead count, probe kind, SNPs, multiple hits and sex chromosomes.
 
-    The SNP mask is ChAMPdata's for the cohort's array, together with `var["masked"]`. Chromosomes come from
+    The SNP mask is ChAMPdata's for the cohort's array, together with the annotation's own. Chromosomes come from
     `var`, and otherwise from ChAMPdata. Where the platform is not known, the probe ids must tell it. An array
     that ChAMPdata has no mask for is refused unless `var` brings one.
 
@@ -58,7 +59,8 @@ def filter_annotation(var: pd.DataFrame, platform: str, options: Mapping[str, An
     """Each site's `chrom` and `masked`, as far as the filters that `options` leave on need them."""
     ids, population = var.index, options.get("population")
     chrom = var["chrom"].astype(object) if "chrom" in var else pd.Series(None, ids, dtype=object)
-    masked, has_mask = marked(var, "masked"), "masked" in var and population is None
+    has_mask = population is None and _has_own_mask(var)
+    masked = marked(var, "masked") & has_mask
     by_snps, by_sex = options.get("filterSNPs", True), options.get("filterXY", True)
     platform = agreed("platform", {"the cohort": platform, "arraytype=": _array_named(options, ids)})
     if platform == UNKNOWN and ((by_snps and not has_mask) or (by_sex and chrom.isna().all())):
@@ -86,6 +88,13 @@ def filter_annotation(var: pd.DataFrame, platform: str, options: Mapping[str, An
                 f"champ.filter removes {count(len(lost), 'site')} of unknown chromosome: {listing(lost, 3)}."
             )
     return pd.DataFrame({"chrom": chrom, "masked": masked}, ids)
+
+
+def _has_own_mask(var: pd.DataFrame) -> bool:
+    """The published flags that other steps add fill `masked` too, and leave the SNPs to another column."""
+    if SEX_LINKED not in var:
+        return "masked" in var
+    return bool((marked(var, "masked") & ~marked(with_published_flags(var[[]]), "masked")).any())
 
 
 def _array_named(options: Mapping[str, Any], ids: pd.Index) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from methbridge import __version__
+from methbridge import __version__, r
 from methbridge._runtime.compat import check_constraints, interval
 from methbridge._runtime.errors import InputError, listing, warn
 from methbridge._runtime.options import choice
@@ -133,6 +133,9 @@ def train(
         "subject": experiment.study.specification.subject,
         "cleaning": (exclusions := experiment.study.exclusions) and exclusions.describe(),
         "method": source.method_name or "the user's own" if isinstance(source, Selector) else None,
+        "r_versions": r.provenance(source.record.r_packages if isinstance(source, Selector) else ()).get(
+            "versions", {}
+        ),
         "classifier": key[0],
         "settings": fitted.settings(),
         "specificity": specificity,

@@ -1,0 +1,15 @@
+"""EpiDISH's cell fractions, through the R worker."""
+
+from typing import Any
+
+import numpy as np
+
+from methbridge import r
+from methbridge._runtime.arrays import Array
+
+
+def epidish(profiles: Array, betas: Array, **options: Any) -> Array:
+    """One sample's fractions. The option `epidish_method` is R's `method`, a name that is taken here."""
+    extra = {"method" if name == "epidish_method" else name: value for name, value in options.items()}
+    # Where no cell type gets a positive weight, EpiDISH divides by zero.
+    return np.nan_to_num(np.asarray(r.run("epidish/fractions", betas, profiles, extra)))

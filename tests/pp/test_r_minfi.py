@@ -164,8 +164,11 @@ def test_later_arrays_go_through_minfi(needs, shared, tmp_path, platform):
     native = mb.pp.normalize(raw, "noob", copy=True)
     assert_close(frame(mb.pp.normalize(raw, "r.noob", copy=True)), frame(native), atol=1e-5)
     for method in ("r.illumina", "r.quantile", "r.funnorm"):
-        found = mb.pp.normalize(raw, method, copy=True)
-        assert np.corrcoef(found.X.ravel(), native.X.ravel())[0, 1] > 0.8
+        found = frame(mb.pp.normalize(raw, method, copy=True))
+        print(method, found.isna().mean(axis=None))
+        assert found.corrwith(frame(native)).min() > 0.8
+        # Subtracting the background leaves some probes without any signal.
+        assert method == "r.illumina" or found.notna().all(axis=None)
     p_values = (mb.pp.detection_p(raw, method, copy=True) for method in ("r.minfi", "native"))
     assert_close(*(frame(each, "detection_p") for each in p_values), atol=1e-5)
 
@@ -173,7 +176,7 @@ def test_later_arrays_go_through_minfi(needs, shared, tmp_path, platform):
 def test_minfis_bumphunter_finds_the_same_regions_in_any_order_of_sites(needs, real_cohort):
     needs("minfi")
     adata = real_cohort("tcga_coad_chr21")
-    adata = adata[:, ~np.isnan(adata.X).any(axis=0)]
+    adata = adata[:, ~np.isnan(adata.X).any(axis=0) & adata.var["pos"].notna()]
     code = "minfi::bumphunter(x, model.matrix(~ x$condition), cutoff = 0.2, B = 0, type = 'Beta')$table"
     found = mb.r.eval(code, x=mb.r.as_class(adata[:, ::-1], "GenomicRatioSet"))
     expected = rscript(

@@ -91,8 +91,9 @@ def test_diffvar_gives_what_plain_r_gives_and_missing_values_are_no_difference(n
 @pytest.fixture
 def counted(placed):
     rng = np.random.default_rng(0)
-    top = select(placed, "ttest", **STUDY).index[0]
-    adata = placed[:, max(placed.var_names.get_loc(top) - 40, 0) :][:, :80].copy()
+    adata = placed[:, :80].copy()
+    adata.X = (0.3 + 0.1 * rng.random(adata.shape)).astype(np.float32)
+    adata.X[(adata.obs["condition"] == "case").to_numpy(), 35:50] += 0.3
     adata.var = pd.DataFrame({"chrom": "chr1", "pos": 99_000 + 25 * np.arange(80)}, adata.var_names)
     depth = rng.poisson(30, adata.shape) * (rng.random(adata.shape) > 0.05)
     with np.errstate(invalid="ignore"):

@@ -25,9 +25,9 @@ _LEAST_SHARE = 0.99
 def champ_filter(adata: AnnData, *, copy: bool = False, **options: Any) -> AnnData | None:
     """`champ.filter`: by detection p-value, bead count, probe kind, SNPs, multiple hits and sex chromosomes.
 
-    The SNP mask is ChAMPdata's for the cohort's array, together with the annotation's own. Chromosomes come from
-    `var`, and otherwise from ChAMPdata. Where the platform is not known, the probe ids must tell it. An array
-    that ChAMPdata has no mask for is refused unless `var` brings one.
+    The SNP mask is ChAMPdata's for the cohort's array, together with the annotation's own. Chromosomes come
+    from `var`, and otherwise from ChAMPdata. Where the platform is not known, the probe ids must tell it. An
+    array that ChAMPdata has no mask for is refused unless the annotation brings one.
 
     Parameters
     ----------

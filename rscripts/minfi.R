@@ -127,24 +127,16 @@ with_channels <- function(parts, work, needs = character()) {
 }
 
 # getSex's own rule, on total intensities. It also clusters the samples, only to warn, which fails below three.
-sex_by_cutoff <- function(total, chrom, cutoff) {
+sex_by_cutoff <- function(total, chrom, cutoff = -2) {
   medians <- function(name) apply(log2(total[chrom %in% name, , drop = FALSE]), 2, stats::median, na.rm = TRUE)
   difference <- medians("chrY") - medians("chrX")
   if (anyNA(difference)) fail("input", "minfi needs probes on X and Y to tell the samples' sexes; pass them as sex=.")
   unname(ifelse(difference < cutoff, "F", "M"))
 }
 
-# The sexes that `method` would find for itself in a larger cohort.
-sex_of_few <- function(channels, method, extra) {
-  is_funnorm <- method == "preprocessFunnorm"
-  signals <- if (is_funnorm && !isFALSE(extra$bgCorr)) {
-    minfi::preprocessNoob(channels, dyeCorr = !isFALSE(extra$dyeCorr))
-  } else {
-    minfi::preprocessRaw(channels)
-  }
-  signals <- minfi::mapToGenome(signals)
-  sex_by_cutoff(minfi::getMeth(signals) + minfi::getUnmeth(signals), as.character(GenomicRanges::seqnames(signals)),
-                if (is_funnorm) -3 else -2)
+sex_of_few <- function(channels) {
+  signals <- minfi::mapToGenome(minfi::preprocessRaw(channels))
+  sex_by_cutoff(minfi::getMeth(signals) + minfi::getUnmeth(signals), as.character(GenomicRanges::seqnames(signals)))
 }
 
 require_quantile_normalization <- function() {
@@ -165,7 +157,7 @@ normalize <- function(parts, method, extra = list()) {
   uses_sex <- method %in% c("preprocessQuantile", "preprocessFunnorm")
   if (uses_sex) require_quantile_normalization()
   result <- with_channels(parts, function(channels) {
-    if (uses_sex && is.null(extra$sex) && ncol(channels) < 3) extra$sex <- sex_of_few(channels, method, extra)
+    if (uses_sex && is.null(extra$sex) && ncol(channels) < 3) extra$sex <- sex_of_few(channels)
     invoke_with(fun, list(channels), extra)
   }, needs)
   signals <- if (is(result, "MethylSet")) list(meth = minfi::getMeth(result), unmeth = minfi::getUnmeth(result))

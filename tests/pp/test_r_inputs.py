@@ -29,10 +29,10 @@ def test_minfis_annotation_names_its_probes(r):
 
 def test_a_few_samples_get_their_own_sexes(r):
     chrom, total = ["chrX", "chrY", "chr1"], np.array([[8000.0, 4000], [300, 4000], [9000, 9000]])
-    assert r.run("minfi/sex_by_cutoff", total, chrom, -2).tolist() == ["F", "M"]
-    assert r.run("minfi/sex_by_cutoff", total[:, 1:], chrom, -2) == "M"
+    assert r.run("minfi/sex_by_cutoff", total, chrom).tolist() == ["F", "M"]
+    assert r.run("minfi/sex_by_cutoff", total[:, 1:], chrom) == "M"
     with pytest.raises(mb.InputError, match="pass them as sex="):
-        r.run("minfi/sex_by_cutoff", total, ["chrX", "chr1", "chr1"], -2)
+        r.run("minfi/sex_by_cutoff", total, ["chrX", "chr1", "chr1"])
 
 
 @pytest.fixture

@@ -165,7 +165,6 @@ def test_later_arrays_go_through_minfi(needs, shared, tmp_path, platform):
     assert_close(frame(mb.pp.normalize(raw, "r.noob", copy=True)), frame(native), atol=1e-5)
     for method in ("r.illumina", "r.quantile", "r.funnorm"):
         found = frame(mb.pp.normalize(raw, method, copy=True))
-        print(method, found.isna().mean(axis=None))
         assert found.corrwith(frame(native)).min() > 0.8
         # Subtracting the background leaves some probes without any signal.
         assert method == "r.illumina" or found.notna().all(axis=None)

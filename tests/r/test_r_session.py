@@ -25,7 +25,8 @@ def test_eval_has_its_inputs_as_variables_for_one_call(r, capsys):
         r.eval("f", f=lambda: 1)
 
 
-def test_limma_step_by_step_gives_what_the_wrapper_gives(r, cohort):
+def test_limma_step_by_step_gives_what_the_wrapper_gives(r, needs, cohort):
+    needs("limma")
     cohort.obs["condition"] = pd.Categorical(cohort.obs["condition"], ["control", "case"])
     design = r.call("stats::model.matrix", r.Formula("~ condition + age"), data=cohort.obs)
     fit = r.call("limma::eBayes", r.call("limma::lmFit", r.Matrix(m_values(cohort)), design))
@@ -95,7 +96,8 @@ def test_plots_come_back_and_paths_start_at_the_users_folder(r, tmp_path, monkey
     assert plot.save("plot.png").read_bytes() == plot.png
 
 
-def test_an_export_runs_in_plain_r_and_fails_if_a_number_differs(r, cohort, tmp_path):
+def test_an_export_runs_in_plain_r_and_fails_if_a_number_differs(r, needs, cohort, tmp_path):
+    needs("limma")
     with r.export(tmp_path / "made"):
         markers = mb.tl.select(cohort, method="r.limma", **CONTRAST, subject=None)
         draws = r.eval("cbind(f(runif(2)))", f=r.eval("function(x) 2 * x"), seed=5)
@@ -110,7 +112,8 @@ def test_an_export_runs_in_plain_r_and_fails_if_a_number_differs(r, cohort, tmp_
     assert subprocess.run(["Rscript", "script.R"], cwd=folder, capture_output=True).returncode
 
 
-def test_a_command_can_be_exported_and_nothing_is_left_if_it_used_no_r(r, cohort, tmp_path):
+def test_a_command_can_be_exported_and_nothing_is_left_if_it_used_no_r(r, needs, cohort, tmp_path):
+    needs("impute")
     with pytest.raises(mb.InputError, match="nothing to export"), r.export(tmp_path / "none"):
         select(cohort, "ttest")
     assert not list(tmp_path.iterdir())

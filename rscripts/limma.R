@@ -22,7 +22,7 @@ fit_sites <- function(values, contrasts, design, subjects = NULL, correlation = 
   unname(cbind(fit$coefficients, fit$stdev.unscaled, fit$sigma, fit$df.residual, fit$Amean))
 }
 
-# Returns each contrast's standard error, then F and its two degrees of freedom.
+# Returns each contrast's standard error, then F and its two degrees of freedom. The rest is for an export.
 moderate <- function(fits, contrasts, design, subjects = NULL, correlation = NULL, extra = list()) {
   need("limma")
   k <- ncol(contrasts)
@@ -34,5 +34,6 @@ moderate <- function(fits, contrasts, design, subjects = NULL, correlation = NUL
   any_site <- limma::lmFit(t(seq_len(nrow(design))), design, block = subjects, correlation = correlation)
   correlations <- cov2cor(tested_part(any_site, contrasts)$cov.coefficients[tested, tested, drop = FALSE])
   f <- limma::classifyTestsF(fit$t[, tested, drop = FALSE], correlations, fstat.only = TRUE)
-  unname(cbind(fit$stdev.unscaled * sqrt(fit$s2.post), c(f), attr(f, "df1"), fit$df.total))
+  data.frame(se = fit$stdev.unscaled * sqrt(fit$s2.post), F = c(f), df1 = attr(f, "df1"), df2 = fit$df.total,
+             effect = fit$coefficients, t = fit$t, p_value = fit$p.value)
 }

@@ -11,7 +11,7 @@ test_variability <- function(values, design, means, extra = list()) {
   )
   tested <- ncol(design)
   data.frame(effect = fit$coefficients[, tested], t = fit$t[, tested], df = fit$df.total, p_value = fit$p.value[, tested],
-             log_variance_ratio = fit$LogVarRatio[, tested], row.names = rownames(values))
+             log_variance_ratio = fit$LogVarRatio[, tested], row.names = NULL)
 }
 
 # varFit's steps on each site's observed samples. varFit refuses missing values, and filling them in would

@@ -22,6 +22,7 @@ IN_DEBIAN = {
     "impute",
     "SummarizedExperiment",
     "bsseq",
+    "DSS",
     "BiocManager",
     "BiocVersion",
     "org.Hs.eg.db",

@@ -11,6 +11,16 @@ for (name in setdiff(sub("\\.R$", "", list.files("R", "\\.R$")), "bridge")) {
   sys.source(file.path("R", paste0(name, ".R")), bridge$scripts[[name]])
 }
 
+# A result, or each item of it, as a table. Those with a row for each site get the sites' ids.
+write_tables <- function(result, stem, sites) {
+  if (is.data.frame(result) || (is.atomic(result) && length(result) && length(dim(result)) <= 2)) {
+    table <- as.data.frame(result)
+    write.csv(table, paste0(stem, ".csv"), row.names = if (length(sites) && nrow(table) == length(sites)) sites else TRUE)
+  } else if (is.list(result) && !is.object(result)) {
+    for (name in names(result)) write_tables(result[[name]], paste(stem, make.names(name), sep = "-"), sites)
+  }
+}
+
 calls <- read.csv("calls.csv")
 unlink(file.path("results", list.files("results", "^[0-9]+-.*\\.(rds|csv)$")))
 dir.create("results", showWarnings = FALSE)
@@ -22,7 +32,8 @@ for (i in seq_len(nrow(calls))) {
 
   path <- file.path("results", calls$file[i])
   saveRDS(result, path)
-  if (is.data.frame(result) || is.matrix(result)) write.csv(result, sub("rds$", "csv", path))
+  ids <- file.path("calls", sub("rds$", "sites.csv", calls$file[i]))
+  write_tables(result, sub("\\.rds$", "", path), if (file.exists(ids)) read.csv(ids, colClasses = "character")$site)
   difference <- all.equal(saved$result, result, check.environment = FALSE)
   n_different <- n_different + !isTRUE(difference)
   cat(calls$file[i], if (isTRUE(difference)) "gives the same result" else c("differs:", difference), "\n")

@@ -38,9 +38,9 @@ def read(
     Parameters
     ----------
     path
-        A table (text, xlsx or Parquet), a GEO series matrix, `.h5ad`, `.zarr` or `.rds`. Or a folder, or a
-        list, of per-sample files: IDATs, bisulfite or long-read calls, or GDC tables. Or a list of a matrix's
-        parts, or what `mb.io.fetch` returned.
+        A table (text, xlsx or Parquet), a GEO series matrix, `.h5ad`, `.zarr`, `.rds` or `.RData`. Or a
+        folder, or a list, of per-sample files: IDATs, bisulfite or long-read calls, or GDC tables. Or a list
+        of a matrix's parts, or what `mb.io.fetch` returned.
     samples
         A sample sheet or a series matrix, joined by id into `obs`.
     annotation

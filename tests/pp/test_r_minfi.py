@@ -154,7 +154,12 @@ def test_later_arrays_go_through_minfi(needs, shared, tmp_path, platform):
         sites[["address_a", "address_b"]].stack().astype(int), controls.controls["address"]
     )
     rng = np.random.default_rng(0)
-    is_dim = np.isin(addresses, controls.controls.query("type == 'NEGATIVE'")["address"])
+    # Negative controls are dim, and so is a type I probe outside its own channel.
+    negative = controls.controls.query("type == 'NEGATIVE'")["address"]
+    outside = (
+        sites.loc[sites["channel"] == name, ["address_a", "address_b"]].stack() for name in ("Red", "Grn")
+    )
+    is_dim = [np.isin(addresses, [*negative, *each]) for each in outside]
     for number in range(4):
         channels = rng.lognormal(7, 0.8, (2, len(addresses))) / np.where(is_dim, 10, 1)
         write_idats(tmp_path / f"200_R0{number + 1}C01", addresses, *channels)

@@ -105,10 +105,11 @@ def test_an_export_runs_in_plain_r_and_fails_if_a_number_differs(r, needs, cohor
     replay = subprocess.run(["Rscript", "script.R"], cwd=folder, capture_output=True, text=True)
     assert replay.returncode == 0, replay.stderr
     *_, tests, numbers = (pd.read_csv(path, index_col=0) for path in sorted(folder.glob("results/*.csv")))
-    assert any(np.allclose(np.sort(column), np.sort(markers["p_value"])) for _, column in tests.items())
+    assert len(tests) == len(markers)
+    assert_close(markers, tests[["t", "p_value"]])
     np.testing.assert_allclose(numbers, draws)
     assert json.loads((folder / "run.json").read_text())["versions"]["limma"] == r.versions()["limma"]
-    r.eval("x <- readRDS(path); x$seed <- 6; saveRDS(x, path)", path=max(folder.glob("calls/*")))
+    r.eval("x <- readRDS(path); x$seed <- 6; saveRDS(x, path)", path=max(folder.glob("calls/*.rds")))
     assert subprocess.run(["Rscript", "script.R"], cwd=folder, capture_output=True).returncode
 
 

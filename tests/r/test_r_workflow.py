@@ -74,7 +74,7 @@ def test_each_step_has_rs_numbers(needs, tmp_path):
     adata = mb.r.call("minfi::dropLociWithSnps", mb.r.as_class(adata, "GenomicRatioSet"))
     assert set(adata.var_names) == set(at_sites.index)
 
-    study = {"condition": "cell", "case": "b", "control": "a", "join_replicates": False}
+    study = {"condition": "cell", "case": "b", "control": "a", "join_replicates": False, "clean": False}
     close = {"rtol": 1e-4, "atol": 1e-4}
     assert_close(mb.tl.select(adata, method="r.limma", **study)["t"], at_sites["t"], **close)
     regions = mb.tl.regions(adata, method="r.dmrcate", C=2, **study)

@@ -11,7 +11,7 @@ from methbridge.cohort.sites import genomic_order
 from methbridge.select._r.units import independent_units
 from methbridge.study.design import Design
 
-STUDY = {"case": "case", "control": "control", "subject": None}
+STUDY = {"case": "case", "control": "control", "subject": None, "clean": False}
 BOUNDS = ["chrom", "start", "end"]
 MODEL = 'design <- model.matrix(~ {} I(condition == "case"), obs); k <- ncol(design)\n'
 
@@ -130,6 +130,21 @@ def test_dss_gives_what_the_package_gives(needs, counted, options, tests):
     markers = mb.tl.select(shuffled(counted), method="r.dss", **options).set_index("pos")
     assert_close(markers["z"], expected["tests"].set_index("pos")["stat"], rtol=1e-5)
     assert_same_regions(mb.tl.regions(counted, method="r.dss", **options), expected["regions"], ["areaStat"])
+
+
+@pytest.mark.parametrize(
+    ("method", "package"),
+    [("r.dss", "DSS"), ("r.dmrcate", "DMRcate"), ("r.bumphunter", "bumphunter"), ("r.dmrff", "dmrff")],
+)
+def test_a_trait_finds_the_planted_region(needs, counted, method, package):
+    needs(package)
+    counted.obs["dose"] = (counted.obs["condition"] == "case") * 10 + counted.obs["age"] / 50
+    best = mb.tl.regions(counted, "~ dose + age", test="dose", method=method, subject=None, clean=False).iloc[
+        0
+    ]
+    first, last = counted.var["pos"].iloc[[35, 49]]
+    assert min(best["end"], last) - max(best["start"], first) > (last - first) / 2
+    assert best["delta_beta"] > 0
 
 
 def test_dss_needs_read_counts(cohort):

@@ -90,7 +90,12 @@ def correct_batch(
         raise InputError("ComBat needs sites that vary within every batch, and there are none.")
     corrected = betas.copy()
     corrected[:, usable] = r.run(
-        record.estimator, values[:, usable].T, batches.to_numpy(), protected, options
+        record.estimator,
+        values[:, usable].T,
+        batches.to_numpy(),
+        protected,
+        options,
+        site_ids=adata.var_names[usable],
     ).T
     if left := int((~usable & ~missing.all(axis=0)).sum()):
         warn(f"Not corrected: {count(left, 'site')} without variation or with too few values in some batch.")

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from methbridge._runtime.errors import InputError, RError, RUnavailableError, warn
 from methbridge._runtime.parallel import used_software
@@ -28,20 +29,34 @@ class MissingPackageError(RUnavailableError):
 
 
 def run(
-    name: str, /, *arguments: Any, seed: int | None = None, timeout: float | None = None, **keywords: Any
+    name: str,
+    /,
+    *arguments: Any,
+    seed: int | None = None,
+    timeout: float | None = None,
+    site_ids: pd.Index | None = None,
+    **keywords: Any,
 ) -> Any:
-    """Call a function of `rscripts/`, named as `"file/function"`, after `set.seed(seed)`."""
+    """Call a function of `rscripts/`, named as `"file/function"`, after `set.seed(seed)`.
+
+    `site_ids` name the rows of the result in an export. R is spared them otherwise.
+    """
     with METHOD_WORKERS.lend() as worker:
-        reply = request(worker, name, Arguments(list(arguments), keywords), seed, timeout)
+        reply = request(worker, name, Arguments(list(arguments), keywords), seed, timeout, site_ids)
     return unwrap(reply)
 
 
 def request(
-    worker: Worker, name: str, arguments: Arguments, seed: int | None = None, timeout: float | None = None
+    worker: Worker,
+    name: str,
+    arguments: Arguments,
+    seed: int | None = None,
+    timeout: float | None = None,
+    site_ids: pd.Index | None = None,
 ) -> dict[str, Any]:
     """The reply of `run` in `bridge.R`."""
     released = [worker.released.pop() for _ in range(len(worker.released))]
-    with recorded(name) as record:
+    with recorded(name, site_ids) as record:
         return worker.exchange([name, released, seed, record, arguments], timeout)
 
 

@@ -6,6 +6,10 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import pandas as pd
+
+from methbridge._runtime.output import write_csv
+
 
 @dataclass
 class Recording:
@@ -19,7 +23,7 @@ current: ContextVar[Recording | None] = ContextVar("recording", default=None)
 
 
 @contextmanager
-def recorded(name: str) -> Iterator[Path | None]:
+def recorded(name: str, site_ids: pd.Index | None) -> Iterator[Path | None]:
     """The file in which R is to save a call. It saves none that fails."""
     if (recording := current.get()) is None:
         yield None
@@ -28,6 +32,8 @@ def recorded(name: str) -> Iterator[Path | None]:
     yield path
     if path.exists():
         recording.calls[path.name] = name
+        if site_ids is not None:
+            write_csv(pd.DataFrame(index=site_ids.rename("site")), path.with_suffix(".sites.csv"))
 
 
 @contextmanager

@@ -64,7 +64,7 @@ class RBumphunter(Selector):
     }
 
     def _score(self, study: Study) -> Columns:
-        columns = placed_sites(study, "bumphunter", study.testable)
+        columns = placed_sites(study, "bumphunter")
         units = independent_units(study.design, "bumphunter")
         require_memory("bumphunter's null distribution", (self.B, len(columns)), 5)
         if self.fdr < 1 / (1 + self.B):
@@ -78,6 +78,7 @@ class RBumphunter(Selector):
             n_resamples=self.B,
             extra=self.r_args or {},
             seed=self.random_state,
+            site_ids=study.sites.index[columns],
         )
         effect = np.full(len(study.testable), np.nan)
         effect[columns] = found["sites"]["effect"]

@@ -60,8 +60,14 @@ class RDiffVar(SitewiseTest):
         values = m_values(study.matrix.take_sites(columns)[first]).T
         # Deviations from a pair's own mean would be equal in size, so the subjects' columns take no part.
         means = np.arange(units.n_subject_columns, units.model.shape[1]) + 1
-        named = r.Matrix(values, study.sites.index[columns])
-        table = r.run("missmethyl/test_variability", named, units.model, means, self.r_args or {})
+        table = r.run(
+            "missmethyl/test_variability",
+            values,
+            units.model,
+            means,
+            self.r_args or {},
+            site_ids=study.sites.index[columns],
+        )
         effect, t, df, p_values, ratio = (
             table.set_axis(columns).reindex(range(len(study.testable))).to_numpy().T
         )

@@ -43,7 +43,7 @@ class _TwoGroupTest(SitewiseTest):
             )
         if design.n_pairs:
             warn(f"{type(self).__name__} ignores that samples are paired; r.limma uses it.")
-        table = r.run(function, values.T, is_case, self.r_args or {})
+        table = r.run(function, values.T, is_case, self.r_args or {}, site_ids=study.sites.index[columns])
         return table.set_axis(columns).reindex(range(len(study.testable))), study.summary.n_observed.astype(
             np.float64
         ) - 2

@@ -14,7 +14,7 @@ from methbridge._runtime.memory import require_memory
 from methbridge.select._base import Columns, SelectorMethod, relative
 from methbridge.select._r.limma import RLimma
 from methbridge.select._r.regions import coordinates, found_regions, locate, placed_sites, region_scores
-from methbridge.select._r.units import independent_units, require_one_tested
+from methbridge.select._r.units import independent_units
 from methbridge.study.study import Study
 
 
@@ -61,8 +61,7 @@ class RDmrcate(RLimma):
         return {}
 
     def _score(self, study: Study) -> Columns:
-        placed = placed_sites(study, "DMRcate")
-        require_one_tested(study.design, "DMRcate")
+        placed = placed_sites(study, "DMRcate", with_constant=study.coverage is not None)
         if study.coverage is None:
             columns, statistics = self._test_array(study)
         else:

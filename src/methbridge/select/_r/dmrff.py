@@ -10,7 +10,6 @@ from methbridge import r
 from methbridge.select._base import Columns, SelectorMethod
 from methbridge.select._r.limma import RLimma
 from methbridge.select._r.regions import coordinates, placed_sites, significant_regions
-from methbridge.select._r.units import require_one_tested
 from methbridge.study.study import Study
 
 
@@ -49,11 +48,9 @@ class RDmrff(RLimma):
         return {}
 
     def _score(self, study: Study) -> Columns:
-        require_one_tested(study.design, "dmrff")
-        placed = placed_sites(study, "dmrff", study.testable)
+        placed = placed_sites(study, "dmrff")
         tests = super()._score(study)
-        with np.errstate(invalid="ignore", divide="ignore"):
-            estimates = {"estimate": tests["effect"], "se": tests["effect"] / tests["t"]}
+        estimates = {"estimate": tests["effect"], "se": tests["se"]}
         placed = placed[np.isfinite(estimates["se"][placed])]
         sites = pd.DataFrame({**estimates, "p_value": tests["p_value"]}).iloc[placed]
         values = self._values(study.matrix.take_sites(placed)).T

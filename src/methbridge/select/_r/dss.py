@@ -42,6 +42,7 @@ class RDss(SitewiseTest):
         r_packages=("DSS", "bsseq"),
         memory_copies=24,
         states_error_rate=True,
+        tests_traits=True,
         gives_regions=True,
     )
 
@@ -51,8 +52,7 @@ class RDss(SitewiseTest):
             raise InputError("r.dss tests read counts, and the cohort has none; read it with coverage=.")
 
     def _score(self, study: Study) -> Columns:
-        # Sites that do not vary count too, in the prior of the dispersion and in smoothing.
-        placed, units = placed_sites(study, "DSS"), independent_units(study.design, "DSS")
+        placed, units = placed_sites(study, "DSS", with_constant=True), independent_units(study.design, "DSS")
         two_groups = units.model.shape[1] == 2 and bool(np.isin(units.model, (0, 1)).all())
         found = r.run(
             "dss/test_sites",

@@ -65,6 +65,7 @@ class RLasso(Selector):
             nfolds=min(self.nfolds, design.n_subjects),
             extra=self.r_args or {},
             seed=self.random_state,
+            site_ids=study.sites.index[columns],
         )
         self.info_["lambda"] = fit["lambda"]
         return regression_columns(study, columns, values, fit)

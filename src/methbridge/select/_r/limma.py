@@ -52,9 +52,10 @@ class RLimma(LinearModelTest):
         self._require_residuals(fits[:, -2])
         n_contrasts = contrasts.shape[1]
         tests = np.full((len(fits), n_contrasts + 3), np.nan)
-        tests[testable] = r.run(
-            "limma/moderate", fits[testable], contrasts, extra=self._limma_args(), **self._model
-        )
+        arguments = {"extra": self._limma_args(), "site_ids": study.sites.index[testable], **self._model}
+        tests[testable] = r.run("limma/moderate", fits[testable], contrasts, **arguments).iloc[
+            :, : n_contrasts + 3
+        ]
         effects, errors, (f, tested_df, df) = fits.T[:n_contrasts], tests.T[:-3], tests.T[-3:]
         if n_contrasts == 1:
             return self._columns(effects[0], effects[0] / errors[0], df, se=errors[0])

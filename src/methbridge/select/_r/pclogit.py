@@ -41,6 +41,8 @@ class RPclogit(Selector):
         columns, groups = columns_by_gene(study)
         values, labels = study.imputed(columns), study.design.is_case.astype(np.float64)
         extra = {"alpha": self.alpha, **(self.r_args or {})}
-        fit = r.run("pclogit/fit", values, labels, np.bincount(groups)[1:], extra)
+        fit = r.run(
+            "pclogit/fit", values, labels, np.bincount(groups)[1:], extra, site_ids=study.sites.index[columns]
+        )
         self.info_["lambda"] = fit["lambda"]
         return regression_columns(study, columns, values, fit)

@@ -14,8 +14,12 @@ from methbridge.select._regions import region_table
 from methbridge.study.study import Study
 
 
-def placed_sites(study: Study, method: str, among: NDArray[np.bool_] | bool = True) -> Index:
-    """The columns that have a position, in genomic order. R's packages assume it, and few check."""
+def placed_sites(study: Study, method: str, *, with_constant: bool = False) -> Index:
+    """The testable columns that have a position, in genomic order. R's packages assume it, and few check.
+
+    Models of read counts learn from the sites that do not vary too, in their priors and in smoothing.
+    """
+    among = study.testable | (with_constant & ~study.informative)
     is_placed = study.sites[["chrom", "pos"]].notna().all(axis=1).to_numpy() & among
     if not is_placed.any():
         raise InputError(f"{method} needs the sites' positions; read the cohort with an annotation.")

@@ -42,6 +42,14 @@ class RSparseGroupLasso(Selector):
     def _score(self, study: Study) -> Columns:
         columns, groups = columns_by_gene(study)
         values, labels = study.imputed(columns), study.design.is_case.astype(np.float64)
-        fit = r.run("sgl/fit", values, labels, groups, self.lambdas, self.r_args or {})
+        fit = r.run(
+            "sgl/fit",
+            values,
+            labels,
+            groups,
+            self.lambdas,
+            self.r_args or {},
+            site_ids=study.sites.index[columns],
+        )
         self.info_["lambda"] = self.lambdas
         return regression_columns(study, columns, values, fit, standardised=True)

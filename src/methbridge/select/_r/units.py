@@ -36,18 +36,12 @@ class Units(NamedTuple):
         return (self.members @ np.nan_to_num(np.round(betas * depth))).T, (self.members @ depth).T
 
 
-def require_one_tested(design: Design, method: str) -> None:
-    if design.tested.shape[1] != 1:
-        raise InputError(f"{method} tests one coefficient, and this design has several; name one contrast.")
-
-
 def independent_units(design: Design, method: str) -> Units:
     """Pool a subject's samples that share their tested value. Units follow the subjects' names.
 
     Subjects get fixed effects if the tested value varies within every one. Otherwise pairs of a case and a
     control stay apart, which costs only power, and a subject's samples of any other trait are pooled.
     """
-    require_one_tested(design, method)
     tested = design.tested[:, 0]
     keys, unit = np.unique(np.column_stack([design.subjects, tested]), axis=0, return_inverse=True)
     subjects = keys[:, 0].astype(np.intp)

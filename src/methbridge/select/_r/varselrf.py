@@ -36,7 +36,14 @@ class RVarSelRF(Selector):
     def _score(self, study: Study) -> Columns:
         columns = columns_by_id(study)
         values, is_case = study.imputed(columns), study.design.is_case
-        fit = r.run("varselrf/eliminate", values, is_case, self.r_args or {}, seed=self.random_state)
+        fit = r.run(
+            "varselrf/eliminate",
+            values,
+            is_case,
+            self.r_args or {},
+            seed=self.random_state,
+            site_ids=study.sites.index[columns],
+        )
         self.info_["oob_error"] = fit["oob_error"]
         table = fit["sites"].set_axis(columns).reindex(range(len(study.testable)))
         importance, selected = table["importance"].to_numpy(), table["selected"].eq(True).to_numpy()

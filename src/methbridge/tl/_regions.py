@@ -47,7 +47,10 @@ def regions(
         raise InputError("Give either case=, control= and covariates=, or a formula with test= or contrast=.")
     if formula is not None:
         shared = {"subject": subject, "join_replicates": join_replicates, "clean": clean, "seed": seed}
-        return association(adata, formula, method=method, **shared, **options).regions
+        found = association(adata, formula, method=method, **shared, **options)
+        assert found.regions is not None
+        found.regions.attrs = found.markers.attrs
+        return found.regions
     selector = named_selector(method, seed=seed, **options)
     adata = for_study(adata, clean=clean, subject=subject)
     study = Study.from_anndata(

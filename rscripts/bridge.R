@@ -25,6 +25,20 @@ need <- function(...) {
   }
 }
 
+attach_packages <- function(packages) {
+  for (package in packages) {
+    need(package)
+    suppressWarnings(suppressPackageStartupMessages(library(package, character.only = TRUE)))
+  }
+}
+
+# `::` only loads a package, and many look for their Depends on the search path.
+attach_depends <- function(package) {
+  need(package)
+  depends <- utils::packageDescription(package)$Depends
+  attach_packages(setdiff(trimws(sub("\\(.*", "", unlist(strsplit(as.character(depends), ",")))), c("R", "")))
+}
+
 # Call by name, so that a message or a stored call never holds a deparsed matrix.
 invoke <- function(fun, arguments) {
   frame <- new.env(parent = globalenv())

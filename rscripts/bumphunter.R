@@ -1,7 +1,7 @@
 # bumphunter. `values` is sites by samples in genomic order, and the last column of `design` is the tested one.
 
 find_bumps <- function(values, design, chrom, pos, cutoff, n_resamples, extra = list()) {
-  need("bumphunter")
+  attach_depends("bumphunter")
   # Permuting the tested column would break its ties to the covariates.
   defaults <- list(coef = ncol(design), cutoff = cutoff, pickCutoff = is.null(cutoff), B = n_resamples, verbose = FALSE,
                    nullMethod = if (ncol(design) > 2) "bootstrap" else "permutation")

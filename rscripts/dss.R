@@ -1,7 +1,7 @@
 # DSS on read counts, sites by samples in genomic order. The last column of `design` is the tested one.
 
 test_sites <- function(methylated, coverage, chrom, pos, design, two_groups, extra = list()) {
-  need("DSS")
+  attach_depends("DSS")
   fitter <- if (two_groups) DSS::DMLtest else DSS::DMLfit.multiFactor
   check_arguments(extra, fitter, DSS::callDMR)
   counts <- scripts$bsseq$read_counts(methylated, coverage, chrom, pos)

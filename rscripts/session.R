@@ -19,20 +19,6 @@ as_formula <- function(text, scope) {
   eval(parsed, scope)
 }
 
-attach_packages <- function(packages) {
-  for (package in packages) {
-    need(package)
-    suppressWarnings(suppressPackageStartupMessages(library(package, character.only = TRUE)))
-  }
-}
-
-# `::` only loads a package, and many look for their Depends on the search path.
-attach_depends <- function(package) {
-  need(package)
-  depends <- utils::packageDescription(package)$Depends
-  attach_packages(setdiff(trimws(sub("\\(.*", "", unlist(strsplit(as.character(depends), ",")))), c("R", "")))
-}
-
 # Evaluate `work` in the user's folder. What it draws and prints goes to `outputs`.
 in_session <- function(work, folder, as_handle) {
   pages <- tempfile()

@@ -117,6 +117,9 @@ def counted(placed):
 )
 def test_dss_gives_what_the_package_gives(needs, counted, options, tests):
     needs("DSS")
+    # First, since the package's own run attaches what the wrapper must attach for itself.
+    options = STUDY | options | {"p.threshold": 0.01}
+    markers = mb.tl.select(shuffled(counted), method="r.dss", **options).set_index("pos")
     code = f"""obs$case <- case <- obs$condition == "case"
         counts <- bsseq::BSseq(M = round(as.matrix(reads)), Cov = as.matrix(depth), chr = sites$chrom,
                                pos = sites$pos)
@@ -126,8 +129,6 @@ def test_dss_gives_what_the_package_gives(needs, counted, options, tests):
     expected = in_r(
         code, reads=(frame(counted) * depth).fillna(0), depth=depth, sites=counted.var, obs=counted.obs
     )
-    options = STUDY | options | {"p.threshold": 0.01}
-    markers = mb.tl.select(shuffled(counted), method="r.dss", **options).set_index("pos")
     assert_close(markers["z"], expected["tests"].set_index("pos")["stat"], rtol=1e-5)
     assert_same_regions(mb.tl.regions(counted, method="r.dss", **options), expected["regions"], ["areaStat"])
 

@@ -125,7 +125,7 @@ def test_the_downloads_layout_with_its_masks_and_islands(cohort, tmp_path):
     adata = mb.read(mb.write(cohort, tmp_path / "c.h5ad"), annotation=path)
     markers = mb.tl.select(adata, method="ttest", case="case", control="control").loc[ids]
     assert markers["flag"].dropna().tolist() == list(masks.values())[1:]
-    assert markers["p_value"].notna().tolist() == [True, False, False, False, False, True]
+    assert markers["set_aside"].tolist() == [False, True, True, True, True, False]
     assert markers.iloc[0][["pos", "island"]].tolist() == [100, "Island"]
     with pytest.raises(mb.InputError, match="Pass genes=.*downloads have no gene starts"):
         mb.pp.promoters(adata)

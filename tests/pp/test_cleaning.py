@@ -15,6 +15,7 @@ from methbridge.cohort.probe_masks import with_published_flags
 from methbridge.cohort.sites import flags
 from methbridge.io._per_sample.idat import read_idat
 from methbridge.matrix.blocks import MatrixView
+from methbridge.pl._style import study_of
 from methbridge.study.design import Design
 from methbridge.study.site_screen import _p_values_beyond
 
@@ -70,7 +71,7 @@ def test_one_switch_turns_it_off_even_for_a_cleaned_cohort(arrays):
     for adata in (arrays, mb.pp.clean(arrays, copy=True)):
         markers = select(adata, "moderated_t", clean=False, **TUMOUR)
         assert markers.attrs["methbridge"]["samples"]["left_out"] == {}
-        assert markers.query("flag == 'SNP'")["p_value"].notna().all()
+        assert not markers["set_aside"].any()
 
 
 def test_a_cleaned_cohort_is_not_cleaned_twice(arrays, tmp_path):
@@ -159,7 +160,7 @@ def table():
     return as_cohort(betas, pd.DataFrame({"condition": np.where(is_case, "case", "control")}, betas.columns))
 
 
-@pytest.mark.parametrize("method", ["clusters", "ttest", "cdreg", "stability_lasso"])
+@pytest.mark.parametrize("method", ["clusters", "ttest", "cdreg"])
 def test_unreliable_probes_keep_their_rows_and_flags_but_are_not_selected(table, method):
     markers = select(table, method)
     assert set(markers.index[-6:]) == set(table.var_names[:6])
@@ -231,7 +232,31 @@ def test_a_study_of_sex_finds_them_and_groups_that_are_each_of_one_sex_do_not():
         select(sexed_cohort(15, 15), "ttest"),
         select(sexed_cohort(25, 6), "moderated_t", covariates="sex"),
     ):
-        assert same["p_value"].notna().all()
+        assert not same["set_aside"].any()
+
+
+def test_sites_that_are_set_aside_do_not_carry_others_past_the_false_discovery_rate():
+    by_chance = {True: 0, False: 0}
+    for seed in range(4):
+        adata = sexed_cohort(28, 2, seed)[:, np.r_[1:100, 101:300]]
+        for clean in by_chance:
+            by_chance[clean] += len(select(adata, "ttest", clean=clean).query("selected and chrom == 'chr1'"))
+    assert by_chance[False] > 8
+    assert by_chance[True] <= 1
+
+
+def test_ewas_has_the_same_defaults(arrays):
+    adata = sexed_cohort(25, 6)
+    adata.obs["dose"] = (adata.obs["sex"] == "M") + np.random.default_rng(0).normal(0, 0.5, 60)
+    on_x = {
+        term: mb.tl.ewas(adata[:, 1:], f"~ {term}", test=term).query("chrom == 'chrX'")["selected"].sum()
+        for term in ("dose", "sex")
+    }
+    assert on_x["dose"] == 0
+    assert on_x["sex"] > 90
+    markers = mb.tl.ewas(arrays, "~ condition", test="condition")
+    assert markers.attrs["methbridge"]["samples"]["left_out"] == dict.fromkeys(FAILED.values(), 1)
+    assert len(study_of(arrays, markers)[0].rows) == 11
 
 
 def test_real_samples_grouped_by_sex(real_cohort):

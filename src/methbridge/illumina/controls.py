@@ -4,6 +4,7 @@ The ratios and their limits are those of Illumina's BeadArray Controls Reporter,
 them. The conversion rate is like wateRmelon's `bscon`.
 """
 
+import re
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -76,7 +77,8 @@ class ControlMetrics:
         kinds, names = (controls[column].map(casefold).astype(str) for column in ("type", "name"))
 
         def chosen(kind: str, name: str | None = ".*") -> NDArray[np.intp]:
-            return np.flatnonzero(kinds.str.fullmatch(kind) & names.str.fullmatch(name or ""))
+            of_kind = kinds.isin(list(filter(re.compile(kind).fullmatch, kinds.unique()))).to_numpy()
+            return np.flatnonzero(of_kind)[names[of_kind].str.fullmatch(name or "").to_numpy(bool)]
 
         self._ratios = {
             column: (chosen(each.kind), chosen(each.kind, each.bright), chosen(each.kind, each.dark))

@@ -15,6 +15,7 @@ from scipy.special import ndtr
 
 from methbridge._runtime.errors import InputError
 from methbridge.cohort.contract import KEY, metadata, new_cohort
+from methbridge.cohort.genotypes import snp_probes
 from methbridge.cohort.probe_masks import with_published_flags
 from methbridge.cohort.quality import measures_quality
 from methbridge.cohort.sites import marked, on_chromosomes
@@ -69,7 +70,8 @@ class Probes:
         self.is_two = (self.sites["design"] == "II").to_numpy()
         self.is_red = (self.sites["channel"] == "Red").to_numpy() & ~self.is_two
         self.is_green = ~self.is_two & ~self.is_red
-        self.is_snp = np.asarray(self.sites.index.str.startswith("rs"))
+        self.is_snp = np.zeros(len(self.sites), bool)
+        self.is_snp[snp_probes(self.sites.index)] = True
         # What cross-reactive probes read out of band may be a signal.
         self._shows_background = ~self.is_snp & ~marked(with_published_flags(self.sites), "cross_reactive")
         self._control_metrics = ControlMetrics(self.controls)

@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 from methbridge._runtime.errors import InputError, quiet
 from methbridge.cohort.contract import KEY
 from methbridge.cohort.names import find_column
+from methbridge.cohort.quality import QC_FAILED
+from methbridge.pp.cleaning import cleaned_copy
 from methbridge.study.columns import as_text, require_column
 from methbridge.study.samples import Samples, resolve_samples
 
@@ -118,6 +120,8 @@ def study_of(adata: AnnData, markers: pd.DataFrame) -> tuple[Samples, pd.DataFra
         )
     # The run has already said what it left out.
     with quiet():
+        if run["samples"]["left_out"] or QC_FAILED in adata.obs:
+            adata = cleaned_copy(adata, run.get("cleaning") is not None, judges_missing=True)
         if model := run.get("model"):
             from methbridge.study.hypothesis import resolve_formula
 

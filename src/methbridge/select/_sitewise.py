@@ -10,7 +10,7 @@ from methbridge._runtime.compat import interval
 from methbridge.cohort.scale import BETA_CLIP, SCALE_NAMES
 from methbridge.select._base import Columns, Selector, relative
 from methbridge.select._stability.lasso import Array
-from methbridge.stats.p_values import benjamini_hochberg, f_test_p, minus_log_p, two_sided_p
+from methbridge.stats.p_values import benjamini_hochberg, f_test_p, minus_log_p, q_values_within, two_sided_p
 from methbridge.study.study import Study
 
 
@@ -38,11 +38,17 @@ class SitewiseTest(Selector):
         return SCALE_NAMES[self.scale]
 
     def _columns_of(self, study: Study) -> Columns:
-        """A site that is set aside cannot sway another's test, so it gets its figures, though no rank."""
+        """A site that is set aside cannot sway another's p-value, so it gets its figures, though no rank."""
         if self.record.gives_regions or study.exclusions is None:
             return self._score(study)
         columns = self._score(study.with_design(study.design, screen=None))
-        return columns | {"score": relative(np.where(study.testable, columns["score"], np.nan))}
+        for name in [name for name in columns if name.startswith("q_value")]:
+            p_values = columns[name.replace("q_value", "p_value", 1)]
+            columns[name] = q_values_within(study.testable, p_values, columns[name], self.fdr)
+        return columns | {
+            "score": relative(np.where(study.testable, columns["score"], np.nan)),
+            "selected": columns["selected"] & (columns["q_value"] <= self.fdr),
+        }
 
     def _begin(self, study: Study) -> None:
         self.info_["scale"] = self.scale

@@ -12,6 +12,8 @@ from methbridge._runtime.parallel import parallel_map
 from methbridge.matrix.blocks import spans
 
 _EXACT_QUANTILES = 500
+# The factor by which a part's false discovery rate may exceed the whole's, as it does by chance.
+_FDR_SLACK = 1.1
 
 
 def two_sided_p(t: NDArray[np.float64], df: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -63,3 +65,16 @@ def interval_factors(df: Array) -> Array:
     grid = np.linspace(1e-12, 1, _EXACT_QUANTILES)
     with np.errstate(divide="ignore"):
         return np.exp(interpolate.CubicSpline(grid, np.log(special.stdtrit(1 / grid, 0.975)))(1 / df.clip(1)))
+
+
+def q_values_within(kept: NDArray[np.bool_], p_values: Array, q_values: Array, fdr: float) -> Array:
+    """`q_values` of all tests, made to hold for the `kept` ones where the others bring the discoveries.
+
+    Thousands of sites that differ by sex would otherwise let hundreds of autosomal ones pass by chance.
+    """
+    tested, found = ~np.isnan(p_values), q_values <= fdr
+    if not (found & kept).any() or found[tested].mean() <= _FDR_SLACK * found[tested & kept].mean():
+        return q_values
+    among_all, among_kept = (benjamini_hochberg(np.where(each, p_values, np.nan)) for each in (tested, kept))
+    raised = np.minimum(q_values * among_kept / np.maximum(among_all, 1e-300), 1)
+    return np.where(kept & (among_all > 1e-300), raised, q_values)

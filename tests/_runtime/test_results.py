@@ -65,6 +65,7 @@ def test_commands_never_destroy_their_inputs(cohort, tmp_path, monkeypatch):
         ("preprocess st/cohort.zarr -o st/cohort.zarr/out", "lies in the input"),
         ("convert st/cohort.zarr -o st/cohort.zarr", "an input"),
         ("convert st/cohort.zarr --samples st/betas.samples.csv -o st/betas.csv", "an input"),
+        ("convert st -o st/betas.csv", "an input"),
         ("convert st/cohort.zarr -o st/betas.tsv", "belongs to no earlier betas.tsv"),
         ("convert st/betas.csv -o thesis.zarr", "no cohort store"),
         ("preprocess absent.csv -o st/betas.csv/out", "is a file"),

@@ -251,6 +251,7 @@ def read_text(folder, text, **options):
         "chr1 9 10 25 1 3\nchr1 19 20 nan 0 0\nchr1 24 25 . . .\nchr1 29 30 100 4 0\n",
         "chr1 9 10 0.250 4\nchr1 19 20 . 0\nchr1 29 30 1.000 4\n",
         "chr1 9 11 0.250 4 C:0.250:4,G:.:0\nchr1 29 31 1.000 4 C:1.000:1,G:1.000:3\n",
+        "X note N pos chr\n1 a 4 10 chr1\n4 b 4 30 chr1\n",
         "chr pos N X\nchr1 10 4 1\nchr1 20 NA NA\nchr1 3e+01 4 4\n",
         "chr1 9 10 . 4 + 9 10 0 4 0.25\nchr1 29 30 . 4 + 29 30 0 4 1\n",
         "chr1 9 10 5mC 4 + 9 10 0 4 25\nchr1 9 10 5hmC 4 + 9 10 0 4 50\nchr1 29 30 5mC 4 + 29 30 0 4 100\n",
@@ -278,6 +279,7 @@ def test_what_may_be_reads_or_another_modification_is_no_beta(tmp_path):
     for text, cause in (
         (depths, "only whole numbers"),
         (depths.replace("\n", " 30\n"), "only whole numbers"),
+        ("chr pos N X\nchr1 1,040 4 1\n", "no whole number"),
         ("chr1 9 10 a 4 + 9 10 0 4 25\n", "its codes are 'a'"),
     ):
         with pytest.raises(mb.InputError, match=cause):

@@ -286,6 +286,12 @@ def test_the_sheet_and_the_values_outrank_a_heading(read, headings, row, listed,
     assert adata.X[0, 0] == pytest.approx(0.9 if "0.9" in row else 0.1)
 
 
+def test_values_are_never_taken_for_ids(read):
+    assert list(read("a,b,symbol\n0.1,0.2,TP53\n0.3,0.4,APC\n").var_names) == ["TP53", "APC"]
+    with pytest.raises(mb.InputError, match="no column of ids"):
+        read("a,b,c\n0.1,0.2,0.5\n0.3,0.4,0.5\n")
+
+
 def test_a_listed_sample_is_never_left_out_for_its_values(read):
     with pytest.raises(mb.InputError, match="'c' holds 50"):
         read(f"id,a,b,c\n{values('0.1,0.2,50')}", samples=pd.DataFrame({"sample": list("abc")}))

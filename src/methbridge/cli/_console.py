@@ -77,7 +77,11 @@ def reserved_file(path: Path, inputs: Mapping[str, Path], *, force: bool) -> Abs
     from methbridge._runtime.results import claim_files
 
     path = path.expanduser()
-    return claim_files(path.parent, mb.io.output_names(path), force=force, inputs=inputs.values())
+    names, read = mb.io.output_names(path), list(inputs.values())
+    # A table in a folder that is read may be one of its samples.
+    if len(names) > 1 and any(path.resolve().is_relative_to(each.resolve()) for each in read):
+        read.append(path)
+    return claim_files(path.parent, names, force=force, inputs=read)
 
 
 def status(doing: str) -> AbstractContextManager[object]:

@@ -82,10 +82,10 @@ class Cohort:
         roles = ("data", "samples", "annotation", "genes", "coverage")
         given = {name: getattr(self, name) for name in roles} | others
         return {
-            role if number == 1 else f"{role} {number}": Path(path)
+            role if number == 1 else f"{role} {number}": Path(path).expanduser()
             for role, paths in given.items()
             for number, path in enumerate(paths if isinstance(paths, list) else [paths], 1)
-            if path and Path(path).exists()
+            if path and Path(path).expanduser().exists()
         }
 
 

@@ -80,7 +80,9 @@ def provenance(adata: AnnData, inputs: Inputs | None, notes: Sequence[str]) -> d
 def _checksummed(path: Path) -> Checksummed:
     """A folder's checksum is that of its files' names and checksums."""
     place = path.expanduser()
-    files = sorted(filter(Path.is_file, place.rglob("[!.]*"))) if place.is_dir() else [place]
+    files = sorted(filter(Path.is_file, place.rglob("*"))) if place.is_dir() else [place]
+    # Our locks and scratch files lie in an input folder that also takes the results.
+    files = [file for file in files if ".methbridge" not in str(file.relative_to(place))]
     stamps, sums = {file: _stamp(file) for file in files}, list(parallel_map(_sha256, files))
     if not place.is_dir():
         return Checksummed(path, sums[0], stamps)

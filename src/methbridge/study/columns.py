@@ -1,6 +1,7 @@
 """The columns of a sample sheet as labels, subjects and covariates."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -51,7 +52,7 @@ def label_text(value: object) -> str:
     """One spelling for a label, whether it was typed, or stored as 1 or as 1.0."""
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
-    return " ".join(str(value).split())
+    return " ".join(unicodedata.normalize("NFC", str(value)).split())
 
 
 def as_text(column: pd.Series) -> pd.Series:
@@ -134,7 +135,9 @@ def describe_covariate(values: pd.Series) -> str:
 def _numbers_in_text(column: pd.Series, *, is_declared: bool) -> pd.Series | None:
     """The numbers in cells such as `41 years`, or None if the cells are names."""
     text = as_levels(column)
-    cells = {cell: _QUANTITY.fullmatch(cell) for cell in text.dropna().unique()}
+    cells = {
+        cell: _QUANTITY.fullmatch(unicodedata.normalize("NFKC", cell)) for cell in text.dropna().unique()
+    }
     parsed = {cell: match for cell, match in cells.items() if match}
     digits = [match["number"] for match in parsed.values()]
     # "y", "yr" and "years" are one unit, but "m" could be anything.

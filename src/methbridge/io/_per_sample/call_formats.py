@@ -2,13 +2,15 @@
 
 import re
 from dataclasses import dataclass
+from itertools import pairwise
 from statistics import mode
 
 from methbridge.cohort.names import casefold
 from methbridge.io._tables.dialect import SPACES, Head
-from methbridge.io._tables.layout import MISSING
+from methbridge.io._tables.layout import MISSING, NUMBER
 from methbridge.io._tables.vocabulary import SITE_ID
 
+_LONGEST_LINE = 500
 _ANY = r"[^\t]*"
 _ABSENT = "|".join(map(re.escape, MISSING))
 _POSITION, _COUNT = r"\d+(\.0|(\.\d+)?e\+\d+)?", rf"-?\d+([.,]0*|(\.\d+)?e\+\d+)?|{_ABSENT}"
@@ -16,8 +18,8 @@ _LEVEL = rf"-?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|{_ABSENT}"
 # What a field's cells look like. Those that begin with an underscore are not read.
 _CELLS = {
     **dict.fromkeys(("pos", "_end"), _POSITION),
-    **dict.fromkeys(("meth", "unmeth", "other_mod", "depth", "cpgs", "_count"), _COUNT),
-    **dict.fromkeys(("level", "unmeth_level", "_level"), _LEVEL),
+    **dict.fromkeys(("meth", "unmeth", "other_mod", "depth", "_count"), _COUNT),
+    **dict.fromkeys(("level", "_level"), _LEVEL),
     "strand": r"[-+.FR]",
     "base": "[CG]",
     "context": r"[a-z]\S*|-+",
@@ -31,8 +33,8 @@ class CallFormat:
     """`fields` names a row's fields, and ends in `...` if more may follow.
 
     `first_base` is what positions count from. `full` is the level of a site that is fully methylated, where
-    the values leave a choice. A format with `headings` is known by those, and one with `spans` by how far a
-    row's end lies from its start.
+    the values leave a choice. A format with `headings`, one a field, is known by those, and one with `spans`
+    by how far a row's end lies from its start.
     """
 
     name: str
@@ -47,17 +49,22 @@ class CallFormat:
     def names(self) -> list[str]:
         return self.fields.removesuffix(" ...").split()
 
-    def fitting(self, rows: list[list[str]], headings: list[str], file_name: str) -> list[list[str]]:
+    def fields_under(self, cells: list[str]) -> list[str] | None:
+        """The field below each cell, if the format's headings are among them, in any order."""
+        fields = dict(zip(self.headings.split(), self.names, strict=False))
+        found = [
+            next((fields[each] for each in fields if re.fullmatch(each, casefold(cell))), "_")
+            for cell in cells
+        ]
+        return found if fields and all(found.count(name) == 1 for name in self.names) else None
+
+    def fitting(self, rows: list[list[str]], is_headed: bool, file_name: str) -> list[list[str]]:
         """Those of a file's first rows that are in this format, or none if the file is not."""
         width, names = len(rows[0]), self.names
-        if self.headings:
-            is_headed_so = bool(re.fullmatch(self.headings, " ".join(headings)))
-        else:
-            # Below a header of its own, or after ids, a few numbers are those of several samples.
-            is_table = len(headings) >= width - 1 and width < 9 and "context" not in names
-            is_headed_so = not (is_table or SITE_ID.fullmatch(rows[-1][0]))
+        # Below a header of its own, or after ids, a few numbers are those of several samples.
+        is_table = (is_headed and width < 9 and "context" not in names) or SITE_ID.fullmatch(rows[-1][0])
         is_wide_so = width == len(names) or (width > len(names) and self.fields.endswith("..."))
-        if not (is_headed_so and is_wide_so and self.in_file_name in file_name.lower()):
+        if self.headings or is_table or not (is_wide_so and self.in_file_name in file_name.lower()):
             return []
         pattern = re.compile("\t".join(f"({_CELLS.get(name, _ANY)})" for name in names), re.IGNORECASE)
         fitting = [row for row in rows if pattern.fullmatch("\t".join(row[: len(names)]))]
@@ -84,17 +91,17 @@ FORMATS = (
     CallFormat("pb-CpG-tools", "chrom pos _end _level haplotype _count meth unmeth ...", 0),
     CallFormat(
         "methylKit",
-        "_ chrom pos strand depth level unmeth_level",
-        headings="chrbase chr base strand coverage freqc freqt",
+        "chrom pos strand depth level unmeth_level",
+        headings="chr base strand coverage freqc freqt",
     ),
     MERGED_COVERAGE,
     CallFormat("Bismark coverage", _LEVEL_AND_COUNTS, spans=frozenset({0})),
     CallFormat("bedGraph with counts", _LEVEL_AND_COUNTS, 0, spans=_ONE_CPG),
     CallFormat(
         "nanopolish",
-        "chrom pos _end cpgs depth meth _level sequence",
+        "chrom pos cpgs depth meth sequence",
         0,
-        headings=r"chromosome start end num\w+ingroup calledsites calledsitesmethylated .*",
+        headings=r"chromosome start num\w+ingroup calledsites calledsitesmethylated groupsequence",
     ),
     CallFormat("BISCUIT", "chrom pos _end base context _ _ level depth", 0, 1, spans=_ONE_CPG),
     CallFormat("BISCUIT", "chrom pos _end level depth _strand_calls", 0, 1, spans=_ONE_CPG),
@@ -127,22 +134,35 @@ class CallLayout:
 
 def call_layout(head: Head) -> CallLayout | None:
     """None if the file is something else than calls."""
-    lines = {number: _cells(head, number) for number in head.content[:60] if len(head.lines[number]) < 2000}
+    lines = {
+        number: _cells(head, number)
+        for number in head.content[:60]
+        if len(head.lines[number]) < _LONGEST_LINE
+    }
+    for (_, cells), (first, row) in pairwise(lines.items()):
+        for kind in () if any(map(NUMBER.fullmatch, cells)) else FORMATS:
+            if kind.headings and (found := kind.fields_under(cells)):
+                # R's write.table gives the row names no heading.
+                return CallLayout(
+                    kind, head.delimiter, first, (*["_"] * (len(row) - len(cells) == 1), *found), "", {}
+                )
     placed = (
-        number for number, cells in lines.items() if len(cells) > 3 and any(map(str.isdigit, cells[1:4]))
+        number
+        for number, cells in lines.items()
+        if len(cells) > 3 and any(re.fullmatch(_POSITION, cell) for cell in cells[1:4])
     )
     if (first := next(placed, None)) is None:
         return None
     above = [number for number in lines if number < first]
     tracks = [number for number in above if head.lines[number].lower().lstrip('"').startswith("track")]
-    headings = [casefold(cell) for cell in lines[above[-1]] if cell] if above[-1:] != tracks[-1:] else []
+    n_headings = sum(map(bool, lines[above[-1]])) if above[-1:] != tracks[-1:] else 0
     rows = [cells for number, cells in lines.items() if number >= first]
     # R writes row names, and a spreadsheet may have empty columns, in front.
-    n_before = 1 if len(headings) == len(rows[0]) - 1 else next(at for at, cell in enumerate(rows[0]) if cell)
+    n_before = 1 if n_headings == len(rows[0]) - 1 else next(at for at, cell in enumerate(rows[0]) if cell)
     width = mode(map(len, rows)) - n_before
     rows = [(cells[n_before:] + [""] * width)[:width] for cells in rows]
     for kind in FORMATS:
-        if fitting := kind.fitting(rows, headings, head.path.name):
+        if fitting := kind.fitting(rows, n_headings >= width - 1, head.path.name):
             fields = (*["_"] * n_before, *(kind.names + ["_"] * width)[:width])
             title = head.lines[tracks[-1]] if tracks else ""
             return CallLayout(

@@ -40,6 +40,8 @@ def read_calls(path: Path, layout: CallLayout, *, is_percent: bool) -> pl.DataFr
         while chunk := stream.read(_CHUNK_CHARACTERS):
             tables.append(_parse(chunk + stream.readline(), layout, path))
     table = _of_methylated_cpgs(pl.concat(tables), path)
+    if len(odd := table.filter(pl.col("pos") % 1 != 0)):
+        raise InputError(f"In {path} the position {_place(odd)} is no whole number; remove its separators.")
     meth, depth = _reads(table, layout, path, is_percent)
     is_called = (depth != 0) & (meth + depth).is_not_nan()
     strand = pl.col("strand" if "strand" in table else "base")
@@ -140,6 +142,10 @@ def _of_methylated_cpgs(table: pl.DataFrame, path: Path) -> pl.DataFrame:
             )
         table = table.filter(pl.col("code") == ranked[0])
     if len(haplotypes := levels("haplotype")) > 1:
+        if unknown := [name for name in haplotypes if not re.fullmatch(r"(?i)total|hap\d", name)]:
+            raise InputError(
+                f"{path} has the haplotype {unknown[0]!r}, which is none of Total, hap1 and hap2."
+            )
         table = table.filter(
             pl.col("haplotype").is_in([name for name in haplotypes if name.lower() == "total"] or haplotypes)
         )

@@ -1,6 +1,7 @@
 """What stays the same of a sample's name as tools, archives and R rewrite it."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -29,6 +30,7 @@ def sample_name(path: Path) -> str:
 
 def loose(name: str) -> str:
     """What is left of an id after R's make.names, a change of case, or the loss of leading zeros."""
+    name = unicodedata.normalize("NFKC", name)  # macOS stores a file name's accents apart from its letters.
     return re.sub(r"^x(?=\d)", "", re.sub(r"[\W_]", ".", name.casefold())).lstrip("0") or name
 
 

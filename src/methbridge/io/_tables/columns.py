@@ -58,6 +58,14 @@ def find_columns(layout: Layout, known: KnownSamples) -> Columns:
         )
     skipped = _row_numbers(headings, cells)
     ids = _id_column(headings, cells, skipped)
+    if (
+        ids is not None
+        and len(numbers := layout.numbers(ids))
+        and ((numbers > 0) & (numbers < 1)).mean() > 0.5
+    ):
+        raise InputError(
+            f"{layout.path} has no column of ids: its first holds values, such as {cells[ids][0]}."
+        )
     listed = known.among(headings)
     if (
         ids is not None
@@ -140,9 +148,14 @@ def _id_column(headings: list[str], cells: list[list[str]], skipped: list[int]) 
     alike = [at for at in candidates if _share(cells[at][:10], SITE_ID) > 0.5 and "snp" not in folded[at]]
     distinct = dict.fromkeys(headings)
     placed = find_column(distinct, *FACTS["chrom"]) and find_column(distinct, *FACTS["pos"], *FACTS["start"])
-    if placed and not (named or alike) and describes_sites(headings[candidates[0]]):
+    first = candidates[0]
+    holds_values = not _is_text(cells[first]) and not (
+        all(map(str.isdigit, cells[first])) and len(set(cells[first])) == len(cells[first])
+    )
+    if placed and not (named or alike) and (holds_values or describes_sites(headings[first])):
         return None
     texts = [at for at in candidates if _UNNAMED.fullmatch(folded[at]) and _is_text(cells[at])]
+    texts += [at for at in candidates if holds_values and _is_text(cells[at])]
     return next(iter([*(at for at in named if at in alike), *alike, *named, *texts, *candidates]))
 
 

@@ -37,7 +37,7 @@ MISSING = (
 _MISSING = frozenset(MISSING)
 # "-" and "None" are real answers in a sheet, as in ER status or treatment.
 SHEET_MISSING = _MISSING - {"-", "None"}
-NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
+NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?", re.ASCII)
 _FIRST_ROWS, _TITLE_LINES = 50, 30
 
 
@@ -154,10 +154,11 @@ def find_layout(head: Head, known_names: Collection[str] = ()) -> Layout:
 
 def _with_samples(headings: list[str], above: list[str]) -> list[str]:
     """Firehose repeats the same headings for each sample, and names the samples in a row above them."""
-    if len(set(headings)) == len(headings) or not len(headings) == len(above) == _filled(above):
+    named = list(filter(None, headings))
+    if len(set(named)) == len(named) or len(headings) != len(above) or _filled(above) != len(named):
         return headings
     return [
-        heading if describes_sites(heading) else f"{sample} {heading}"
+        heading if not heading or describes_sites(heading) else f"{sample} {heading}"
         for sample, heading in zip(above, headings, strict=True)
     ]
 

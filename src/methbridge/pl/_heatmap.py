@@ -11,6 +11,7 @@ from matplotlib.patches import Patch
 from numpy.typing import NDArray
 from scipy.cluster import hierarchy
 
+from methbridge._runtime.errors import InputError
 from methbridge.matrix.blocks import MatrixView, evenly_spaced
 from methbridge.pl._style import CASE, CONTROL, INK, axes, group_colours, plain, study_of
 from methbridge.study.samples import Samples
@@ -23,6 +24,8 @@ def heatmap(adata: AnnData, markers: pd.DataFrame, *, top: int = 25, ax: Axes | 
     """Plot the betas of the `top` best sites. Ward's method orders sites and samples, without the labels."""
     study, variables = study_of(adata, markers)
     best = markers.iloc[np.argsort(markers["rank"].to_numpy())[:top]].dropna(subset="p_value")
+    if best.empty:
+        raise InputError("None of the best sites has a p-value, so there is nothing to draw.")
     rows = evenly_spaced(np.arange(len(study.rows)), _MOST_SAMPLES)
     betas = (
         MatrixView.of(adata).take_rows(study.rows[rows]).take_sites(adata.var_names.get_indexer(best.index)).T

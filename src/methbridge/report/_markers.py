@@ -38,7 +38,8 @@ def marker_section(
         and picture(pl.volcano, markers, contrast=next(iter(contrasts), None), size=(4.8, 4)),
         "qq": picture(pl.qq, markers, size=(4.8, 4)),
         "manhattan": has_positions and picture(pl.manhattan, markers, size=(8.6, 3.2)),
-        "heatmap": picture(pl.heatmap, adata, markers, top=TOP_MARKERS, size=(8.6, 5.4)),
+        "heatmap": top["p_value"].notna().any()
+        and picture(pl.heatmap, adata, markers, top=TOP_MARKERS, size=(8.6, 5.4)),
         "search": "search" in markers.attrs[KEY]["fit"] and picture(pl.hit_rates, markers, size=(8.6, 3.2)),
         "loci": {
             site: picture(pl.locus, adata, markers, site=site, window=_LOCUS_WINDOW, size=(8.6, 3.6))

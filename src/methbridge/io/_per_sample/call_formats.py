@@ -134,6 +134,8 @@ class CallLayout:
 
 def call_layout(head: Head) -> CallLayout | None:
     """None if the file is something else than calls."""
+    if len(_cells(head, head.typical[0])) < 3:
+        return None
     lines = {
         number: _cells(head, number)
         for number in head.content[:60]

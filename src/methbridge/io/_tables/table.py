@@ -77,8 +77,9 @@ def _read(layout: Layout, known: KnownSamples, on_disk: bool | None, preview: bo
         texts = with_position_ids(texts.rename({"site": "chrom"}), str(path))
 
     rows, names = pd.Index(texts["site"].to_numpy()), pd.Index(columns.names)
-    for index, is_samples in ((rows, columns.rows_are_samples), (names, not columns.rows_are_samples)):
-        require_unique(index, "sample" if is_samples else "site", str(path))
+    if texts["site"].n_unique() < len(rows):  # polars tells that several times faster.
+        require_unique(rows, "sample" if columns.rows_are_samples else "site", str(path))
+    require_unique(names, "site" if columns.rows_are_samples else "sample", str(path))
     arrays = _arrays(values, numbers, columns, rows, path)
     if columns.rows_are_samples:
         obs = pd.DataFrame(texts.drop("site").to_dict(as_series=False), rows, dtype=object)

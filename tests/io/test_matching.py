@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import run
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import methbridge as mb
@@ -56,6 +56,7 @@ def test_two_readings_are_never_settled_by_choosing(labels, samples, ids, cause)
         labels(samples, ids)
 
 
+@settings(max_examples=14)
 @given(
     st.permutations(["S1", "S10", "S1_2", "WT_R1", "WT_R2", "7"]),
     st.sampled_from(

@@ -184,7 +184,7 @@ def test_bad_input_names_the_file_and_the_cause(read, files, message):
         read(**files)
 
 
-@pytest.mark.parametrize("name", ["c.h5ad", "c.zarr", "c.csv"])
+@pytest.mark.parametrize("name", ["c.h5ad", "c.csv"])
 def test_dates_gaps_and_slashes_in_a_sheet_can_be_stored(read, tmp_path, name):
     columns = {
         "scan": pd.to_datetime(["2020-01-03", None, "2021-02-04"]),

@@ -287,6 +287,20 @@ def test_what_may_be_reads_or_another_modification_is_no_beta(tmp_path):
     assert read_text(tmp_path, depths, values="percent").X[0, 0] == pytest.approx(0.11)
 
 
+def test_tools_prefixes_are_no_part_of_a_name(tmp_path):
+    (tmp_path / "allc_a.tsv").write_text("1\t5\t+\tCGA\t1\t4\t1\n")
+    (tmp_path / "CpG_context_b.cov").write_text("1\t5\t5\t50\t1\t1\n")
+    (tmp_path / "CHH_context_b.cov").write_text("1\t7\t7\t0\t0\t1\n")
+    assert mb.read(tmp_path).to_df().to_dict() == {"chr1:5": {"a": 0.25, "b": 0.5}}
+
+
+def test_a_samples_levels_are_read_and_not_its_depths(tmp_path):
+    for name, said, value in (("counts", "counts", 12), ("meth", "fractions", 0.25)):
+        track = f'track type="bedGraph" description="a CpG methylation {said}"'
+        (tmp_path / f"a_CpG.{name}.bedGraph").write_text(f"{track}\nchr1\t9\t10\t{value}\n")
+    assert mb.read(tmp_path).to_df().to_dict() == {"chr1:10": {"a": 0.25}}
+
+
 def test_a_sample_may_have_a_file_for_each_chromosome_and_never_two_for_one(tmp_path):
     for name, chrom in (("a.chr1", "chr1"), ("a.chr2", "chr2"), ("b", "chr1")):
         (tmp_path / f"{name}.cov").write_text(f"{chrom}\t10\t10\t50\t1\t1\n")

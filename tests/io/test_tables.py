@@ -276,6 +276,7 @@ def values(text, n_rows=3):
         ("a_meth,a_cov,b_meth,b_cov", "2,20,0,40", "", "a b", "coverage"),
         ("a_meth,a_cov,b_meth,b_cov", "0.1,20,0.3,40", "", "a b", "coverage"),
         ("A,B,logFC,t,P.Value,adj.P.Val,gene_no", "0.1,0.2,0.3,-4.5,0.01,0.02,7157", "", "A B", ""),
+        ("A,B,score,t", "0.1,0.2,0.3,0.4", "", "A B", ""),
         ("a,b,depth", "0.1,0.2,30", "a b", "a b", ""),
     ],
 )

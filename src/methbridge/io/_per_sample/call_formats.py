@@ -128,6 +128,18 @@ class CallLayout:
     first_row: dict[str, str]
 
     @property
+    def other_values(self) -> str | None:
+        """What the track line says that the file holds in place of methylation levels."""
+        said = re.search(r'(?i)methylation (counts|logit)|\b(depths?|coverage)"', self.title)
+        return (
+            None
+            if not said or "meth" in self.fields
+            else "logits"
+            if "logit" in said[0].lower()
+            else "read depths"
+        )
+
+    @property
     def has_counts(self) -> bool:
         return bool({"meth", "depth"} & set(self.fields))
 
@@ -141,17 +153,17 @@ def call_layout(head: Head) -> CallLayout | None:
         for number in head.content[:60]
         if len(head.lines[number]) < _LONGEST_LINE
     }
-    for (_, cells), (first, row) in pairwise(lines.items()):
+    for (_, cells), (below, row) in pairwise(lines.items()):
         for kind in () if any(map(NUMBER.fullmatch, cells)) else FORMATS:
             if kind.headings and (found := kind.fields_under(cells)):
                 # R's write.table gives the row names no heading.
                 return CallLayout(
-                    kind, head.delimiter, first, (*["_"] * (len(row) - len(cells) == 1), *found), "", {}
+                    kind, head.delimiter, below, (*["_"] * (len(row) - len(cells) == 1), *found), "", {}
                 )
     placed = (
         number
         for number, cells in lines.items()
-        if len(cells) > 3 and any(re.fullmatch(_POSITION, cell) for cell in cells[1:4])
+        if len(head.cells(number)) > 3 and any(re.fullmatch(_POSITION, cell) for cell in cells[1:4])
     )
     if (first := next(placed, None)) is None:
         return None

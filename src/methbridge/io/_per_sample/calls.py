@@ -21,9 +21,9 @@ _TYPES = {
     "pos": pl.Float64,
 }
 # The SAM specification's codes and ChEBI's numbers, modbam2bed's names, and modkit's motifs after either.
-_MODIFICATION = re.compile(r"(?P<code>[a-zACGTN]|\d{5,6}|\d[a-z]{1,3}[ACGTU])(,(?P<motif>\w+),\d+)?")
+_MODIFICATION = re.compile(r"(?P<code>[a-zACGTN]|\d{5,6}|\d[a-z]{1,3}[ACGTUc])(,(?P<motif>\w+),\d+)?")
 # modkit calls any modification of cytosine C, where it was asked to combine them.
-_METHYLCYTOSINE = ("m", "5mC", "27551", "C")
+_METHYLCYTOSINE = ("m", "5mC", "5mc", "27551", "C")
 # Rounding a percentage to a whole number moves it by up to this share.
 _ROUNDING = 0.0051
 
@@ -56,7 +56,7 @@ def read_calls(path: Path, layout: CallLayout, *, is_percent: bool) -> pl.DataFr
     )
     is_possible = (
         pl.col("meth").is_between(0, "depth")
-        & pl.col("depth").is_finite()
+        & (pl.col("depth") % 1 == 0)
         & pl.col("pos").is_between(1, 2**32 - 1)
     )
     if len(wrong := calls.filter(~is_possible)):
@@ -128,19 +128,13 @@ def _of_methylated_cpgs(table: pl.DataFrame, path: Path) -> pl.DataFrame:
         table = table.filter(
             pl.col("context").is_in([name for name in contexts if re.match("(?i)cp?g|h?cg", name)])
         )
-    # ENCODE's files have a name of any kind in the place of the code.
-    if (codes := levels("code")) and all(parsed := [_MODIFICATION.fullmatch(code) for code in codes]):
-        ranked = [
-            each[0]
-            for code in _METHYLCYTOSINE
-            for each in parsed
-            if each and each["code"] == code and each["motif"] in (None, "CG")
-        ]
-        if not ranked:
-            raise InputError(
-                f"{path} has no call of 5-methylcytosine in a CpG; its codes are {listing(codes)}."
-            )
+    parsed = list(filter(None, map(_MODIFICATION.fullmatch, codes := levels("code"))))
+    of_cpgs = [each for each in parsed if each["motif"] in (None, "CG")]
+    if ranked := [each[0] for code in _METHYLCYTOSINE for each in of_cpgs if each["code"] == code]:
         table = table.filter(pl.col("code") == ranked[0])
+    # ENCODE's files have a name of any kind in the place of the code.
+    elif 0 < len(parsed) == len(codes):
+        raise InputError(f"{path} has no call of 5-methylcytosine in a CpG; its codes are {listing(codes)}.")
     if len(haplotypes := levels("haplotype")) > 1:
         if unknown := [name for name in haplotypes if not re.fullmatch(r"(?i)total|hap\d", name)]:
             raise InputError(
@@ -176,8 +170,7 @@ def _reads(table: pl.DataFrame, layout: CallLayout, path: Path, is_percent: bool
         return pl.col("meth"), pl.col("depth")
     called = table.filter(pl.col("level").is_not_nan())
     if {*table.columns} <= {"chrom", "pos", "level", "depth"}:
-        if said := re.search(r"(?i)methylation (counts|logit)|\b(depths?|coverage)\"", layout.title):
-            held = "logits" if "logit" in said[0].lower() else "read depths"
+        if held := layout.other_values:
             raise InputError(
                 f"Column 4 of {path} holds {held}, as its track line says. Read the methylation levels."
             )

@@ -59,10 +59,11 @@ def recognise(
 def samples_of_calls(layouts: dict[Path, CallLayout], *, merge_strands: bool) -> list[SampleFiles]:
     """Of a sample's files, those with all the calls at its CpGs, in the richest format."""
 
-    def rank(path: Path) -> tuple[bool, bool, bool, int]:
+    def rank(path: Path) -> tuple[int, ...]:
         layout = layouts[path]
         return (
             _is_of_other_context(path, layout),
+            bool(layout.other_values),
             layout.first_row.get("haplotype", "total").lower() != "total",
             layout.format is MERGED_COVERAGE and not merge_strands,
             FORMATS.index(layout.format),
@@ -83,10 +84,10 @@ def samples_of_calls(layouts: dict[Path, CallLayout], *, merge_strands: bool) ->
 
 
 def _is_of_other_context(path: Path, layout: CallLayout) -> bool:
-    """Without a column for it, only the track line or the name can tell."""
-    endings = plain_name(path).removeprefix(sample_name(path))
-    return "context" not in layout.fields and bool(
-        re.search(r"(?i)[._-]CH[GH](?![a-z])| CH[GH] methylation", endings + layout.title)
+    """Most formats have no column for it, so that only the track line or the name can tell."""
+    added = plain_name(path).replace(sample_name(path), "", 1)
+    return bool(
+        re.search(r"(?i)(?<![a-z])CH[GH](?![a-z])", added) or re.search("CH[GH] methylation", layout.title)
     )
 
 

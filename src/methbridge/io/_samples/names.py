@@ -12,10 +12,12 @@ _ENDING = re.compile(
     r"(?<=.)[._-](txt|tsv|csv|gz|idat|grn|red|cov|bed|bedgraph|bedmethyl|methylkit|cgmap|allc|pileup"
     r"|bismark(_bt2|_hisat2|_mm2)?|pe|se|deduplicated|dedup|markdup|sorted|bam|fastq|fq|trimmed"
     r"|(s\d+_)?(l\d{3}_)?r1_001(_val_1)?|(r?1_)?val_1"
-    r"|cpg|mycpg|cx|chg|chh|report|cytosinereport|merged_cpg_evidence|zero|counts|combined|hap[12]"
-    r"|(chr)+(\d+|[xym])|methylation_array|sesame|level3betas)$",
+    r"|cpg|mycpg|cx|chg|chh|report|cytosinereport|merged_cpg_evidence|zero|counts|logit|combined|hap[12]"
+    r"|(chr)+(\d+|[xym])|(?<=\.)meth|methylation_array|sesame|level3betas)$",
     re.IGNORECASE,
 )
+# What methylpy and Bismark put before it.
+_BEGINNING = re.compile(r"^(allc|(CpG|CHG|CHH)_context)_")
 
 
 def without_endings(name: str) -> str:
@@ -25,7 +27,7 @@ def without_endings(name: str) -> str:
 
 
 def sample_name(path: Path) -> str:
-    return without_endings(plain_name(path))
+    return without_endings(_BEGINNING.sub("", plain_name(path)))
 
 
 def loose(name: str) -> str:

@@ -152,6 +152,8 @@ def _from_texts(table: pl.DataFrame, where: str, build: str) -> Annotation:
     ids = _id_column(
         table.columns, [[cell for cell in column[:50] if cell and cell not in MISSING] for column in table]
     )
+    if ids == facts.get("chrom"):
+        raise InputError(f"{where} has no ids: add a column of them, such as 'probe_id'.")
     if table[ids].fill_null("").str.strip_chars().is_in(MISSING).all():
         raise InputError(f"{where} has no ids: its column {ids!r} is empty.")
     texts = pl.DataFrame({fact: table[name] for fact, name in {"site": ids, **facts}.items()})

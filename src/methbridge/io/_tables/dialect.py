@@ -74,7 +74,8 @@ class Head:
         held = [
             each for each in _DELIMITERS if 2 * sum(each in line for line in sample[len(top) :]) >= len(rows)
         ]
-        if len(held) < 2:
+        # A tab in every line is no cell's content.
+        if len(held) < 2 or all("\t" in line for line in sample):
             return next(iter(held), SPACES)
         from clevercsv.consistency import ConsistencyDetector
 

@@ -11,7 +11,7 @@ from methbridge.cohort.contract import BETA_SLACK
 from methbridge.io._samples.names import KnownSamples
 from methbridge.io._summary import leave_out
 from methbridge.io._tables.layout import Layout
-from methbridge.io._tables.vocabulary import is_statistic
+from methbridge.io._tables.vocabulary import statistics
 
 BETA, _PLAIN = "X", "plain"
 # For each kind of value, its columns and the sample that each of them names.
@@ -45,10 +45,8 @@ def by_sample(
     headings, numbers = layout.columns, {at: layout.numbers(at) for at in measured}
     listed = known.among(headings[at] for at in measured)
     scales = {at: _scale(values) for at, values in numbers.items()}
-    kinds = _by_kind(headings, scales, listed)
-    plain = {
-        at: name for at, name in kinds.pop(_PLAIN, {}).items() if name in listed or not is_statistic(name)
-    }
+    kinds, results = _by_kind(headings, scales, listed), statistics(headings) - listed
+    plain = {at: name for at, name in kinds.pop(_PLAIN, {}).items() if name not in results}
     certain = [at for at in plain if headings[at] in listed]
     usual = _usual_scale([scales[at] for at in certain or (*plain, *kinds[BETA])])
     plain = {

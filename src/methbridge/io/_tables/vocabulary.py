@@ -72,16 +72,22 @@ _OTHER = re.compile(
 )
 
 
-# Results that lie between 0 and 1, as betas do. Other results are known by their values.
+# Results may lie on the samples' scale, where their values cannot tell them apart.
 _STATISTIC = re.compile(
     r"(adj(usted)?|raw|fdr|bh|bonferroni)?[pq](val(ue)?s?|adj(usted)?)|adjp|fdr|bonferroni|auc|sd|stdev|variance"
     r"|(mean|median|average|avg)\D*|\D+(mean|median)|delta(beta)?|(meth|beta)?diff(erence)?"
+    r"|[tfz]?(stat(istic)?|score)|[tfz]value|stderr(or)?|effect(size)?|estimate|coef(ficient)?"
     r"|log2?(fc|foldchange)|aveexpr|gc(content)?|maf"
 )
 
 
-def is_statistic(column: str) -> bool:
-    return bool(_STATISTIC.fullmatch(casefold(column)))
+def statistics(columns: list[str]) -> set[str]:
+    """The headings of tests' results. A letter, such as limma's t and B, counts only after another."""
+    found = set[str]()
+    for column in columns:
+        if _STATISTIC.fullmatch(casefold(column)) or (found and column in ("t", "B", "F", "z")):
+            found.add(column)
+    return found
 
 
 def describes_sites(column: str) -> bool:

@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test docs wheel bench system
+.PHONY: demo test docs wheel oldest bench system
 
 demo: .venv/installed
 	$(BIN)/methbridge demo -o demo --force
@@ -19,8 +19,11 @@ docs: .venv/installed-dev
 wheel: | system
 	PYTHON=$(PYTHON) sh scripts/check-install.sh wheel
 
+oldest:
+	PYTHON=$(PYTHON) sh scripts/check-oldest.sh
+
 bench: .venv/installed-dev
-	for script in speed models_speed bridge_speed scale; do $(BIN)/python benchmarks/$$script.py || exit; done
+	for script in speed ewas_speed models_speed bridge_speed scale; do $(BIN)/python benchmarks/$$script.py || exit; done
 
 system:
 	@sh scripts/provide-system.sh

@@ -7,6 +7,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import methbridge as mb
+from methbridge.cohort.compiled_scale import compiled_m_values
+from methbridge.cohort.scale import on_scale
 from methbridge.stats.linear_model import fit_sites
 from methbridge.stats.p_values import benjamini_hochberg
 from methbridge.study.design import Design
@@ -130,3 +132,9 @@ def test_site_fits_equal_dense_generalised_least_squares(seed, correlation):
         coefficients, (squares,), *_ = np.linalg.lstsq(model, whiten @ site[seen])
         expected = [coefficients[-1], np.linalg.inv(model.T @ model)[-1, -1], squares, seen.sum() - 3]
         np.testing.assert_allclose(fit[:4], expected, rtol=1e-8)
+
+
+@given(st.lists(st.floats(0, 1, width=32) | st.just(np.nan), min_size=1, max_size=40))
+def test_compiled_m_values_are_numpys(betas):
+    betas = np.array([betas], np.float32)
+    np.testing.assert_allclose(compiled_m_values(betas), on_scale(betas, "m"), rtol=0, atol=1e-14)

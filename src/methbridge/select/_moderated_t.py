@@ -12,7 +12,6 @@ from scipy import stats
 from methbridge._runtime.arrays import Array
 from methbridge._runtime.compat import interval
 from methbridge._runtime.errors import InputError
-from methbridge.cohort.scale import on_scale
 from methbridge.matrix.algebra import column_means
 from methbridge.matrix.blocks import tiles
 from methbridge.select._base import Columns, SelectorMethod
@@ -114,8 +113,8 @@ class ModeratedT(LinearModelTest):
     }
 
     def _score(self, study: Study) -> Columns:
-        scale = self.scale
-        return self.test(study, lambda betas, _: on_scale(betas, scale))
+        convert = study.converter(self.scale)
+        return self.test(study, lambda betas, _: convert(betas))
 
     def test(self, study: Study, response: Response) -> Columns:
         """The table's columns for any function of the betas, as other methods need it."""

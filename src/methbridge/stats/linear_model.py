@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from methbridge._runtime.arrays import Array, Index
+from methbridge.matrix.blocks import TILE_CELLS, spans
 from methbridge.study.design import Design
 
 FIXED_SUBJECTS = 1.0
@@ -94,7 +95,13 @@ class SiteModels:
         if self._weights is not None or len(sites) > _SPARSE_SHARE * self._missing.size:
             return np.array([(model * x[:, None]).T @ self._precision for x in model.T])
         gaps = sparse.csr_array((np.ones(len(sites)), (sites, samples)), self._missing.shape[::-1])
-        return np.array([(model.T @ x)[:, None] - (gaps @ (model * x[:, None])).T for x in model.T])
+        products = np.empty((model.shape[1], model.shape[1], gaps.shape[0]))
+        for part in spans(model.shape[1], TILE_CELLS // model.size):
+            outer = (model[:, part, None] * model[:, None]).reshape(len(model), -1)
+            np.subtract(
+                outer.sum(axis=0)[:, None], (gaps @ outer).T, out=products[part].reshape(outer.shape[1], -1)
+            )
+        return products
 
     def _subject_products(self, fixed: bool) -> dict[int, _Products]:
         """The cross-products of the subject sums, for the subjects of each size."""

@@ -101,6 +101,7 @@ class Formula:
         # By alias: the column and how it is read. A scored factor has its levels there, in order.
         self._readings: dict[str, tuple[str, str | tuple[str, ...]]] = {}
         self._texts: dict[str, str] = {}
+        self._read: dict[tuple[str, str], pd.Series] = {}
         self._quoted: list[str] = []
         self.traits: Collection[str] = ()
         self._terms = self._parse(text)
@@ -112,10 +113,11 @@ class Formula:
         column = self._sheet[name]
         if isinstance(way, tuple):
             return as_factor(column.iloc[rows]).cat.set_categories(way).cat.remove_unused_categories()
-        if way == _AS_READ:
-            values = trait_values(column) if name in self.traits else covariate_values(column)
-        else:
-            values = covariate_values(column, way)
+        if (values := self._read.get((name, way))) is None:
+            is_trait, kind = name in self.traits and way == _AS_READ, None if way == _AS_READ else way
+            values = self._read[name, way] = (
+                trait_values(column) if is_trait else covariate_values(column, kind)
+            )
         return values.iloc[rows] if pd.api.types.is_numeric_dtype(values) else as_factor(column.iloc[rows])
 
     def terms(self, rows: Any) -> list[ModelTerm]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -10,10 +10,11 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import ArrayLike, NDArray
 
-from methbridge._runtime.arrays import Index
+from methbridge._runtime.arrays import Array, Index
 from methbridge._runtime.errors import InputError
 from methbridge.cohort.contract import are_betas, check_betas, check_cohort
 from methbridge.cohort.probe_masks import with_published_flags
+from methbridge.cohort.scale import Scale, on_scale
 from methbridge.cohort.sites import locations
 from methbridge.cohort.state import state_of
 from methbridge.matrix.blocks import MatrixView, evenly_spaced
@@ -27,6 +28,7 @@ from methbridge.study.site_screen import Exclusions, SiteScreen
 
 # Enough to fix the correlation within subjects to about 0.005.
 _REPRESENTATIVE_SITES = 5000
+_COMPILED_CELLS = 2**23
 
 
 class SiteSummary(NamedTuple):
@@ -241,6 +243,14 @@ class Study:
 
     def require_betas(self) -> None:
         check_betas(*self.summary.extremes, "the matrix")
+
+    def converter(self, scale: Scale) -> Callable[[NDArray[Any]], Array]:
+        """`on_scale`, compiled where the matrix is large enough to pay for loading the compiler."""
+        if scale == "m" and np.prod(self.matrix.shape) >= _COMPILED_CELLS:
+            from methbridge.cohort.compiled_scale import compiled_m_values
+
+            return compiled_m_values
+        return partial(on_scale, scale=scale)
 
     def weighted(self, function: Callable[[NDArray[Any], slice, Any], Any]) -> tuple[Any, ...]:
         """The arguments with which `map_sites` or `stream_sites` gives `function` each tile's weights too."""

@@ -35,8 +35,13 @@ print(raw.obs[["Sample_Name", "qc_problems"]].dropna().to_string())
 mb.pl.detection(raw)
 
 # %% [markdown]
-# The sexes form two groups. A named point lies in the wrong row: a slip in the sheet, a swapped sample, or
-# an array too dim to tell.
+# The same arrays where they lay on their chip. The control probes show that the bisulfite has worked in all.
+
+# %%
+mb.pl.chips(raw, measure="qc_conversion")
+
+# %% [markdown]
+# The sexes form two groups. A named point lies in the wrong row: a slip in the sheet, or a swapped sample.
 
 # %%
 mb.pl.sex(raw)
@@ -50,8 +55,9 @@ mb.pl.genotypes(raw)
 # %% [markdown]
 # ## Cleaning
 #
-# Noob needs the whole array, so it comes before the filters. BMIQ then gives type II probes the range of
-# type I probes.
+# `mb.tl.discover` and the other workflows mask undetected values and leave out the dim array by themselves.
+# Here we take the steps one by one. Noob needs the whole array, so it comes before the filters. BMIQ then
+# gives type II probes the range of type I probes.
 
 # %%
 noob = mb.pp.normalize(raw, "noob", copy=True)

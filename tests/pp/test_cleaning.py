@@ -185,6 +185,14 @@ def test_nor_do_they_enter_a_panel_an_estimator_or_a_promoter(table):
     assert mb.pp.filter_sites(table, flagged=True, non_cpg=True, copy=True).n_vars == 94
 
 
+def test_a_later_annotation_does_not_undo_the_published_masks(table, tmp_path):
+    stored = mb.write(mb.pp.clean(table, copy=True), tmp_path / "clean.h5ad")
+    annotation = pd.DataFrame(
+        {"chrom": "chr1", "cross_reactive": False}, table.var_names.drop("ctl_1_NORM_T")
+    )
+    assert select(mb.read(stored, annotation=annotation), "ttest")["set_aside"][CROSS_REACTIVE]
+
+
 def test_the_published_masks_on_a_real_array(shared):
     sites = pd.read_csv(shared / "data/annotation/hm450_sites.tsv.gz", sep="\t", index_col=0, usecols=[0, 1])[
         ::5

@@ -32,7 +32,7 @@ def failure_causes(obs: pd.DataFrame) -> pd.Series:
 def own_names(obs: pd.DataFrame) -> pd.Series:
     """What the lab calls each sample, where its id is that of a file or a chip position."""
     ids = obs.index.to_series().astype(str)
-    column = find_column(obs.columns, "Sample_Name", "sample", "Sample_ID", "name")
+    column = find_column(obs.columns, "Sample_Name", "sample", "Sample_ID")
     return ids if column is None else obs[column].astype(object).where(obs[column].notna(), ids).map(str)
 
 

@@ -17,7 +17,7 @@ from methbridge.pl._style import CASE, CONTROL, INK, axes, plain
 from methbridge.pp.sample_quality import measures
 
 # With more chips, their samples' names and then their own would not be legible.
-_CHIPS_WITH_NAMES, _NAMED_CHIPS = 6, 60
+_CHIPS_WITH_NAMES, _NAMED_CHIPS = 6, 20
 
 
 def chips(adata: AnnData, *, measure: str = "qc_conversion", ax: Axes | None = None) -> Axes:
@@ -58,7 +58,7 @@ def chips(adata: AnnData, *, measure: str = "qc_conversion", ax: Axes | None = N
     for at in np.flatnonzero(few | is_past & (len(chip_names) <= 2 * _CHIPS_WITH_NAMES)):
         name, value = table[["name", "value"]].iloc[at]
         figure = "" if np.isnan(value) or len(chip_names) > 2 else f"  {record.shown(value)}"
-        text = plain(name[-max(48 // len(chip_names), 5) :][-24:]) + figure
+        text = plain(name[-min(48 // len(chip_names), 24) if few else -24 :]) + figure
         ax.text(x[at], y[at], text, ha="center", va="center", fontsize=7 if few else 5, color=INK)
     step = -(-len(chip_names) // _NAMED_CHIPS)
     labels = [plain(name) for name in chip_names[::step]]

@@ -37,12 +37,16 @@ def stated_sex(obs: pd.DataFrame) -> pd.Series:
     return _as_stated(obs).map(SPELLINGS.get)
 
 
+def _predicted_sex(obs: pd.DataFrame) -> pd.Series:
+    """The column may be another program's, in its own spelling."""
+    return as_levels(obs.get("predicted_sex", pd.Series(None, obs.index, dtype=object))).map(SPELLINGS.get)
+
+
 def known_sexes(obs: pd.DataFrame) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
     """Indicators of the stated sex, in any code, and of the predicted one. And who has either."""
     texts, spelt = _as_stated(obs), stated_sex(obs)
     is_coded = spelt.isna().all() and texts.nunique() == 2
-    predicted = obs.get("predicted_sex", pd.Series(None, obs.index, dtype=object)).astype(object)
-    sexes = pd.DataFrame({"stated": texts if is_coded else spelt, "predicted": predicted.map(SPELLINGS.get)})
+    sexes = pd.DataFrame({"stated": texts if is_coded else spelt, "predicted": _predicted_sex(obs)})
     indicators = pd.get_dummies(sexes.astype(object)).to_numpy(np.float64)
     return indicators, sexes.notna().any(axis=1).to_numpy()
 
@@ -54,5 +58,5 @@ def is_sex(column: object, labels: Collection[str]) -> bool:
 
 
 def sex_mismatches(obs: pd.DataFrame) -> NDArray[np.bool_]:
-    stated, predicted = stated_sex(obs), obs["predicted_sex"].astype(object)
-    return (stated.notna() & (predicted != CANNOT_TELL) & (stated != predicted)).to_numpy()
+    stated, predicted = stated_sex(obs), _predicted_sex(obs)
+    return (stated.notna() & predicted.notna() & (stated != predicted)).to_numpy()

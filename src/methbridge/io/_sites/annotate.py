@@ -7,7 +7,7 @@ from anndata import AnnData
 from methbridge._runtime.errors import InputError, count, listing, warn
 from methbridge.cohort.contract import metadata
 from methbridge.cohort.genome import UNKNOWN, agreed
-from methbridge.cohort.sites import is_position, loci, on_chromosomes
+from methbridge.cohort.sites import SEX_LINKED, is_position, loci, on_chromosomes
 from methbridge.illumina.platforms import PLATFORMS, Annotation, platform_of_probes
 from methbridge.io._sites.facts import categorical, chromosome_names
 from methbridge.io._sites.genes import GeneModels
@@ -89,7 +89,8 @@ def annotate(adata: AnnData, annotations: list[Annotation], genome: str) -> None
         info["platform"] = annotations[0].platform
     if on_chromosomes(joined, "chr23").any() and not on_chromosomes(joined, "chrX", "chr25").any():
         warn("The annotation has a chromosome 23 and no X. If that is X, name it so for the sex filters.")
-    adata.var = joined.join(var.drop(columns=joined.columns, errors="ignore"))
+    # The annotation's flags replace the cohort's, so the published ones have to be looked up again.
+    adata.var = joined.join(var.drop(columns=[*joined.columns, SEX_LINKED], errors="ignore"))
 
 
 def _rows_for(var: pd.DataFrame, annotation: Annotation) -> tuple[pd.DataFrame, pd.Series]:

@@ -172,7 +172,10 @@ def test_later_arrays_go_through_minfi(needs, shared, tmp_path, platform):
         found = frame(mb.pp.normalize(raw, method, copy=True))
         assert found.corrwith(frame(native)).min() > 0.8
         # Subtracting the background leaves some probes without any signal.
-        assert method == "r.illumina" or found.notna().all(axis=None)
+        if method != "r.illumina":
+            assert set(found.index[found.isna().any(axis=1)]) == set(
+                sites.index[sites["chrom"].str.contains("_")]
+            )
     p_values = (mb.pp.detection_p(raw, method, copy=True) for method in ("r.minfi", "native"))
     assert_close(*(frame(each, "detection_p") for each in p_values), atol=1e-5)
 

@@ -25,7 +25,7 @@ def _in_minfi(
     result = r.run("minfi/normalize", r.as_class(adata, "RGChannelSet"), function, options, seed=seed)
     if len(lost := adata.var_names[~is_snp].difference(result["X"].index)):
         warn(
-            f"{method} leaves out {count(len(lost), 'site')} without a position, now missing: "
+            f"{method} leaves out {count(len(lost), 'site')} on no known chromosome, now missing: "
             f"{listing(lost)}."
         )
     arrays = {}

@@ -58,7 +58,8 @@ def _chosen(objects: dict[str, RValue], wanted: str | None, path: Path) -> tuple
     else:
         names = list(found)
     if len(names) > 1:
-        names = [name for name in names if _is_methylation(found[name][0])] or names
+        matrices = [name for name in names if found[name][0].is_matrix]
+        names = [name for name in names if _is_methylation(found[name][0])] or matrices or names
     # ChAMP's list has M-values and p-values of the same sites beside its betas.
     if len({id(found[name][1]) for name in names}) == 1 and found[names[0]][1] is not objects:
         names = [name for name in names if casefold(name.rpartition("$")[2]) in ("beta", "betas")] or names

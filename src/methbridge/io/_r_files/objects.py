@@ -59,6 +59,9 @@ class RValue:
             self.type = RObjectType.INT if form == "compact_intseq" else RObjectType.REAL
             self._content = first + step * np.arange(int(length))
             return
+        if form != "deferred_string" and not form.startswith("wrap_"):
+            # A package's own form of a vector, which only its code can expand.
+            return
         inner = self._child(state.value[0])
         self.type, self._content = inner.type, inner._content
         if form == "deferred_string":

@@ -10,7 +10,7 @@ from methbridge._runtime.errors import InputError
 MAX_LINE_BYTES, MAX_FILLER_LINES, MAX_FILLER_BYTES = 2**25, 2**21, 2**28
 # Measurements pack about tenfold. The ratio counts only past the size.
 MAX_RATIO, UNCHECKED_BYTES = 200, 2**26
-_BLOCK, _SAMPLE = 2**16, 256
+_LEAST_BLOCK, _MOST_BLOCK, _SAMPLE = 2**16, 2**23, 256
 
 
 class Bounded(io.BufferedIOBase):
@@ -29,7 +29,7 @@ class Bounded(io.BufferedIOBase):
         return b"".join(iter(self.read1, b"")) if size is None or size < 0 else self.read1()
 
     def read1(self, size: int = -1, /) -> bytes:
-        block = self._stream.read(_BLOCK)
+        block = self._stream.read(min(max(size, _LEAST_BLOCK), _MOST_BLOCK))
         end = max(block.rfind(b"\n"), block.rfind(b"\r", -_SAMPLE if b"\n" in block else 0))
         self._line = len(block) - end - 1 + (self._line if end < 0 else 0)
         self._room -= len(block)

@@ -72,6 +72,7 @@ def qq(markers: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
         axes(ax, (4.6, 4.2)),
         -np.sort(-minus_log10(eligible(markers, "p_value")))[: eligible(markers, "p_value").count()],
     )
+    ax.set(xlabel="Expected −log10 p", ylabel="Observed −log10 p")
     if not len(observed):
         ax.text(0.5, 0.5, "No site has a p-value.", ha="center", transform=ax.transAxes)
         return ax

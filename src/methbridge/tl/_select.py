@@ -40,7 +40,7 @@ def select(
     subject
         The column of `obs` that names each sample's subject, or None if the samples are unrelated.
     covariates
-        Columns of `obs` to adjust for.
+        Columns of `obs` to adjust for. `"stage:number"` or `"clinic:category"` overrules how one is read.
     join_replicates
         Count samples whose values show them to be replicates as one subject, whatever the sheet says.
     clean

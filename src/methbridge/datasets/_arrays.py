@@ -17,7 +17,7 @@ from methbridge.datasets._layout import array_layout
 from methbridge.datasets._scanner import Scanner
 from methbridge.illumina.platforms import Annotation
 from methbridge.illumina.signals import Probes
-from methbridge.io.sources import Source
+from methbridge.io._sites.annotation import Source
 
 # Each fault, with the number of pairs that it takes.
 _FAULTS = {"failed": 1, "sex": 1, "swap": 3, "conversion": 4, "mixture": 5}

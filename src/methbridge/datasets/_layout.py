@@ -10,7 +10,8 @@ from methbridge._runtime.errors import InputError
 from methbridge._runtime.tables import shipped_table
 from methbridge.cohort.genotypes import FEWEST_SNP_PROBES, snp_probes
 from methbridge.illumina.platforms import platform_named
-from methbridge.io.sources import Source, read_annotation
+from methbridge.io import read_annotation
+from methbridge.io._sites.annotation import Source
 
 _SITES, _SNPS = 36_000, 60
 # Real addresses have at most eight digits.

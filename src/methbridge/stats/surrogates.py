@@ -1,10 +1,10 @@
 """Surrogate variables for the hidden factors of a study.
 
-The factors are the principal components of the full model's residuals, so they are orthogonal to what is
-tested. A real factor is not, if only by chance, and leaving that part out would shrink the errors but keep
-the factor's effect in the estimates. So the part is recovered from how the sites' effects follow their
-loadings, by a robust regression (Wang et al. 2017), and freed of the loadings' noise (McKennan and Nicolae
-2019).
+Principal components of the data would take up the effects that are tested for. Those of the residuals would
+not, but they are orthogonal to what is tested, as no real factor is, and adjusting for them shrinks the
+errors while the factor's effect stays in the estimates. So the residuals' components serve only to tell the
+sites' own effects from those of the factors, by a robust regression on the loadings (Wang et al. 2017). The
+surrogates are the principal components of the data without those own effects.
 """
 
 import numpy as np
@@ -21,6 +21,8 @@ MOST_SURROGATES = 30
 _SITES, _FEWEST_SITES = 10_000, 100
 # Over the largest eigenvalue that noise alone gives. Neighbouring sites share some of theirs.
 _PAST_NOISE = 1.25
+# An effect past this z is the site's own, and the others may have this many times the residuals' variance.
+_OWN_EFFECT_Z, _MOST_CHANCE = 4.0, 1.3
 
 
 def surrogate_variables(study: Study, scale: Scale, number: int | None) -> Array:
@@ -63,7 +65,7 @@ def surrogate_variables(study: Study, scale: Scale, number: int | None) -> Array
         residuals[:, varies] / lengths[varies],
         coefficients[nuisance.shape[1] :, varies] / lengths[varies],
     )
-    factors, loadings = (each.astype(np.float64) for each in leading_factors(residuals, tried))
+    loadings = leading_factors(residuals, tried)[1].astype(np.float64)
     strengths, n_sites = np.square(loadings).sum(axis=0), len(loadings)
     if number is None:
         # The Marchenko-Pastur edge for what the stronger factors leave, which differs between sites.
@@ -71,9 +73,17 @@ def surrogate_variables(study: Study, scale: Scale, number: int | None) -> Array
         totals, dfs = left.sum(axis=0), df - np.arange(tried)
         edges = (np.sqrt(totals / dfs) + np.sqrt(np.square(left).sum(axis=0) / totals)) ** 2
         number = int(np.cumprod(strengths > _PAST_NOISE * edges).sum())
-    factors, loadings, strengths = factors[:, :number], loadings[:, :number], strengths[:number]
     if not number:
-        return factors
-    noise = (n_sites - strengths.sum()) / (df - number)
-    imbalance = np.array([robust_slopes(loadings, each) for each in effects])
-    return factors + tested @ (imbalance * strengths / np.maximum(strengths - noise, strengths / 2))
+        return np.empty((len(values), 0))
+    loadings = loadings[:, :number]
+    noise = np.sqrt((1 - np.square(loadings).sum(axis=1)).clip(1e-6) / (df - number))
+    shared = np.array([_without_own_effects(each, loadings, noise) for each in effects], np.float32)
+    residuals += tested.astype(np.float32) @ shared
+    return leading_factors(residuals, number)[0].astype(np.float64)
+
+
+def _without_own_effects(effects: Array, loadings: Array, noise: Array) -> Array:
+    """What the factors explain of the sites' effects, and as much of the rest as chance can."""
+    explained = loadings @ robust_slopes(loadings, effects)
+    rest = np.where(np.abs(effects - explained) < _OWN_EFFECT_Z * noise, effects - explained, 0)
+    return explained + rest * min(np.sqrt(_MOST_CHANCE * (noise @ noise) / max(rest @ rest, 1e-300)), 1)

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import methbridge as mb
-from methbridge.study.hypothesis import resolve_formula
+from methbridge.study.formula_samples import resolve_formula
 
 pytestmark = pytest.mark.filterwarnings("ignore::methbridge.MethbridgeWarning")
 

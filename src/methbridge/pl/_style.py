@@ -123,7 +123,7 @@ def study_of(adata: AnnData, markers: pd.DataFrame) -> tuple[Samples, pd.DataFra
         if run["samples"]["left_out"] or QC_FAILED in adata.obs:
             adata = cleaned_copy(adata, run.get("cleaning") is not None, judges_missing=True)
         if model := run.get("model"):
-            from methbridge.study.hypothesis import resolve_formula
+            from methbridge.study.formula_samples import resolve_formula
 
             arguments = {name: model[name] for name in ("formula", "test", "contrast", "survival")}
             samples, sheet = resolve_formula(adata.obs, subject=run["subject"], **arguments)

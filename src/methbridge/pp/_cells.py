@@ -24,7 +24,6 @@ from methbridge.matrix.blocks import MatrixView
 from methbridge.pp._detection import Undetected
 from methbridge.pp._epidish import epidish
 from methbridge.pp._step import editable, refuse_options
-from methbridge.stats.robust_regression import huber_regression
 
 PREFIX = "fraction_"
 _BLOOD = {"blood_450k": "blood (Reinius et al. 2012)", "blood_epic": "blood (Salas et al. 2018)"}
@@ -146,7 +145,12 @@ def _require_fit(obs: pd.DataFrame, errors: Array, reference: str) -> None:
 
 
 def _partial_correlation(profiles: Array, betas: Array) -> Array:
-    return huber_regression(np.column_stack([np.ones(len(betas)), profiles]), betas)[1:].clip(0)
+    from methbridge.stats.huber import huber_fits
+
+    model = np.column_stack([np.ones(len(betas)), profiles])
+    return huber_fits(
+        betas[:, None].astype(np.float64), None, model, np.arange(len(betas)), profiles.shape[1]
+    )[0][0].clip(0)
 
 
 def _projection(profiles: Array, betas: Array) -> Array:

@@ -52,7 +52,7 @@ def methods_paragraph(
         )
     if run.get("surrogates"):
         sentences.append(
-            "The surrogates were residual principal components, rotated by a robust "
+            "The surrogates were principal components, freed of the tested effects by a robust "
             f"regression{cite(citations.CATE)}."
         )
     if (null := run.get("inflation")) and null["bias"] is not None:

@@ -69,7 +69,7 @@ def _wald(values: Array, weights: Array | None, design: Design) -> Array:
     sizes = np.linalg.norm(design.tested, axis=0).clip(1e-300)
     model = np.hstack([design.nuisance_basis, design.tested / sizes])
     found, covariances, _ = huber_fits(values, weights, model, design.subjects, design.n_tested)
-    known, contrasts = ~np.isnan(found), design.contrasts / sizes
+    known, contrasts = ~np.isnan(found + np.diagonal(covariances, axis1=1, axis2=2)), design.contrasts / sizes
     found, covariances = np.nan_to_num(found), np.nan_to_num(covariances)
     errors = np.sqrt(np.einsum("ci,sij,cj->cs", contrasts, covariances, contrasts))
     errors[(errors == 0) | ((contrasts != 0) @ ~known.T)] = np.nan

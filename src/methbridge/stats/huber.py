@@ -18,7 +18,8 @@ def huber_fits(
 ) -> tuple[Array, Array, Array]:
     """By site, the last `n_tested` coefficients and their HC0 covariance by subject. Then the residuals.
 
-    `values`, `weights` and the residuals are samples by sites, and the residuals are winsorised.
+    `values`, `weights` and the residuals are samples by sites, and the residuals are winsorised. A site
+    whose residuals are mostly zero has no covariance.
     """
     residuals = np.array(values.T, order="C")
     roots = np.empty((0, 0)) if weights is None else np.sqrt(weights.T, order="C")
@@ -63,6 +64,8 @@ def _fit_sites(
         for i in range(size):
             residuals[i] = min(max(residuals[i], -limit), limit)
             values[site, seen[i]] = residuals[i] / (roots[site, seen[i]] if len(roots) else 1.0)
+        for k in range(n_tested):
+            effects[site, k] = coefficients[width - n_tested + k]
         if limit == np.inf or not n_tested:
             continue
         _reweight(columns, products, residuals[:size], limit * (1 - 1e-15), 0.0, bread, taken)
@@ -71,7 +74,8 @@ def _fit_sites(
             direction[column] = 1
             solve(bread, direction)
             combine(columns, direction, scratch)
-            effects[site, k] = coefficients[column] if bread[column, column] else np.nan
+            if not bread[column, column]:
+                effects[site, k] = np.nan
             influence[k].fill(0)
             for i in range(size):
                 influence[k, subjects[seen[i]]] += scratch[i] * residuals[i]

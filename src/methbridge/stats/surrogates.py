@@ -66,7 +66,7 @@ def surrogate_variables(study: Study, scale: Scale, number: int | None) -> Array
         coefficients[nuisance.shape[1] :, varies] / lengths[varies],
     )
     loadings = leading_factors(residuals, tried)[1].astype(np.float64)
-    strengths, n_sites = np.square(loadings).sum(axis=0), len(loadings)
+    strengths = np.square(loadings).sum(axis=0)
     if number is None:
         # The Marchenko-Pastur edge for what the stronger factors leave, which differs between sites.
         left = 1 - np.cumsum(loadings**2, axis=1) + loadings**2

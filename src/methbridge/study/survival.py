@@ -9,7 +9,7 @@ import pandas as pd
 from methbridge._runtime.arrays import Array
 from methbridge._runtime.errors import InputError, listing
 from methbridge.study.columns import as_levels, as_text, require_column
-from methbridge.study.formula import as_factor, find_level
+from methbridge.study.levels import as_factor, find_level
 
 _EVENTS = {"1": 1.0, "true": 1.0, "yes": 1.0, "0": 0.0, "false": 0.0, "no": 0.0}
 _FEWEST_EVENTS = 5

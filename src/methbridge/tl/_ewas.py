@@ -16,7 +16,8 @@ from methbridge.pp.cleaning import for_study
 from methbridge.stats.inflation import FEWEST_SITES, empirical_null, genomic_inflation
 from methbridge.stats.surrogates import surrogate_variables
 from methbridge.study.columns import SUBJECT
-from methbridge.study.hypothesis import Contrast, resolve_formula
+from methbridge.study.formula_samples import resolve_formula
+from methbridge.study.hypothesis import Contrast
 from methbridge.study.study import Study
 from methbridge.tl._marker_table import marker_table
 from methbridge.tl._methods import named_selector

@@ -86,4 +86,5 @@ def _without_own_effects(effects: Array, loadings: Array, noise: Array) -> Array
     """What the factors explain of the sites' effects, and as much of the rest as chance can."""
     explained = loadings @ robust_slopes(loadings, effects)
     rest = np.where(np.abs(effects - explained) < _OWN_EFFECT_Z * noise, effects - explained, 0)
-    return explained + rest * min(np.sqrt(_MOST_CHANCE * (noise @ noise) / max(rest @ rest, 1e-300)), 1)
+    excess = float(np.square(rest).sum() / (_MOST_CHANCE * np.square(noise).sum()))
+    return explained + rest / max(excess, 1) ** 0.5

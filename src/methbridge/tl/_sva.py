@@ -15,7 +15,7 @@ from methbridge.cohort.contract import KEY, check_betas, check_cohort
 from methbridge.cohort.scale import m_values
 from methbridge.matrix.algebra import column_basis
 from methbridge.matrix.blocks import MatrixView
-from methbridge.study.columns import covariate_values, encode, expand_wildcards, require_column
+from methbridge.study.columns import encode, expand_wildcards, named_covariate, require_column
 
 
 def surrogate_variables(
@@ -57,8 +57,7 @@ def surrogate_variables(
     check_cohort(adata)
     condition = require_column(adata.obs, condition, "condition")
     names = expand_wildcards(adata.obs, as_list(covariates))
-    names = [require_column(adata.obs, name, "covariates") for name in names]
-    tested, *known = (encode(covariate_values(adata.obs[name])) for name in (condition, *names))
+    tested, *known = (encode(named_covariate(adata.obs, name)) for name in (condition, *names))
     null = column_basis(np.hstack([np.ones((adata.n_obs, 1)), *known]))
     tested = column_basis(tested - null @ (null.T @ tested))
     most = adata.n_obs - null.shape[1] - tested.shape[1] - 1

@@ -4,6 +4,7 @@ import pytest
 from helpers import as_cohort, assert_close, frame, in_r, m_values, rscript, with_holes
 
 import methbridge as mb
+from methbridge.cohort.probe_masks import with_published_flags
 
 
 @pytest.fixture
@@ -36,7 +37,9 @@ def test_the_native_epic_recipe_filters_as_champ_does(unfiltered, reference):
     passed = unfiltered.var_names.union(
         mb.pp.removed(unfiltered).query("reason in ('t-test', 'small gene')").index
     )
-    assert set(passed) == set(reference("champ_filter/output_beta").index)
+    # The reference has a mask of its own, and the recipe also removes the probes on published lists.
+    kept = with_published_flags(reference("champ_filter/output_beta")[[]])
+    assert set(passed) == set(kept.index[~kept.any(axis=1)])
     assert "s07" not in unfiltered.obs_names
 
 
@@ -46,7 +49,8 @@ def test_imputation(needs, filtered, reference, method, package):
     expected = reference("champ_filter/output_impute")
     cells = filtered.obs_names.get_indexer(expected["sample"]), filtered.var_names.get_indexer(expected.index)
     filtered.X[cells] = np.nan
-    mb.pp.impute(filtered, method)
+    # The reference has ten neighbours. Bioconductor's ChAMP ignores `k`, and the author's build takes five.
+    mb.pp.impute(filtered, method, k=10)
     np.testing.assert_allclose(filtered.X[cells], expected["imputed"], rtol=1e-6)
     assert filtered.layers["imputed"].sum() == len(expected)
 

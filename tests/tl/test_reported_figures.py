@@ -53,7 +53,7 @@ def test_new_controls_are_expected_to_reach_the_specificity(seed, n, specificity
 def test_training_gives_no_call_where_predicting_gives_none(cohort):
     cohort.X[[3, 30], 5:] = np.nan
     with pytest.warns(mb.MethbridgeWarning, match="no call for 2 samples"):
-        model = mb.tl.train(cohort, method="moderated_t", classifier="logistic", **CONTRAST)
+        model = mb.tl.train(cohort, method="moderated_t", classifier="logistic", clean=False, **CONTRAST)
     refused = mb.tl.predict(cohort, model=model)["prediction"].isna()
     pd.testing.assert_series_equal(model.held_out["prediction"].isna(), refused)
     assert model.evaluation[["samples", "no_call"]].iloc[0].tolist() == [38, 2]

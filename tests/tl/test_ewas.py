@@ -118,6 +118,8 @@ def test_diffvar_finds_a_change_of_spread_and_not_one_of_the_mean():
     markers = mb.tl.ewas(with_holes(adata), "~ ill", method="diffvar").loc[adata.var_names]
     assert markers["selected"][:20].all()
     assert markers["selected"][20:].sum() <= 2
+    with pytest.raises(mb.InputError, match="5 samples in each group"):
+        mb.tl.ewas(adata[48:70], "~ ill", method="diffvar")
     # missMethyl's statistic: the absolute residuals, each over the root of one less its leverage.
     values = m_values(adata).T
     groups = values.groupby(is_case)

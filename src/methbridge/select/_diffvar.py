@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from methbridge._runtime.arrays import Array
+from methbridge._runtime.errors import InputError
 from methbridge.cohort.scale import on_scale
 from methbridge.matrix.algebra import column_basis, column_means
 from methbridge.select._base import Columns, SelectorMethod
@@ -15,6 +16,8 @@ from methbridge.study.study import Study
 
 # A shift of the mean counts as chance up to the first z, and as real from the second.
 _SHIFT_Z = (3.5, 5.0)
+# Two samples lie equally far from their mean, and a few more hardly differ in it.
+_SMALLEST_GROUP, _LEAST_DF = 5, 8
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -40,6 +43,15 @@ class DiffVar(ModeratedT):
     @property
     def effect_scale(self) -> str:
         return f"absolute deviation of the {super().effect_scale}"
+
+    def check_study(self, study: Study) -> None:
+        super().check_study(study)
+        sizes = np.bincount(study.design.classes)
+        if sizes.min() < _SMALLEST_GROUP or sizes.sum() - study.design.model_matrix.shape[1] < _LEAST_DF:
+            raise InputError(
+                f"diffvar needs {_SMALLEST_GROUP} samples in each group, and {_LEAST_DF} more samples than "
+                "the model has terms. With fewer, a site's spread cannot be measured."
+            )
 
     def _score(self, study: Study) -> Columns:
         scale, null = self.scale, study.design.nuisance_basis
@@ -70,6 +82,7 @@ class DiffVar(ModeratedT):
 
         study_df = full.shape[1] - null.shape[1]
         check = ModeratedT(scale=scale, correlation=self.correlation).test(study, log_deviations)
+        check["p_value"][study.summary.n_observed - full.shape[1] < _LEAST_DF] = np.nan
         return self._confirmed(study, self.test(study, deviations), check)
 
 

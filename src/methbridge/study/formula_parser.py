@@ -69,6 +69,8 @@ class FormulaParser:
         return tuple(dict.fromkeys(self.readings[alias][0] for alias in _ALIAS.findall(" ".join(codes))))
 
     def parse(self, text: str) -> list[Term]:
+        if not isinstance(text, str):
+            raise InputError(f"A formula or a term is text, such as '~ age + sex', and {text!r} is not.")
         if text.strip().removeprefix("~").strip() in self._sheet:
             text = f"`{text.strip().removeprefix('~').strip()}`"
         try:

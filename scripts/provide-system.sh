@@ -5,7 +5,7 @@ set -eu
 # Each R package, and the Debian package that has it.
 PACKAGES="limma:r-bioc-limma statmod:r-cran-statmod glmnet:r-cran-glmnet sva:r-bioc-sva impute:r-bioc-impute
 SummarizedExperiment:r-bioc-summarizedexperiment bsseq:r-bioc-bsseq BiocManager:r-cran-biocmanager
-BiocVersion:r-bioc-biocversion org.Hs.eg.db:r-bioc-org.hs.eg.db GO.db:r-bioc-go.db DSS:r-bioc-dss
+BiocVersion:r-bioc-biocversion org.Hs.eg.db:r-bioc-org.hs.eg.db GO.db:r-bioc-go.db
 survival:r-cran-survival MASS:r-cran-mass sandwich:r-cran-sandwich metafor:r-cran-metafor"
 
 missing="" debian=""

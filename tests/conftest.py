@@ -22,7 +22,6 @@ IN_DEBIAN = {
     "impute",
     "SummarizedExperiment",
     "bsseq",
-    "DSS",
     "BiocManager",
     "BiocVersion",
     "org.Hs.eg.db",

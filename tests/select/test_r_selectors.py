@@ -5,7 +5,7 @@ from helpers import CONTRAST, as_cohort, assert_close, frame, rscript, select, w
 
 import methbridge as mb
 
-ONE_AGAINST_ZERO = {"condition": "y", "case": 1, "control": 0, "subject": None}
+ONE_AGAINST_ZERO = {"condition": "y", "case": 1, "control": 0, "subject": None, "clean": False}
 
 
 @pytest.fixture

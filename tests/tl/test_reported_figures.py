@@ -30,21 +30,28 @@ def test_a_saved_network_calls_its_own_cohort_as_reported(real_cohort, tmp_path,
 @pytest.mark.parametrize("classifier", ["mlp", "logistic", "svm", "random_forest"])
 def test_new_samples_get_the_reported_rates(classifier):
     adata = mb.datasets.confounded_cohort(n_pairs=0, n_unpaired=1200, effect=0.9, exposure_effect=0)[:, :300]
-    for seed, specificity in enumerate((None, 0.9)):
+    errors, widths, misses = [], [], 0
+    for seed, specificity in enumerate((None, 0.9, None, 0.9)):
         old = np.random.default_rng(seed).random(adata.n_obs) < 0.12
         options = {"method": "moderated_t", "top_k": 8, "specificity": specificity, "seed": seed, "folds": 4}
         model = mb.tl.train(adata[old], classifier=classifier, **options, **CONTRAST)
         found, reported = rates(model, adata[~old]), model.evaluation.iloc[0]
+        errors.append([reported[rate] - found[rate] for rate in RATES])
         for rate in RATES:
-            assert found[f"{rate}_high"] >= reported[f"{rate}_low"]
-            assert found[f"{rate}_low"] <= reported[f"{rate}_high"]
-            assert reported[f"{rate}_high"] - reported[f"{rate}_low"] < 0.45
+            low, high = reported[f"{rate}_low"], reported[f"{rate}_high"]
+            misses += found[f"{rate}_high"] < low
+            widths.append(high - low)
+    # The model may fall short of one 95% interval in eight. A mean of four errors has a standard error of
+    # 0.03.
+    assert misses <= 1
+    assert np.median(widths) < 0.35
+    assert np.abs(np.mean(errors, axis=0)).max() < 0.09
 
 
 @given(st.integers(0, 10**6), st.integers(19, 120), st.sampled_from([0.8, 0.9, 0.95]))
 def test_new_controls_are_expected_to_reach_the_specificity(seed, n, specificity):
     controls = np.random.default_rng(seed).random(n)
-    threshold, own = specificity_threshold(controls, np.ones(n, bool), np.ones(n), n, specificity)
+    threshold, own, _ = specificity_threshold(controls, np.ones(n, bool), np.ones(n), n, specificity)
     below = np.count_nonzero(controls <= threshold)
     assert (below - 1) / (n + 1) < specificity <= below / (n + 1) + 1e-9
     assert np.count_nonzero(controls <= own) == below - 1

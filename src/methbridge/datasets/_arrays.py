@@ -17,7 +17,7 @@ from methbridge.datasets._layout import array_layout
 from methbridge.datasets._scanner import Scanner
 from methbridge.illumina.platforms import Annotation
 from methbridge.illumina.signals import Probes
-from methbridge.io._sites.annotation import Source
+from methbridge.io.sources import Annotations
 
 # Each fault, with the number of pairs that it takes.
 _FAULTS = {"failed": 1, "sex": 1, "swap": 3, "conversion": 4, "mixture": 5}
@@ -28,7 +28,7 @@ def write_arrays(
     folder: str | Path,
     *,
     n_pairs: int = 6,
-    layout: Source | Sequence[Source] | None = None,
+    layout: Annotations | None = None,
     faults: str | Sequence[str] = ("failed", "sex"),
     seed: int = 0,
 ) -> list[Path]:

@@ -1,7 +1,5 @@
 """The layout of a simulated array: what a real manifest gives, and made-up parts for the rest."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -11,7 +9,7 @@ from methbridge._runtime.tables import shipped_table
 from methbridge.cohort.genotypes import FEWEST_SNP_PROBES, snp_probes
 from methbridge.illumina.platforms import platform_named
 from methbridge.io import read_annotation
-from methbridge.io._sites.annotation import Source
+from methbridge.io.sources import Annotations
 
 _SITES, _SNPS = 36_000, 60
 # Real addresses have at most eight digits.
@@ -31,9 +29,7 @@ CONTROL_NAMES = {
 }
 
 
-def array_layout(
-    layout: Source | Sequence[Source] | None, rng: np.random.Generator
-) -> tuple[pd.DataFrame, pd.DataFrame]:
+def array_layout(layout: Annotations | None, rng: np.random.Generator) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The probes, each with its design and addresses, and the controls."""
     controls = None
     if layout is None:

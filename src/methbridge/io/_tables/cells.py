@@ -8,15 +8,14 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from methbridge._runtime.errors import InputError, count, listing
+from methbridge._runtime.errors import InputError
 from methbridge._runtime.parallel import parallel_map, worker_count
 from methbridge._runtime.progress import progress
 from methbridge._runtime.spreadsheets import unescape_formulas
 from methbridge.io._spool import Spool
-from methbridge.io._summary import PREVIEW, leave_out, note
+from methbridge.io._summary import PREVIEW, note
 from methbridge.io._tables.dialect import SPACES
 from methbridge.io._tables.layout import MISSING, Layout
-from methbridge.io._tables.vocabulary import CONTROL_ID
 from methbridge.io.files import PARQUET, reading
 
 Block = tuple[pl.DataFrame, NDArray[np.float32]]
@@ -45,7 +44,7 @@ def read_cells(
     layout: Layout, texts: Sequence[int], numbers: Sequence[int], on_disk: bool | None, *, preview: bool
 ) -> tuple[pl.DataFrame, Numbers]:
     """The columns `texts`, named by their positions, and the columns `numbers`. The first text holds ids."""
-    tables, values, controls, n_cells = list[pl.DataFrame](), Numbers(on_disk), [], 0
+    tables, values, n_cells = list[pl.DataFrame](), Numbers(on_disk), 0
     is_parquet = layout.path.suffix.lower() in PARQUET
     for table, block in _blocks(layout, texts, numbers):
         if preview and n_cells > _PREVIEW_CELLS:
@@ -53,18 +52,9 @@ def read_cells(
             break
         ids = table.to_series() if is_parquet else unescape_formulas(table.to_series())
         table, n_cells = table.with_columns(ids), n_cells + block.size
-        if (is_control := ids.str.contains(f"^{CONTROL_ID}").fill_null(False)).any():
-            controls += ids.filter(is_control).to_list()
-            table, block = table.filter(~is_control), block[~is_control.to_numpy()]
         tables.append(table)
         values.append(block)
-    leave_out_controls(controls, layout)
     return pl.concat(tables), values
-
-
-def leave_out_controls(ids: list[str], layout: Layout) -> None:
-    if ids:
-        leave_out(f"Left out of {layout.path.name}: {count(len(ids), 'control probe')} ({listing(ids, 2)}).")
 
 
 def _blocks(layout: Layout, texts: Sequence[int], numbers: Sequence[int]) -> Iterator[Block]:

@@ -1,6 +1,5 @@
 """A table of values as a cohort, whichever way it lies and whatever stands beside the betas."""
 
-import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -20,13 +19,13 @@ from methbridge.io._samples.names import KnownSamples
 from methbridge.io._samples.sheet import typed_columns
 from methbridge.io._sites.facts import fact_columns, site_table, with_position_ids
 from methbridge.io._summary import leave_out
-from methbridge.io._tables.cells import Numbers, leave_out_controls, read_cells
+from methbridge.io._tables.cells import Numbers, read_cells
 from methbridge.io._tables.columns import Columns, find_columns
 from methbridge.io._tables.dialect import read_head
 from methbridge.io._tables.label_use import split_heading
 from methbridge.io._tables.layout import MISSING, Layout, find_layout
 from methbridge.io._tables.measures import BETA
-from methbridge.io._tables.vocabulary import CONTROL_ID, SITE_COLUMNS
+from methbridge.io._tables.vocabulary import SITE_COLUMNS
 from methbridge.io.files import PARQUET, reading
 from methbridge.matrix.assembly import Arrays, assemble
 
@@ -57,8 +56,6 @@ def read_table(
 
 def _read(layout: Layout, known: KnownSamples, on_disk: bool | None, preview: bool) -> AnnData:
     path, columns = layout.path, find_columns(layout, known)
-    if columns.rows_are_samples:
-        columns = _without_controls(columns, layout)
     facts = columns.facts
     if not columns.rows_are_samples:
         facts = {fact: facts[name] for fact, name in fact_columns(list(facts)).items()}
@@ -93,13 +90,6 @@ def _read(layout: Layout, known: KnownSamples, on_disk: bool | None, preview: bo
     if annotation is not None:
         metadata(adata)["genome"] = annotation.genome
     return adata
-
-
-def _without_controls(columns: Columns, layout: Layout) -> Columns:
-    controls = dict.fromkeys(filter(re.compile(CONTROL_ID).fullmatch, columns.names))
-    leave_out_controls(list(controls), layout)
-    kept = [at for at in columns.values[BETA] if layout.columns[at] not in controls]
-    return replace(columns, names=[layout.columns[at] for at in kept], values={BETA: kept})
 
 
 def _arrays(

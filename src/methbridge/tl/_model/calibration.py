@@ -57,11 +57,12 @@ class Calibration:
 
 def specificity_threshold(
     probabilities: Array, is_control: NDArray[np.bool_], weights: Array, n_controls: float, specificity: float
-) -> tuple[float, float]:
+) -> tuple[float, float, float]:
     """The threshold that new controls stay below so often, and the one to judge these controls by.
 
     A new control lies above the m-th highest of n with probability m / (n + 1). That control has set the
-    threshold, and would have been called a case by the one that the others give, which is the second.
+    threshold, and would have been called a case by the one that the others give, which is the second. The
+    third is that control's own probability, the lowest threshold that would do.
     """
     order = np.argsort(-probabilities[is_control], kind="stable")
     controls, shares = (
@@ -73,4 +74,4 @@ def specificity_threshold(
     # Up to the next sample the threshold can rise at no cost, and is then less at the mercy of one fit.
     above = probabilities[probabilities > controls[last]]
     threshold = (controls[last] + above.min()) / 2 if len(above) else controls[last]
-    return float(threshold), float(controls[min(last + 1, len(controls) - 1)])
+    return float(threshold), float(controls[min(last + 1, len(controls) - 1)]), float(controls[last])

@@ -120,9 +120,16 @@ class Procedure:
         return result
 
     def held_out(
-        self, splits: list[Split], specificity: float | None, doing: str
+        self,
+        splits: list[Split],
+        doing: str,
+        specificity: float | None = None,
+        final: FoldResult | None = None,
     ) -> tuple[pd.DataFrame, Calibration]:
-        """A row for each test sample of each split, and the calibration of the standardised logits."""
+        """A row for each test sample of each split, and the calibration of the standardised logits.
+
+        With a `specificity`, the threshold is one for the model `final`.
+        """
         samples, outcomes = (
             self.experiment.samples,
             run_folds(self.experiment, {"": self.markers}, splits, doing),
@@ -143,9 +150,11 @@ class Procedure:
         calls = calibration.calls(probabilities)
         if specificity is not None:
             n_controls = require_controls(samples.effective_subjects(0, rows[called]), specificity)
-            threshold, for_controls = specificity_threshold(
+            threshold, for_controls, _ = specificity_threshold(
                 probabilities[called, 1], classes[called] == 0, weights[called], n_controls, specificity
             )
+            if final is not None:
+                threshold = max(threshold, self._own_threshold(final, calibration, n_controls, specificity))
             calibration = replace(calibration, threshold=threshold)
             calls = (probabilities[:, 1] > np.where(classes == 0, for_controls, threshold)).astype(np.intp)
         table = prediction_table(
@@ -156,6 +165,18 @@ class Procedure:
             fold=np.repeat(np.arange(1, len(splits) + 1), [len(split.test) for split in splits]),
         )
         return table.assign(**{WEIGHT: weights}) if samples.design.covariate_names else table, calibration
+
+    def _own_threshold(
+        self, final: FoldResult, calibration: Calibration, n_controls: float, specificity: float
+    ) -> float:
+        """The lowest at which the final model's own controls reach the specificity. New ones do no better."""
+        samples, ((key, logits),) = self.experiment.samples, final.logits.items()
+        called = ~lacks_too_many(final.missing, len(final.panel.markers), self.max_missing)
+        own = calibration.probabilities(final.scales[key].standardise(logits))[called, 1]
+        is_control = samples.design.classes[called] == 0
+        return (
+            specificity_threshold(own, is_control, samples.weights[called], n_controls, specificity)[2] + 1e-6
+        )
 
     def _require_calls(self, rows: Index, called: NDArray[np.bool_]) -> None:
         if called.all():

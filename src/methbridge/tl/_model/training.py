@@ -109,7 +109,7 @@ def train(
     )
 
     final = procedure.fit_to_all()
-    held_out, calibration = procedure.held_out(splits, specificity, "Cross-validating")
+    held_out, calibration = procedure.held_out(splits, "Cross-validating", specificity, final)
     held_out = held_out.loc[samples.sheet.index].rename_axis("sample")
     subjects = pd.Series(design.subjects, samples.sheet.index)
     evaluation = evaluate(held_out, truth=held_out["truth"], by=tissues, subjects=subjects)
@@ -183,7 +183,7 @@ def robustness(adata: AnnData, *, draws: int = 100, share: float = 0.44, **train
         n_rounds=draws, one_fold_a_round=True, share=share, random_state=training.get("seed", 0)
     )
     splits = procedure.experiment.splits(splitter)
-    held_out, _ = procedure.held_out(splits, None, "Resampling")
+    held_out, _ = procedure.held_out(splits, "Resampling")
     subjects = pd.Series(design.subjects, design.table.index)
     rows = {
         draw - 1: evaluate(part, truth=part["truth"], subjects=subjects).iloc[0]

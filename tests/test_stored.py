@@ -1,6 +1,6 @@
 """What earlier releases have stored must open whole. These files are simulated, and are never rewritten."""
 
-import tarfile
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -17,8 +17,7 @@ FORMAT_2 = STORED.with_name("format_2")
 @pytest.mark.parametrize("on_disk", [False, True])
 @pytest.mark.parametrize("name", ["cohort.h5ad", "cohort.zarr"])
 def test_a_cohort(name, on_disk, tmp_path):
-    with tarfile.open(STORED / "cohort.zarr.tar.gz") as archive:
-        archive.extractall(tmp_path, filter="data")
+    subprocess.run(["tar", "-xzf", STORED / "cohort.zarr.tar.gz", "-C", tmp_path], check=True)
     adata = mb.read((tmp_path if name.endswith("zarr") else STORED) / name, on_disk=on_disk)
     assert np.nansum(np.asarray(adata.X), dtype=float) == pytest.approx(345.39602)
     assert adata.shape == (20, 29)

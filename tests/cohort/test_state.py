@@ -1,6 +1,7 @@
 """What holds of a cohort's values now, whatever was done to them on the way."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import CONTRAST, with_holes
 
@@ -53,7 +54,8 @@ def test_a_bmiq_model_takes_a_cohort_of_only_its_panel(raw, tmp_path):
         # The table has no detection p-values to be masked by.
         unmasked = mb.tl.predict(adata[:, markers], model=model, clean=False)
         np.testing.assert_allclose(found["p_tumor"], unmasked["p_tumor"])
-    assert mb.tl.predict(noob, model=model).equals(expected)
+    # Here the undetected values are masked before BMIQ, which moves its fit a little.
+    pd.testing.assert_frame_equal(mb.tl.predict(noob, model=model), expected, atol=1e-3)
 
 
 def test_folds_impute_with_the_users_options(cohort, needs):

@@ -82,7 +82,7 @@ def test_default_convex_part_with_covariates_and_missing_values_is_optimal(cohor
 def test_convex_part_is_optimal_on_real_correlated_data(real_cohort):
     adata = real_cohort("tcga_luad_450k")
     adata.obs["condition"] = adata.obs["condition"].map({"tumor": "case", "normal": "control"})
-    model = CDReg(preset="alzheimer", lambda_c=0).fit(adata.X, is_case(adata), sites=adata.var)
+    model = CDReg(preset="alzheimer", lambda_c=0).fit(adata.X, is_case(adata), sites=adata.var, clean=False)
     assert_optimal(adata, model, paper_laplacian(adata.var))
 
 

@@ -56,7 +56,10 @@ def test_the_consensus_is_the_intersection(unrelated):
     )
     chosen = both.index[both["selected"]]
     assert set(chosen) == set(lasso.query("selected").index) & set(forest.query("selected").index) != set()
-    assert_close(both["se"], mb.tl.coefficients(unrelated, sites=chosen, **CONTRAST)["se"].drop("intercept"))
+    assert_close(
+        both["coefficient_se"],
+        mb.tl.coefficients(unrelated, sites=chosen, **CONTRAST)["se"].drop("intercept"),
+    )
     with pytest.warns(mb.MethbridgeWarning, match="none is in both"):
         assert not select(unrelated[:, unrelated.var["kind"] == "null"], "consensus", threshold=1)[
             "selected"

@@ -18,7 +18,8 @@ class Consensus(StabilityLasso, RFElimination):
     """The intersection of `StabilityLasso` and `RFElimination`, whose options it takes.
 
     Sites rank by how many of the two select them, and then by both scores. The selected ones also get
-    `coefficient`, `se`, `z` and `wald_p` from one logistic regression. Those p-values ignore the selection.
+    `coefficient`, `coefficient_se`, `z` and `wald_p` from one logistic regression. Those p-values ignore the
+    selection.
     """
 
     record = SelectorMethod(
@@ -51,5 +52,5 @@ class Consensus(StabilityLasso, RFElimination):
             "selected": votes == 2,
             "frequency": lasso["frequency"],
             "importance": forest["importance"],
-            **dict(zip(("coefficient", "se", "z", "wald_p"), wald.T, strict=True)),
+            **dict(zip(("coefficient", "coefficient_se", "z", "wald_p"), wald.T, strict=True)),
         }

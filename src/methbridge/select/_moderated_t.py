@@ -140,12 +140,14 @@ class ModeratedT(LinearModelTest):
         f = fit.tested_squares / tested_df / variances
         return self._joint_columns(study, fit.effects.copy(), errors, f, tested_df, df)
 
+    def _prior(self, residual_squares: Array, df: Array, means: Array | None) -> tuple[Any, Any]:
+        return (robust_variance_prior if self.robust else variance_prior)(residual_squares, df, means)
+
     def _moderated(self, residual_squares: Array, df: Array, means: Array | None) -> tuple[Array, Array]:
         """Each site's posterior variance, and its degrees of freedom."""
         self._require_residuals(df)
         known = df > 0
-        prior = robust_variance_prior if self.robust else variance_prior
-        found_df, found_scale = prior(
+        found_df, found_scale = self._prior(
             residual_squares[known], df[known], None if means is None else means[known]
         )
         self.info_ |= {"prior_df": float(np.max(found_df)), "prior_variance": float(np.median(found_scale))}

@@ -170,7 +170,7 @@ class SubsetSVM(Selector):
 class _LeastSquares(ModeratedT):
     """Plain least squares. Its p-value is the same whichever of site and condition is the response."""
 
-    def _prior(self, residual_squares: Array, df: Array) -> tuple[float, float]:
+    def _prior(self, residual_squares: Array, df: Array, means: Array | None) -> tuple[float, float]:
         return 0.0, 0.0
 
 

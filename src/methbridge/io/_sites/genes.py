@@ -59,7 +59,8 @@ class GeneModels:
             pairs = spans.filter(usable & (codes >= 0) & (bounds[1] > bounds[0])).explode("at")
             listed = pairs.group_by("at").agg(pl.col("gene").unique().sort().str.join(";"))
             found = pl.Series([None], dtype=pl.String).new_from_index(0, len(keys))
-            return categorical(found.scatter(order[listed["at"].to_numpy()], listed["gene"]))
+            listed = listed.with_columns(at=order[listed["at"].to_numpy()]).sort("at")
+            return categorical(found.scatter(listed["at"], listed["gene"]))
 
         stranded = strand != 0
         body = np.where(strand > 0, first, start), np.where(strand < 0, last, end)

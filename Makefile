@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test docs wheel oldest bench system
+.PHONY: demo test test-slow docs wheel oldest bench system
 
 demo: .venv/installed
 	$(BIN)/methbridge demo -o demo --force
@@ -10,7 +10,10 @@ test: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses=2 --dist=loadfile
+	OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses=2 --dist=loadfile -m "not slow"
+
+test-slow: .venv/installed-dev
+	OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses=2 --dist=loadfile -m slow
 
 docs: .venv/installed-dev
 	$(BIN)/sphinx-build --quiet --fail-on-warning docs build/site
@@ -30,10 +33,10 @@ system:
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet -c constraints.txt -e .
+	$(BIN)/pip install --quiet --no-compile -c constraints.txt -e .
 	touch $@
 
 # rpy2 is built against R, so R comes first.
 .venv/installed-dev: .venv/installed | system
-	$(BIN)/pip install --quiet -c constraints.txt -e ".[r,dask,docs,dev]"
+	$(BIN)/pip install --quiet --no-compile -c constraints.txt -e ".[r,dask,docs,dev]"
 	touch $@

@@ -68,6 +68,7 @@ def test_idats_and_their_normalisation(both_ways, synthetic_array):
     assert_same_cohort(*both_ways(work))
 
 
+@pytest.mark.slow
 def test_folds_with_r_methods(both_ways, cohort, needs):
     needs("limma")
     methods = {"clusters": "clusters", "r.limma": "r.limma", "own": lambda X, y: X.var()}
@@ -77,10 +78,12 @@ def test_folds_with_r_methods(both_ways, cohort, needs):
 
 
 @pytest.mark.parametrize("method", ["stability_lasso", "subset_svm"])
+@pytest.mark.slow
 def test_resamples_and_subset_searches(both_ways, cohort, method):
     pd.testing.assert_frame_equal(*both_ways(lambda: select(cohort, method)), check_exact=True)
 
 
+@pytest.mark.slow
 def test_the_network_search(both_ways, cohort):
     search = mb.classify.MLPSearch(n_networks=10, max_epochs=4, device="cpu")
     pd.testing.assert_frame_equal(*both_ways(lambda: search.fit(cohort.X[:, :8], is_case(cohort)).results_))
@@ -100,6 +103,7 @@ def test_workers_read_the_store_and_are_not_sent_the_matrix(both_ways, tmp_path,
     assert 0 < max(map(len, sent)) < betas.nbytes / 10
 
 
+@pytest.mark.slow
 def test_a_worker_that_is_killed_in_mid_run_changes_nothing(cluster, cohort, tmp_path):
     def variance(X, y, victims=()):
         if os.getpid() in victims and not (tmp_path / "killed").exists():
@@ -118,6 +122,7 @@ def test_a_worker_that_is_killed_in_mid_run_changes_nothing(cluster, cohort, tmp
     pd.testing.assert_frame_equal(found, expected, check_exact=True)
 
 
+@pytest.mark.slow
 def test_the_command_takes_a_scheduler(cluster, cohort, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     mb.write(cohort, "cohort.zarr")

@@ -30,6 +30,7 @@ def discover(cohort, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("name", ["tcga_coad_450k", "tcga_coad_chr21", "tcga_luad_450k"])
+@pytest.mark.slow
 def test_discover_on_real_cohorts(shared, tmp_path, name):
     folder = shared / "data/cohorts" / name
     result = run(

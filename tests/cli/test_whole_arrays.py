@@ -50,6 +50,7 @@ def test_one_command_names_the_four_faults_of_epic_v2_arrays(tmp_path):
     ("platform", "names", "n_probes"),
     [("450k", ["hm450_manifest_hg19", "hm450_controls"], 485_577), ("msa", ["msa_manifest_hg38"], 281_798)],
 )
+@pytest.mark.slow
 def test_the_real_layouts(shared, tmp_path, platform, names, n_probes):
     layout = [mb.io.read_annotation(shared / f"data/annotation/{name}.tsv.gz") for name in names]
     mb.datasets.write_arrays(tmp_path / "idats", n_pairs=4, layout=layout, faults=["failed", "conversion"])

@@ -127,6 +127,7 @@ def test_real_files(shared):
     assert mb.read(formats / "bedgraph/methyldackel_toy.bedGraph").var_names[0] == "chrCG:1"
 
 
+@pytest.mark.slow
 def test_bismark_files_give_what_bsseq_reads(needs, shared):
     needs("bsseq")
     for path in (shared / "data/formats/bismark").glob("test_data*"):

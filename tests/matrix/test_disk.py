@@ -130,6 +130,7 @@ def test_merging_and_promoter_averages_give_the_in_memory_cohort(both, monkeypat
         assert_same_cohort(found, expected)
 
 
+@pytest.mark.slow
 def test_comparing_training_and_predicting_give_the_in_memory_figures(both):
     def figures(adata):
         mb.pp.impute(adata)
@@ -194,6 +195,7 @@ def test_files_stream_into_a_store(cohort, kind, tmp_path, monkeypatch):
     assert_same_cohort(anndata.read_zarr(mb.write(found, tmp_path / "out.zarr")), expected, history=False)
 
 
+@pytest.mark.slow
 def test_the_commands_take_a_store_to_a_prediction(cohort, tmp_path, monkeypatch):
     mb.write(with_holes(cohort), tmp_path / "cohort.zarr")
     monkeypatch.chdir(tmp_path)

@@ -84,6 +84,7 @@ def test_preprocess_command(people, tmp_path):
     assert "<b>3</b>" not in page
 
 
+@pytest.mark.slow
 def test_from_idats_to_markers_by_commands(real_27k, shared, tmp_path):
     names = sorted(path.name.partition("_Grn")[0] for path in real_27k["path"].glob("*Grn*"))
     pd.DataFrame({"sample": names, "condition": list("aabbb")}).to_csv(

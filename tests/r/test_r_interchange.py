@@ -127,6 +127,7 @@ def test_call_takes_and_returns_cohorts(needs, awkward):
     assert mb.r.call("utils::head", awkward, 4).shape == (6, 4)
 
 
+@pytest.mark.slow
 def test_a_users_own_session(needs, awkward, tmp_path):
     needs("SummarizedExperiment")
     code = """

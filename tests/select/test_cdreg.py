@@ -201,6 +201,7 @@ def kinds(adata, **options):
     return adata.var["kind"][markers.index].to_numpy()
 
 
+@pytest.mark.slow
 def test_paper_simulation_auprc_and_the_spatial_ablation():
     auprc, of_t_test, isolated = [], [], []
     for adata in (

@@ -115,6 +115,7 @@ def counted(placed):
         ),
     ],
 )
+@pytest.mark.slow
 def test_dss_gives_what_the_package_gives(needs, counted, options, tests):
     needs("DSS")
     # First, since the package's own run attaches what the wrapper must attach for itself.

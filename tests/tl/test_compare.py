@@ -10,6 +10,8 @@ from sklearn.linear_model import LogisticRegression
 
 import methbridge as mb
 
+USUAL = ["clusters", "moderated_t"]
+
 
 def compare(adata, methods="moderated_t", **options):
     return mb.tl.compare(
@@ -21,9 +23,16 @@ def mean_difference(X, y):
     return (X[y == 1].mean() - X[y == 0].mean()).abs()
 
 
-def test_with_shuffled_labels_every_method_is_at_chance(r):
+@pytest.mark.parametrize(
+    "names",
+    [
+        USUAL,
+        pytest.param([name for name in [*NATIVE, "r.limma"] if name not in USUAL], marks=pytest.mark.slow),
+    ],
+)
+def test_with_shuffled_labels_every_method_is_at_chance(r, names):
     """Few samples and many sites, where selecting before splitting would score far above 0.55."""
-    methods = {name: QUICK.get(name, {}) for name in [*NATIVE, "r.limma"]} | {"own": mean_difference}
+    methods = {name: QUICK.get(name, {}) for name in names} | {"own": mean_difference}
     areas = []
     for seed in range(10):
         adata = with_holes(mb.datasets.confounded_cohort(n_pairs=20, n_unpaired=80, seed=seed)[:, :300], 0.01)

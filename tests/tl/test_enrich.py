@@ -48,6 +48,7 @@ def test_the_tail_is_fishers_noncentral(hits, size, drawn, odds):
     assert ours == pytest.approx(stats.nchypergeom_fisher.sf(hits - 1, 200, size, drawn, odds), abs=1e-8)
 
 
+@pytest.mark.slow
 def test_go_through_r(needs, real_cohort):
     needs("org.Hs.eg.db", "GO.db")
     markers = select(real_cohort("liver_hcv_450k"), "moderated_t", case="tumor", control="normal")

@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Libraries are installed uncompiled, so Python must keep the few modules that it compiles.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-slow docs wheel oldest bench system
 

@@ -349,7 +349,7 @@ def test_r_says_what_it_needs_and_is_refused_what_cannot_fit(both, needs, monkey
     needs("glmnet")
     assert 0 < memory.available_memory() < 2**50
     monkeypatch.setattr(memory, "_WORTH_TELLING", 0)
-    select(both[1], "r.lasso")
+    select(both[1], "r.lasso", clean=False)
     assert "needs all 40 samples by 400 sites at once, in about" in capsys.readouterr().err
     monkeypatch.setattr(memory, "available_memory", lambda: 10**5)
     for work in (

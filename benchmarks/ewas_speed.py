@@ -6,16 +6,16 @@ import numpy as np
 import pandas as pd
 from cohorts import Simulation
 from harness import CORES, command, in_python, publish, r_time
-from speed import HEADING, LOAD, OUT, line
+from speed import HEADING, LOAD, NO_COMMAND, OUT, line
 
 import methbridge as mb
 
 TERMS = [f"x{number}" for number in range(10)]
 FORMULA = "~ " + " + ".join(TERMS)
 TO_M = "m <- log2(b / (1 - b))"
-# R's loops are timed on so many sites, spread over all cores, and scaled up.
-LOOPED_SITES = 2000
-LOOP = f"{TO_M}; parallel::mclapply(seq_len(nrow(m)), function(i) fit(m[i, ]), mc.cores = {CORES})"
+# R's loops are timed on so many sites on one core, and scaled up as if they ran on all cores without loss.
+LOOPED_SITES = 300
+LOOP = f"{TO_M}; apply(m, 1, fit)"
 RLM = "fit <- function(y) sandwich::vcovHC(MASS::rlm(y ~ x, maxit = 200), 'HC0')[2, 2]; fit(b[1, ])"
 COXPH = "library(survival); fit <- function(y) vcov(coxph(Surv(time, event) ~ y + x))[1, 1]; fit(b[1, ])"
 
@@ -37,63 +37,44 @@ def stored(n_samples: int, n_sites: int, missing: float) -> tuple[np.ndarray, di
     return adata.X.T, sheet
 
 
-def ours(
-    arguments: str, *options: object, repeats: int = 3
-) -> tuple[tuple[float, float], tuple[float, float]]:
-    return (
-        in_python(f"mb.tl.ewas(a, {FORMULA!r}, {arguments})", LOAD, repeats),
-        command("ewas", "cohort.h5ad", "--formula", FORMULA, *options, *OUT),
-    )
+def timed(arguments: str, repeats: int = 2) -> tuple[float, float]:
+    return in_python(f"mb.tl.ewas(a, {FORMULA!r}, {arguments})", LOAD, repeats)
 
 
 def ewas() -> Iterator[tuple[object, ...]]:
     yield HEADING
+    design, test = "d <- model.matrix(~ x)", "test='x0'"
     for missing in (0, 0.01):
         betas, sheet = stored(500, 100_000, missing)
-        shape, design = "500 × 100,000" + ", 1% missing" * bool(missing), "d <- model.matrix(~ x)"
-        peer = r_time(
-            f"{TO_M}; topTable(eBayes(lmFit(m, d)), 2, Inf)",
-            setup=f"library(limma); {design}",
-            repeats=1,
-            b=betas,
-            **sheet,
-        )
-        yield line("`moderated_t`", shape, *ours("test='x0'", "--test", "x0"), "limma from betas", peer)
-        for name, setup, arguments, options in (
-            ("robust", RLM, "test='x0', method='robust'", ("--test", "x0", "--method", "robust")),
-            ("cox", COXPH, "survival=('time', 'event')", ("--survival", "time,event")),
-        ):
-            peer = (
-                r_time(LOOP, setup=setup, repeats=1, b=betas[:LOOPED_SITES], **sheet)
-                * len(betas)
-                / LOOPED_SITES
-            )
-            yield line(
-                f"`{name}`",
-                shape,
-                *ours(arguments, *options, repeats=2),
-                f"a loop of `{'rlm' if setup is RLM else 'coxph'}`",
-                peer,
-            )
+        shape = "500 × 100,000" + ", 1% missing" * bool(missing)
+        limma = f"{TO_M}; topTable(eBayes(lmFit(m, d)), 2, Inf)"
+        peer = r_time(limma, setup=f"library(limma); {design}", repeats=1, b=betas, **sheet)
+        yield line("`moderated_t`", shape, timed(test, 3), NO_COMMAND, "limma from betas", peer)
 
         betas, sheet = stored(500, 20_000, missing)
+        shape = shape.replace("100,", "20,")
+        for name, looped, setup, arguments in (
+            ("robust", "rlm", RLM, f"{test}, method='robust'"),
+            ("cox", "coxph", COXPH, "survival=('time', 'event')"),
+        ):
+            seconds = r_time(LOOP, setup=setup, repeats=2, b=betas[:LOOPED_SITES], **sheet)
+            peer = seconds * len(betas) / LOOPED_SITES / CORES
+            yield line(f"`{name}`", shape, timed(arguments), NO_COMMAND, f"a loop of `{looped}`", peer)
         # sva takes no missing values.
-        filled = np.where(np.isnan(betas), np.nanmean(betas, axis=1, keepdims=True), betas)
-        peer = r_time(
-            f"{TO_M}; sva::sva(m, d, d[, -2], n.sv = 5)",
-            setup=f"library(sva); {design}",
-            repeats=1,
-            b=filled,
-            **sheet,
-        )
-        timed = ours("test='x0', surrogates=5", "--test", "x0", "--surrogates", 5)
-        yield line("Five surrogates and the test", shape.replace("100,", "20,"), *timed, "`sva` alone", peer)
+        if not missing:
+            sva = f"{TO_M}; sva::sva(m, d, d[, -2], n.sv = 5)"
+            peer = r_time(sva, setup=f"library(sva); {design}", repeats=1, b=betas, **sheet)
+            yield line(
+                "Five surrogates and the test",
+                shape,
+                timed(f"{test}, surrogates=5"),
+                NO_COMMAND,
+                "`sva`",
+                peer,
+            )
     stored(500, 485_000, 0.01)
-    yield line(
-        "`moderated_t` with surrogates",
-        "500 × 485,000, 1% missing",
-        *ours("test='x0', surrogates='auto'", "--test", "x0", "--surrogates", "auto", repeats=1),
-    )
+    whole = command("ewas", "cohort.h5ad", "--formula", FORMULA, "--test", "x0", "--surrogates", "auto", *OUT)
+    yield line("`moderated_t` with surrogates", "500 × 485,000, 1% missing", NO_COMMAND, whole)
 
 
 if __name__ == "__main__":

@@ -85,12 +85,6 @@ class Design:
             table=self.table.iloc[rows],
         ).checked()
 
-    def joining(self, sets: Index) -> Self:
-        """With one subject for all subjects that have samples in the same one of `sets`."""
-        graph = sparse.coo_array((np.ones(len(sets)), (self.subjects, sets))).tocsr()
-        joined = sparse.csgraph.connected_components(graph @ graph.T, directed=False)[1]
-        return replace(self, subjects=joined[self.subjects].astype(np.intp), replicate_sets=sets).checked()
-
     def averaging_replicates(self) -> tuple[Self, sparse.csr_array | None]:
         """One row for each set of replicates that are alike in what is tested, and the matrix that averages.
 

@@ -8,6 +8,7 @@ Samples of one tissue can lie close together too, so a set of replicates must pa
    ways that other people do.
 """
 
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -38,6 +39,21 @@ _LARGEST_NOISY_SET = 4
 _GENOTYPE_DIFFERENCE, _GENOTYPE_SHARE = 0.2, 0.0005
 # Normal noise has a kurtosis of 3. The differences between two people of one tissue have from 4.5 up.
 _NOISE_KURTOSIS, _NOISE_EXPLAINED = 4.2, 0.04
+
+
+def with_replicates_joined(
+    design: Design, matrix: MatrixView, ids: pd.Index
+) -> tuple[Design, list[list[str]]]:
+    """The design with one subject for all whose samples hold the same DNA, and those samples' ids."""
+    sets = find_replicates(matrix, ids, design)
+    if len(np.unique(sets)) == len(sets):
+        return design, []
+    graph = sparse.coo_array((np.ones(len(sets)), (design.subjects, sets))).tocsr()
+    joined = sparse.csgraph.connected_components(graph @ graph.T, directed=False)[1]
+    subjects = joined[design.subjects].astype(np.intp)
+    return replace(design, subjects=subjects, replicate_sets=sets).checked(), describe_replicates(
+        sets, design
+    )
 
 
 def find_replicates(matrix: MatrixView, ids: pd.Index, design: Design) -> Index:

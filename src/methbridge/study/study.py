@@ -21,7 +21,7 @@ from methbridge.matrix.blocks import MatrixView, evenly_spaced
 from methbridge.study.depth import depth_weights, half_weight_depth
 from methbridge.study.design import Design
 from methbridge.study.estimator_inputs import fitted_samples, values_and_sites
-from methbridge.study.replicates import describe_replicates, find_replicates
+from methbridge.study.replicates import with_replicates_joined
 from methbridge.study.samples import Samples, Specification, resolve_samples
 from methbridge.study.sex import is_sex
 from methbridge.study.site_screen import Exclusions, SiteScreen
@@ -177,11 +177,8 @@ class Study:
         return screened
 
     def _with_replicates_joined(self) -> Self:
-        sets = find_replicates(self.matrix, self.sites.index, self.design)
-        if len(np.unique(sets)) == len(sets):
-            return self
-        specification = replace(self.specification, replicates=describe_replicates(sets, self.design))
-        return self.with_design(self.design.joining(sets), specification=specification)
+        design, named = with_replicates_joined(self.design, self.matrix, self.sites.index)
+        return self.with_design(design, specification=replace(self.specification, replicates=named))
 
     def with_design(self, design: Design, **changes: Any) -> Self:
         """With other subjects or covariates, which leave the summary as it is.

@@ -11,7 +11,7 @@ from methbridge import pp
 from methbridge.cohort.state import state_of
 from methbridge.io.sources import Annotations, Reading
 
-Values = Literal["beta", "m", "percent"]
+Values = Literal["beta", "m", "percent", "counts"]
 
 
 def read(
@@ -47,8 +47,8 @@ def read(
         Anything that `mb.io.read_annotation` takes, or a list of such. Its columns go to `var`. IDATs need a
         manifest, and if none is given, that of their array is downloaded.
     values
-        What the file holds: `"beta"`, `"m"` for M-values, or `"percent"`. The last two are converted to
-        betas.
+        What the file holds: `"beta"`, `"m"` for M-values, `"percent"`, or `"counts"` of methylated reads.
+        All are converted to betas. Counts beside `coverage` are recognised without this.
     genes
         A GTF, GFF3 or BED file, from which `var["gene"]` and `var["promoter"]` are set by position.
     genome
@@ -61,7 +61,7 @@ def read(
     engine
         What reads IDATs: `"native"`, `"r.minfi"` (`read.metharray`) or `"r.champ"` (`champ.import`).
     coverage
-        For a table of bisulfite betas, a second table with their read depths.
+        For a table of methylated reads or of bisulfite betas, a second table with all reads.
     min_depth
         For sequencing, the fewest reads that a value needs. Values with fewer are missing.
     merge_strands

@@ -53,7 +53,7 @@ class Cohort:
         list[str] | None,
         option("ANNO", "A manifest, a table of sites, or an array such as 450k. May be repeated."),
     ] = None
-    values: Annotated[str, option("KIND", "What the data hold: beta, m or percent.")] = "beta"
+    values: Annotated[str, option("KIND", "What the data hold: beta, m, percent or counts.")] = "beta"
     genes: Annotated[Path | None, option("GTF", "Gene models, as GTF, GFF3 or BED.")] = None
     genome: Annotated[str | None, option("BUILD", "The genome build, such as hg38.")] = None
     platform: Annotated[str | None, option("ARRAY", "27k, 450k, epic, epicv2 or msa.")] = None
@@ -61,7 +61,7 @@ class Cohort:
         str | None, option("NAME", "A normalisation, such as bmiq. IDATs get noob by default.")
     ] = None
     engine: Annotated[str, option("NAME", "What reads IDATs: native, r.minfi or r.champ.")] = "native"
-    coverage: Annotated[Path | None, option("TABLE", "Read depths, for a table of bisulfite betas.")] = None
+    coverage: Annotated[Path | None, option("TABLE", "All reads, beside methylated reads or betas.")] = None
     min_depth: Annotated[int, option("N", "Values with fewer reads are missing.")] = 1
     merge_strands: Annotated[bool, Option(help="Add up a CpG's strands where the format has them.")] = True
     r_object: Annotated[str | None, option("NAME", "Which object of an R file to read.")] = None

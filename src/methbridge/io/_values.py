@@ -85,3 +85,42 @@ def add_coverage(adata: AnnData, path: Path) -> None:
         return {"coverage": coverage}
 
     adata.layers.update(assemble(aligned, adata.shape, ["coverage"], by="samples", on_disk=on_disk))
+
+
+def holds_counts(adata: AnnData, where: str) -> bool:
+    """Whether the values beside a table of coverage are methylated reads, and not betas."""
+    matrix, depths = MatrixView.of(adata), MatrixView.of(adata, "coverage")
+    if matrix.count(lambda values: values % 1 > 0)[0].any():
+        return False
+    lowest, highest = matrix.extremes()
+    if not (lowest >= 0 and highest > 1):
+        return False
+    # Rounded percentages would exceed the coverage somewhere, unless that is mostly over 100.
+    if highest <= 100 and np.median(depths.site_means()) > 100:
+        raise InputError(
+            f"The values in {where} are whole numbers up to {highest:.0f}, so they may be methylated reads "
+            "or percentages. Say which with values='counts' or values='percent' (--values)."
+        )
+    return True
+
+
+def convert_counts(adata: AnnData, where: str) -> None:
+    """From methylated reads to their share of `layers["coverage"]`."""
+    if "coverage" not in adata.layers:
+        raise InputError(f"The counts in {where} need the read depths beside them; pass those as coverage=.")
+    matrix, depths = MatrixView.of(adata), MatrixView.of(adata, "coverage")
+
+    def converted(sites: slice) -> Arrays:
+        meth, depth = matrix.read_sites(sites), depths.read_sites(sites)
+        if len(wrong := np.argwhere((meth > depth) | (meth < 0) | (meth % 1 > 0))):
+            row, column = wrong[0]
+            raise InputError(
+                f"In {where}, {adata.obs_names[row]!r} has {meth[row, column]:g} methylated reads of "
+                f"{depth[row, column]:g} at {adata.var_names[sites][column]!r}. coverage= must count all "
+                "reads, not only the unmethylated. For percentages, pass values='percent' (--values percent)."
+            )
+        with np.errstate(invalid="ignore"):
+            return {"X": meth / depth, "coverage": np.where(np.isnan(meth), 0, depth)}
+
+    arrays = assemble(converted, adata.shape, ["X", "coverage"], by="sites", on_disk=matrix.on_disk)
+    adata.X, adata.layers["coverage"] = arrays["X"], arrays["coverage"]

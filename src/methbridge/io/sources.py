@@ -26,7 +26,13 @@ from methbridge.io._samples.sheet import read_sheet
 from methbridge.io._samples.tcga import from_barcodes
 from methbridge.io._sites.annotate import add_genes, annotate, check_platform, describe_by_ids
 from methbridge.io._summary import Findings, collected, store_summary
-from methbridge.io._values import add_coverage, convert_to_betas, looks_like_betas_on_disk
+from methbridge.io._values import (
+    add_coverage,
+    convert_counts,
+    convert_to_betas,
+    holds_counts,
+    looks_like_betas_on_disk,
+)
 from methbridge.matrix.layers import layers_of
 
 Annotations = Source | Sequence[Source]
@@ -58,7 +64,8 @@ class Reading:
         paths = [Path(each).expanduser() for each in ([path] if isinstance(path, str | Path) else path)]
         if not paths:
             raise InputError("The list of files to read is empty.")
-        self._values, self._coverage = choice(values, ("beta", "m", "percent"), "kind of values"), coverage
+        self._values = choice(values, ("beta", "m", "percent", "counts"), "kind of values")
+        self._coverage = coverage
         self._sources = (
             [] if annotation is None else annotation if isinstance(annotation, list | tuple) else [annotation]
         )
@@ -98,13 +105,17 @@ class Reading:
             check_cohort(adata, where)
         if self.contents.are_calls and self._values == "m":
             raise InputError(f"{where} holds calls, and no M-values.")
-        if not (
+        if self._coverage is not None:
+            add_coverage(adata, Path(self._coverage).expanduser())
+            if self._values == "beta" and holds_counts(adata, where):
+                self._values = "counts"
+        if self._values == "counts" and not self.contents.are_calls:
+            convert_counts(adata, where)
+        elif not (
             self.contents.are_calls
             or (self.contents.is_stored and self._values == "beta" and looks_like_betas_on_disk(adata))
         ):
             convert_to_betas(adata, self._values, where)
-        if self._coverage is not None:
-            add_coverage(adata, Path(self._coverage).expanduser())
         if request.min_depth > 1 and "coverage" not in adata.layers:
             raise InputError(f"min_depth needs read depths, and {where} has none; pass them as coverage=.")
         with collected(self._findings):

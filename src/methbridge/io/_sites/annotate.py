@@ -17,22 +17,25 @@ from methbridge.io._summary import leave_out
 if TYPE_CHECKING:
     from methbridge.io._sites.genes import GeneModels
 
-_PLACE = ["chrom", "pos"]
+_PLACE = ["chrom", "pos", "end"]
+_PLACE_ID = r"^(?:(?<a>[\w.]+):|(?<b>chr\w+?)[_.-])(?<pos>\d+)(?:[-_.:](?<end>\d+))?$"
 # An array's exact number of probes, with and without those for SNPs. Filtering can lead to any other number.
 _WHOLE = {27_578: "27k", 485_512: "450k", 485_577: "450k", 865_859: "epic", 865_918: "epic", 866_836: "epic"}
 
 
 def describe_by_ids(adata: AnnData) -> None:
-    """Add what ids say by themselves: the locus, and for `chr7:1234` the position."""
+    """Add what ids say by themselves: the locus, the position of `chr7:1234`, the end of `chr7:1-9`."""
     ids = adata.var_names
     # Positions have no suffix, and a store of millions would hold each id twice.
     implied = {} if is_position(ids[0]) else {"locus": loci(ids)}
     if "pos" not in adata.var and not ids[0].startswith("cg"):
         names = pl.Series(ids.tolist(), dtype=pl.String)
-        parts = names.str.extract_groups(r"^(?:(?<a>\w+):|(?<b>chr\w+)[_.-])(?<pos>\d+)$").struct.unnest()
+        parts = names.str.extract_groups(_PLACE_ID).struct.unnest()
         if not parts["pos"].is_null().all():
             implied["chrom"] = categorical(parts.select(chromosome_names(pl.coalesce("a", "b"))).to_series())
-            implied["pos"] = pd.array(parts["pos"].cast(pl.Int64, strict=False).to_numpy(), "Int64")
+            for column in parts.select("pos", "end").cast(pl.Int64, strict=False):
+                if not column.is_null().all():
+                    implied[column.name] = pd.array(column.to_numpy(), "Int64")
     if added := {name: values for name, values in implied.items() if name not in adata.var}:
         adata.var = adata.var.assign(**added)
 

@@ -57,9 +57,8 @@ def test_a_column_that_looks_like_subjects_is_never_ignored(obs, name):
     assert study(obs, subject=None).design.n_pairs == 0
 
 
-def test_without_subjects_the_run_says_so(obs):
-    with pytest.warns(mb.MethbridgeWarning, match="unrelated"):
-        study(obs.drop(columns="subject").assign(patient_age=1))
+def test_without_subjects_the_samples_are_unrelated(obs):
+    assert study(obs.drop(columns="subject").assign(patient_age=1)).design.n_pairs == 0
 
 
 def test_numbered_batches_are_categories(obs):

@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from methbridge._runtime.errors import InputError, listing, warn
+from methbridge.cohort.missing_words import is_missing_word
 from methbridge.cohort.names import casefold, find_column
 
 SUBJECT = "subject"
@@ -25,6 +26,7 @@ _QUANTITY_LIKE = re.compile(
     r"(age|dose|dosage|counts?|bmi|weight|height|(pack)?years|months|weeks|days)([\W_].*)?",
     re.IGNORECASE,
 )
+_ALLELE_PAIRS = re.compile(r"(?:([A-Za-z]\w{0,9})[/|]\1 ?|([A-Za-z])\2 ?)+")
 NUMBER, CATEGORY = "number", "category"
 _QUANTITY = re.compile(
     r"(?:[^\d:=]+[:=] ?)?(?P<number>[+-]?(?:(?:\d+[.,]?\d*|[.,]\d+)(?:e[+-]?\d+)?|inf(?:inity)?$))"
@@ -69,8 +71,21 @@ def as_text(column: pd.Series) -> pd.Series:
 
 
 def as_levels(column: pd.Series) -> pd.Series:
-    """Text in which letter case, a slip of the hand, tells nothing apart."""
-    return as_text(column).map(str.casefold, na_action="ignore").astype(object)
+    """Text without missing words, and in lower case, except for genotypes such as AA, Aa and aa."""
+    text = as_text(column)
+    spellings = text[~is_missing_word(text)].dropna().unique()
+    keys = {each: each.casefold() for each in spellings}
+    pairs = [each for each, key in keys.items() if _ALLELE_PAIRS.fullmatch(key)]
+    has_heterozygote = any(not _ALLELE_PAIRS.fullmatch(each) for each in pairs)
+    if len(set(keys.values())) < len(keys) and (has_heterozygote or len(pairs) == len(keys)):
+        keys.update(zip(pairs, pairs, strict=True))
+    return pd.Series([keys.get(each) for each in text], index=text.index, name=text.name, dtype=object)
+
+
+def subject_ids(column: pd.Series) -> pd.Series:
+    """Ids as text, in which letter case counts. A sample whose subject is unknown has none."""
+    text = as_text(column)
+    return text.mask(is_missing_word(text) | text.isin(["-", "none", "None", "NONE"]), None)
 
 
 def subject_column(obs: pd.DataFrame, subject: str | None, advice: str | None = None) -> str | None:
@@ -78,14 +93,19 @@ def subject_column(obs: pd.DataFrame, subject: str | None, advice: str | None = 
     if subject is None:
         return None
     if subject != SUBJECT or find_column(obs.columns, subject):
-        return require_column(obs, subject, "subject")
+        ids = subject_ids(obs[column := require_column(obs, subject, "subject")]).dropna().drop_duplicates()
+        if len(twins := ids[ids.map(str.casefold).duplicated(keep=False)]):
+            warn(
+                f"Subjects {listing(sorted(twins, key=str.casefold))} differ only in letter case, and count "
+                "as different subjects."
+            )
+        return column
     if alike := [column for column in obs.columns if _SUBJECT_LIKE.fullmatch(casefold(column))]:
         usual = (
             f"Pass subject={alike[0]!r} (--subject) to use it, or subject=None (--subject none) if the "
             "samples are unrelated."
         )
         raise InputError(f"Column {alike[0]!r} looks as if it names subjects. {advice or usual}")
-    warn("There is no subject column, so the samples count as unrelated.")
     return None
 
 

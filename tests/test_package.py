@@ -121,4 +121,3 @@ def test_every_method_has_a_record_and_every_estimator_is_public():
 
 def test_the_names_of_the_manual_are_still_there():
     assert mb.io.read is mb.read
-    assert mb.select.Problem is mb.select.Study

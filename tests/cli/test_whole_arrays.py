@@ -57,10 +57,8 @@ def test_the_real_layouts(shared, tmp_path, platform, names, n_probes):
     adata = mb.read(tmp_path / "idats", annotation=layout)
     assert (adata.uns["methbridge"]["platform"], adata.n_vars) == (platform, n_probes)
     markers = mb.tl.select(adata, method="moderated_t", case="tumor", control="normal")
-    assert markers.attrs["methbridge"]["samples"]["left_out"] == {
-        "many undetected probes": 1,
-        "poor bisulfite conversion": 1,
-    }
+    left_out = {reason: len(ids) for reason, ids in markers.attrs["methbridge"]["left_out"].items()}
+    assert left_out == {"many undetected probes": 1, "poor bisulfite conversion": 1}
     locus = pd.Series(pd.factorize(adata.var["locus"])[0], adata.var_names)
     selected = markers[markers["selected"]]
     assert len(selected) > 1000

@@ -63,7 +63,7 @@ def test_a_table_gives_the_same_plots_after_any_trip(cohort, tmp_path, trip):
 
 def test_a_slice_is_plotted_with_its_neighbours_and_warns_of_its_inflation(cohort):
     markers = select(cohort, "moderated_t")
-    few = markers.head(3).filter(regex="_value|mean_beta")
+    few = markers.head(3).filter(regex="_value|contrast|variable")
     few.attrs = {}
     np.testing.assert_allclose(*(points(drawn(mb.pl.locus, cohort, each)) for each in (few, markers)))
     with pytest.warns(mb.MethbridgeWarning, match="lacks some of the tested sites"):

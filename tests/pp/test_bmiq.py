@@ -48,7 +48,7 @@ def test_a_sample_that_cannot_be_fitted_is_named_and_left_out(real_cohort):
     assert adata.obs_names[adata.obs["normalization_failed"]].tolist() == [name]
     np.testing.assert_array_equal(np.isnan(adata.X[:3]), np.isnan(before[:3]))
     run = select(adata, "ttest", case="tumor", control="normal").attrs["methbridge"]
-    assert run["samples"]["left_out"] == {"normalisation failed": 1}
+    assert [(cause, len(ids)) for cause, ids in run["left_out"].items()] == [("normalisation failed", 1)]
 
 
 def test_it_says_what_it_lacks(cohort, two_designs):

@@ -60,7 +60,9 @@ def test_qc_filters_and_workflows_fail_the_same_samples(arrays):
         run_record = select(arrays, "moderated_t", **TUMOUR).attrs["methbridge"]
     said = " ".join(str(each.message) for each in caught)
     assert all(name in said for name in [*FAILED, *FAILED.values(), "sex differs from the sheet"])
-    assert run_record["samples"]["left_out"] == dict.fromkeys(FAILED.values(), 1)
+    assert {cause: len(ids) for cause, ids in run_record["left_out"].items()} == dict.fromkeys(
+        FAILED.values(), 1
+    )
     np.testing.assert_array_equal(arrays.X, before.X)
     assert arrays.obs.equals(before.obs)
     assert arrays.var.equals(before.var)
@@ -70,7 +72,7 @@ def test_qc_filters_and_workflows_fail_the_same_samples(arrays):
 def test_one_switch_turns_it_off_even_for_a_cleaned_cohort(arrays):
     for adata in (arrays, mb.pp.clean(arrays, copy=True)):
         markers = select(adata, "moderated_t", clean=False, **TUMOUR)
-        assert markers.attrs["methbridge"]["samples"]["left_out"] == {}
+        assert markers.attrs["methbridge"]["left_out"] == {}
         assert not markers["set_aside"].any()
 
 
@@ -263,7 +265,7 @@ def test_ewas_has_the_same_defaults(arrays):
     assert on_x["dose"] == 0
     assert on_x["sex"] > 90
     markers = mb.tl.ewas(arrays, "~ condition", test="condition")
-    assert markers.attrs["methbridge"]["samples"]["left_out"] == dict.fromkeys(FAILED.values(), 1)
+    assert sorted(markers.attrs["methbridge"]["left_out"]) == sorted(FAILED.values())
     assert len(plotted_samples(arrays, markers).rows) == 11
 
 

@@ -86,7 +86,7 @@ def test_a_discovery_can_be_explored_and_hostile_text_stays_text(hostile, opened
     cohort, contrast = hostile
     result = mb.tl.discover(cohort, method="clusters", folds=2, **contrast)
     markers, regions = result.markers["clusters"], result.regions["clusters"]
-    markers["flag"], markers.attrs["methbridge"]["cautions"] = HOSTILE, [f"caution {HOSTILE}"]
+    markers["flag"], markers.attrs["methbridge"]["fit"]["cautions"] = HOSTILE, [f"caution {HOSTILE}"]
     sets = mb.tl.enrich(markers, gene_sets={HOSTILE: markers["gene"][:99]})
     report = mb.report.write_discovery(cohort, result, tmp_path, enrichment=sets, notes=[f"note {HOSTILE}"])
     with opened(report) as page:

@@ -114,7 +114,6 @@ def test_doubts_the_model_and_the_samples_left_out_come_first(cohort, tmp_path):
     cohort.obs["condition"] = ["unsure", *cohort.obs["condition"].iloc[1:]]
     cohort.X[5, :300] = np.nan
     markers = select(cohort, "moderated_t", covariates="age", scale="beta")
-    markers.attrs["methbridge"]["cautions"] = ["A hidden factor follows the condition."]
     markers.attrs["methbridge"]["fit"] |= {
         "hidden_factors": {"found": 3, "adjusted_for": 2},
         "cautions": ["Of the fit."],
@@ -123,7 +122,6 @@ def test_doubts_the_model_and_the_samples_left_out_come_first(cohort, tmp_path):
     assert "Of the fit." in text_of(report, "doubts")
     assert "adjusted for 2 hidden factors" in text_of(report, "methods")
     assert "adjusted for the covariates and the hidden factors." in report.read_text()
-    assert "A hidden factor follows the condition." in text_of(report, "doubts")
     model = text_of(report, "model")
     assert "Covariate age</th><td>Read as numbers from" in model
     assert f"Left out: labelled unsure</th><td>{cohort.obs_names[0]}<" in model

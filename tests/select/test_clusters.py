@@ -1,5 +1,4 @@
 from concurrent.futures import ThreadPoolExecutor
-from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -12,9 +11,7 @@ from scipy.special import expit, logit
 from sklearn.metrics import average_precision_score
 
 import methbridge as mb
-from methbridge._runtime.compiled import quick_exp
-from methbridge.select._clusters import blocks, windows
-from methbridge.select._clusters.additive import StandardisedData
+from methbridge.select._clusters import windows
 from methbridge.select._clusters.priors import PRIORS
 from methbridge.select._clusters.sketch import PERMUTATIONS, UNIT, WIDTH, Sketcher
 from methbridge.select._clusters.whitening import WhitenedModel
@@ -170,39 +167,6 @@ def test_key_added_keeps_a_result_that_survives_saving(cohort, tmp_path):
         select(cohort, "clusters", key_added="methbridge")
 
 
-def test_the_sampler_draws_a_block_as_often_as_its_posterior_says():
-    rng = np.random.default_rng(0)
-    sites = rng.normal(size=(3, 30)).astype(np.float32)
-    condition = 0.3 * sites[:2].sum(axis=0) + rng.normal(size=30)
-    size, priors = 0.3, np.full((2, blocks.LONGEST), 0.1, dtype=np.float32)
-    expected = {None: 1.0}
-    for first, length, kind in product(range(3), (1, 2, 3), (0, 1)):
-        if first + length <= 3:
-            x = sites[first : first + length].sum(axis=0) * (np.arange(30) >= 10 * kind)
-            b = stats.norm.ppf(np.linspace(0, 1, 2001)[1:-1], size, 0.3 * size)
-            expected[first, length, kind] = 0.05 * np.exp(b * abs(x @ condition) - b**2 * (x @ x) / 2).mean()
-
-    squares = blocks._block_squares(StandardisedData(sites, condition, 10, 30))
-    lengths, kinds, labels = np.zeros((3, 3), dtype=np.intp)
-    state, drawn = blocks.State(lengths, kinds, np.zeros(3), labels, condition.astype(np.float32)), []
-    given = (
-        blocks.Blocks(sites, 10, squares, np.array([3, 2, 1])),
-        state,
-        blocks.Parameters(priors, size, 0.3, 1.0),
-    )
-    for uniform in np.linspace(0, 1, 2001)[1:-1]:
-        blocks._resample(*given, np.array([0, 3]), np.array([uniform]), rng.normal(size=1))
-        first = lengths.argmax()
-        drawn.append((first, lengths[first], kinds[first]) if lengths.any() else None)
-    for block, odds in expected.items():
-        assert drawn.count(block) / len(drawn) == pytest.approx(odds / sum(expected.values()), abs=0.01)
-
-
-@given(st.floats(-40, 40))
-def test_quick_exp_is_exp(x):
-    assert quick_exp(x) == pytest.approx(np.exp(x), rel=1e-6)
-
-
 @given(st.floats(-30, 30), st.integers(3, 500))
 def test_z_has_the_tail_area_of_t(t, df):
     exact = np.sign(t) * stats.norm.isf(stats.t.sf(abs(t), df))
@@ -214,16 +178,7 @@ def test_pairs_expose_confounded_runs():
     markers, kind = clusters(adata), adata.var["kind"]
     assert average_precision_score(adata.var["truth"], markers["score"]) > 0.9
     assert (markers["verdict"][kind == "subject_specific"] == "confounded").mean() > 0.95
-    assert fit_info(markers)["additive_risk"] < 0.01
     assert (markers["selected"] & (kind == "subject_specific")).sum() <= 2
-
-
-def test_additive_risk_is_noticed_and_used():
-    adata = mb.datasets.cdreg_simulation(2, seed=2)
-    markers = clusters(adata)
-    assert fit_info(markers)["additive_risk"] > 0.9
-    assert average_precision_score(adata.var["truth"], markers["score"]) > 0.7
-    assert average_precision_score(adata.var["truth"], clusters(adata, additive_risk=False)["score"]) < 0.7
 
 
 @pytest.mark.parametrize(
@@ -297,6 +252,16 @@ def test_a_strong_isolated_site_is_selected_and_makes_no_region(cohort):
     site = clusters(adata).iloc[50]
     assert (site["rank"], site["verdict"], site["selected"]) == (1, "isolated", True)
     assert mb.tl.regions(adata, **CONTRAST).empty
+
+
+def test_of_two_sites_with_one_t_the_larger_difference_in_beta_ranks_first():
+    rng, labels = np.random.default_rng(0), np.arange(40) % 2
+    logits = rng.normal(size=(40, 300)) * 0.4
+    # Twenty copies of one site's M-values, of which every second lies near zero and is a little stronger.
+    logits[:, :20] = logits[:, :1] + labels[:, None] * np.tile([1.6, 1.5], 10) + np.tile([-4.5, -0.7], 10)
+    table = mb.select.Clusters(hidden_factors=False).fit(expit(logits), labels, join_replicates=False).table_
+    assert table["t"][0:20:2].min() > table["t"][1:20:2].max()
+    assert table["rank"][1:20:2].max() < table["rank"][0:20:2].min()
 
 
 def test_where_every_site_differs_the_strongest_come_first(cohort):

@@ -45,7 +45,9 @@ def test_names_of_groups_have_no_say(cohort, method):
     renamed = cohort.copy()
     renamed.obs["condition"] = np.where(is_case(cohort), "stage II", "a control")
     markers = select(renamed, method, case="stage II", control="a control")
-    pd.testing.assert_frame_equal(markers, select(cohort, method))
+    pd.testing.assert_frame_equal(
+        *(each.drop(columns="contrast") for each in (markers, select(cohort, method)))
+    )
 
 
 @pytest.mark.parametrize("method", NATIVE)

@@ -83,6 +83,6 @@ def test_the_result_shows_the_reading_and_the_user_overrules_it(cohort, tmp_path
     )
     np.testing.assert_allclose(as_read["p_value"], as_batch["p_value"][as_read.index])
     assert not np.allclose(as_read["p_value"], as_slope["p_value"][as_read.index])
-    assert as_read.attrs["methbridge"]["covariates_read_as"]["code"].startswith("3 categories")
+    assert as_read.attrs["methbridge"]["read_as"]["code"].startswith("3 categories")
     assert "numbers from 7 to 11" in mb.report.write_discovery(cohort, as_slope, tmp_path).read_text()
     assert json.loads((tmp_path / "run.json").read_text())["covariates"] == ["code"]

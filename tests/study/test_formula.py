@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import methbridge as mb
-from methbridge.study.formula_samples import resolve_formula
+from methbridge.study.samples import resolve_samples
+from methbridge.study.specification import Specification
 
 pytestmark = pytest.mark.filterwarnings("ignore::methbridge.MethbridgeWarning")
 
@@ -25,7 +26,7 @@ def sheet():
 
 
 def resolved(sheet, formula, **arguments):
-    return resolve_formula(sheet, formula=formula, **arguments)[0]
+    return resolve_samples(sheet, Specification(formula=formula, **arguments))
 
 
 @pytest.mark.parametrize(
@@ -96,7 +97,7 @@ def test_any_text_is_a_model_or_is_refused_in_words(sheet, parts):
     ],
 )
 def test_effects_are_named_with_their_direction(sheet, formula, arguments, names):
-    assert resolved(sheet, formula, **arguments).specification.contrast_names == names
+    assert resolved(sheet, formula, **arguments).description.contrasts == names
 
 
 def test_a_barcode_is_a_factor_unless_the_formula_says_otherwise(sheet):

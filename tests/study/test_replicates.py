@@ -69,7 +69,7 @@ def test_of_all_real_cohorts_only_a_known_replicate_is_joined(shared):
     for folder in (shared / "data/cohorts").iterdir():
         adata = mb.read(folder / "betas.tsv.gz", samples=folder / "samples.csv")
         labels = adata.obs["condition"].unique()
-        joined[folder.name] = mb.select.Study.from_anndata(adata, labels=labels).specification.replicates
+        joined[folder.name] = mb.select.Study.from_anndata(adata, labels=labels).description.replicates
     assert {name: sets for name, sets in joined.items() if sets} == {
         "sorted_blood_epic": [["201869680030_R01C01", "201869680030_R06C01"]]
     }

@@ -25,27 +25,38 @@ def study(obs, case="tumor", control="normal", **options):
     )
 
 
+def counts(study):
+    design = study.design
+    return {
+        "cases": design.is_case.sum(),
+        "controls": (~design.is_case).sum(),
+        "subjects": design.n_subjects,
+        "pairs": design.n_pairs,
+        "left_out": study.description.left_out,
+    }
+
+
 def test_any_mix_of_pairs_repeats_and_singles_is_counted(obs):
     with pytest.warns(mb.MethbridgeWarning, match="Left out 2 samples"):
-        counts = study(obs).describe()["samples"]
-    assert counts == {
+        found = counts(study(obs))
+    assert found == {
         "cases": 4,
         "controls": 3,
         "subjects": 5,
         "pairs": 1,
-        "left_out": {"adenoma": 1, "no label": 1},
+        "left_out": {"labelled adenoma": ["x"], "no label": ["z"]},
     }
 
 
 def test_names_and_labels_match_as_typed(obs):
     typed = obs.rename(columns=str.upper)
     typed.loc["s", ["CONDITION", "SUBJECT"]] = " Tumor", "A "
-    assert study(typed, covariates=["Age"]).describe()["samples"] == study(obs).describe()["samples"]
+    assert counts(study(typed, covariates=["Age"])) == counts(study(obs))
 
 
 def test_numeric_labels_match_their_text(obs):
     obs["condition"] = obs["condition"].map({"tumor": 1.0, "normal": 0.0})
-    assert study(obs, case="1", control=0).describe()["samples"]["cases"] == 4
+    assert counts(study(obs, case="1", control=0))["cases"] == 4
 
 
 @pytest.mark.parametrize("name", ["Patient", "donor_id", "Subject ID", "bcr_patient_barcode"])
@@ -79,7 +90,6 @@ def test_numbered_batches_are_categories(obs):
         ({}, {"subject": "patient"}, "no column 'patient'"),
         ({}, {"covariates": ["sex"]}, "no column 'sex'"),
         ({}, {"covariates": ["condition"]}, "confounded"),
-        ({"age": [np.nan, *range(8)]}, {"covariates": ["age"]}, "'age' is missing for 's'"),
         ({"age": [">89", *"12345678"]}, {"covariates": ["age"]}, "mixes numbers with text.*>89"),
     ],
 )

@@ -24,7 +24,7 @@ def test_select_is_the_two_group_form_of_the_same_study(cohort, method):
     found = mb.tl.ewas(
         cohort, "~ condition + age + batch", contrast=("condition", "case", "control"), method=method
     )
-    assert list(found.drop(columns="contrast")) == list(expected)
+    assert list(found) == list(expected)
     assert_close(found, expected[[*FIGURES, "selected", "mean_beta[case]"]], rtol=1e-4, atol=1e-8)
 
 
@@ -52,7 +52,7 @@ def test_samples_that_lack_a_covariate_are_left_out_and_named(blood):
     adata.obs["age"] = adata.obs["age"].mask(adata.obs_names.isin(lacking := adata.obs_names[[3, 7]]))
     with pytest.warns(mb.MethbridgeWarning, match=f"no age: '{lacking[0]}', '{lacking[1]}'"):
         markers = mb.tl.ewas(adata, "~ Gran + age", test="Gran")
-    assert markers.attrs["methbridge"]["model"]["left_out"] == {"no age": list(lacking)}
+    assert markers.attrs["methbridge"]["left_out"] == {"no age": list(lacking)}
     assert_close(
         markers, mb.tl.ewas(adata[~adata.obs_names.isin(lacking)], "~ Gran + age", test="Gran")[FIGURES]
     )

@@ -3,9 +3,12 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import CONTRAST, as_cohort, is_case
+from helpers import CONTRAST, as_cohort, is_case, with_holes
 
 import methbridge as mb
+from methbridge.pp.studies import build_study
+from methbridge.study.specification import Specification
+from methbridge.tl._held_out.fold import Experiment, run_fold
 
 
 def train(adata, **options):
@@ -70,3 +73,14 @@ def test_a_feature_that_is_the_label_is_refused(cohort, feature):
 def test_what_a_feature_reaches_alone_is_reported(cohort):
     cohort.obs["psa"] = is_case(cohort) + np.random.default_rng(0).normal(0, 0.6, 40)
     assert 0.75 < train(cohort, features="psa").evaluation["covariates_auroc"].item() < 0.97
+
+
+def test_a_held_out_sample_has_no_say_in_what_fills_the_gaps(cohort):
+    cohort = with_holes(cohort, 0.1)
+    adata, study = build_study(cohort, Specification(labels=("control", "case")))
+    experiment = Experiment.of(adata, study, classifiers={"svm": mb.classify.SVM()}, sizes=[10])
+    split = experiment.splits(mb.tl.SubjectSplitter(2))[0]
+    panel = run_fold(experiment, {"test": mb.select.ModeratedT()}, split)["test"].panel
+    betas = cohort.to_df()[panel.markers]
+    np.testing.assert_allclose(panel.means, betas.iloc[split.train].mean(), rtol=1e-5)
+    assert not np.allclose(panel.means, betas.mean(), rtol=1e-3)

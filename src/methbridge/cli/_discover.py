@@ -139,7 +139,9 @@ def compare(
 
 def _summarise(result: Any, report: Path) -> None:
     (markers,), (_, row) = result.markers.values(), next(result.summary.iterrows())
-    run = markers.attrs["methbridge"]
+    from methbridge.cohort.record import record_of
+
+    run = record_of(markers)
     samples, fit = run["samples"], run["fit"]
     converged = f" It converged in {fit['iterations']} iterations." if fit.get("converged") else ""
     typer.echo(
@@ -147,8 +149,8 @@ def _summarise(result: Any, report: Path) -> None:
         f"{samples['cases']} {run['case']} and {samples['controls']} {run['control']} samples "
         f"({samples['pairs']} pairs).{converged}"
     )
-    for name, reading in run["covariates_read_as"].items():
-        typer.echo(f"Adjusted for {name}, read as {reading}.")
+    for name in run["covariates"]:
+        typer.echo(f"Adjusted for {name}, read as {run['read_as'][name]}.")
     if not result.curves.empty:
         interval = f"95% interval {row['auroc_low']:.2f} to {row['auroc_high']:.2f}"
         adjusted = ", ".join(result.run["adjusted_for"])

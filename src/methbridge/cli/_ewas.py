@@ -84,15 +84,15 @@ def ewas(
 
 
 def _summarise(found: Any, report: Path) -> None:
-    run = found.markers.attrs["methbridge"]
+    from methbridge.cohort.record import record_of
+
+    run = record_of(found.markers)
     null, hidden = (
         run["inflation"],
         "" if run["surrogates"] is None else f", with {count(run['surrogates'], 'surrogate')}",
     )
-    typer.echo(
-        f"{run['method']} tested {run['model']['tested']} in {run['samples']['total']:,} samples{hidden}."
-    )
-    for name, reading in run["model"]["read_as"].items():
+    typer.echo(f"{run['method']} tested {run['tested']} in {run['samples']['total']:,} samples{hidden}.")
+    for name, reading in run["read_as"].items():
         typer.echo(f"  {name}: {reading}")
     regions = "" if found.regions is None else f", in {len(found.regions):,} regions"
     typer.echo(f"It selected {run['sites']['selected']:,} of {len(found.markers):,} sites{regions}.")

@@ -2,7 +2,6 @@
 
 import pandas as pd
 
-from methbridge.cohort.contract import KEY
 from methbridge.cohort.sites import marked
 
 MARKER_LISTS = {
@@ -25,13 +24,13 @@ def named_effects(table: pd.DataFrame) -> list[str]:
 
 
 def stated_contrast(table: pd.DataFrame) -> str | None:
-    """What a table's one effect is of, such as `tumor vs normal`, if the table or its record tells."""
-    told = (
-        table["contrast"].dropna()[:1]
-        if "contrast" in table
-        else table.attrs.get(KEY, {}).get("contrasts", ())
-    )
-    return next(map(str, told), None)
+    """What a table's one effect is of, such as `tumor vs normal`, if the table tells."""
+    return stated(table, "contrast")
+
+
+def stated(table: pd.DataFrame, column: str) -> str | None:
+    """The text that a column has in every row."""
+    return next(map(str, table[column].iloc[:1].dropna()), None) if column in table else None
 
 
 def eligible(markers: pd.DataFrame, column: str) -> pd.Series:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import pandas as pd
 from anndata import AnnData
 
 # The layer that marks values which were filled in.
@@ -13,3 +14,8 @@ COMPRESSED = ("coverage", "detection_p", "poobah_p", "beads", "meth_oob", "unmet
 def layers_of(adata: AnnData) -> dict[str, Any]:
     """Without `X`, which AnnData lists among them from its release 0.13 on."""
     return {name: adata.layers[name] for name in adata.layers if name is not None}
+
+
+def sharing_values(adata: AnnData, *, obs: pd.DataFrame, var: pd.DataFrame) -> AnnData:
+    """The same matrices with another sheet and other sites."""
+    return AnnData(adata.X, obs=obs, var=var, layers=layers_of(adata), obsm=dict(adata.obsm), uns=adata.uns)

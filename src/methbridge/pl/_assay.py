@@ -16,6 +16,7 @@ from methbridge.pl._style import INK, MUTED, axes, group_colours, plain
 from methbridge.pp.cleaning import cleaned_copy
 from methbridge.study.columns import as_text, require_column
 from methbridge.study.samples import resolve_samples
+from methbridge.study.specification import Specification
 
 _FLANK, _MOST_SITES = 1000, 9
 _SHADE, _BACKGROUND = "#F3F0E4", "#6E7781"
@@ -174,7 +175,9 @@ def _groups(adata: AnnData, windows: pd.DataFrame, condition: str | None) -> tup
         adata = cleaned_copy(adata, _was_cleaned(windows), judges_missing=True)
         if condition is None and "case" in run:
             labels = run["control"], run["case"]
-            samples = resolve_samples(adata.obs, labels=labels, condition=run["condition"], subject=None)
+            samples = resolve_samples(
+                adata.obs, Specification(labels=labels, condition=run["variables"][0], subject=None)
+            )
             return adata, {label: samples.rows[samples.design.classes == k] for k, label in enumerate(labels)}
     texts = as_text(adata.obs[require_column(adata.obs, condition or "condition", "condition")])
     texts = texts.where(failure_causes(adata.obs).isna())

@@ -8,10 +8,11 @@ from scipy import stats
 from sklearn.metrics import roc_curve
 
 from methbridge._runtime.errors import InputError
+from methbridge.cohort.record import record_of
 from methbridge.pl._style import CASE, CONTROL, INK, MUTED, PALETTE, axes, legend_above, plain
 from methbridge.stats.metrics import auroc, rate_interval, sample_weights
 from methbridge.study.columns import true_labels
-from methbridge.tl.result_tables import Found, as_markers, as_predictions, record_of
+from methbridge.tl.result_tables import Found, as_markers, as_predictions
 
 
 def _labelled(predictions: Found, truth: pd.Series | None) -> tuple[pd.DataFrame, list[str]]:

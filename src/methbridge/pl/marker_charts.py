@@ -13,12 +13,13 @@ from scipy import special
 
 from methbridge._runtime.errors import InputError, listing
 from methbridge.cohort.marker_lists import eligible, named_effects, stated_contrast
+from methbridge.cohort.record import record_of
 from methbridge.cohort.scale import SCALE_NAMES
 from methbridge.cohort.sites import chromosome_order, positions
 from methbridge.pl._style import CASE, CONTROL, INK, MUTED
 from methbridge.pl.chart import Axis, Chart, Layer, PointLabel
 from methbridge.stats.inflation import genomic_inflation
-from methbridge.tl.result_tables import SIGNIFICANT, record_of
+from methbridge.tl.result_tables import SIGNIFICANT
 
 Cells = tuple[int, int]
 _FINE: Cells = (1000, 1000)
@@ -36,7 +37,7 @@ def volcano_chart(
     scale, tested = effect_scale(markers), stated_contrast(markers)
     on_betas = "delta_beta" in markers and scale in ("", *SCALE_NAMES.values())
     x, y = markers["delta_beta"].to_numpy(np.float64) if on_betas else effect, _heights(markers)
-    where = f" in {run['case']}" if "case" in run else " in cases" if "mean_beta[case]" in markers else ""
+    where = f" in {tested.partition(' vs ')[0]}" if tested and tested.count(" vs ") == 1 else ""
     selected = markers["selected"].to_numpy()
     size = 3 if selected.sum() > 2000 else 4.5
     layers = [

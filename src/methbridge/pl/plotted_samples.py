@@ -1,8 +1,11 @@
 """The samples behind a marker table, and the groups, trait or survival that a plot sets them against."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from functools import reduce
+from itertools import chain
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,21 +13,22 @@ from anndata import AnnData
 from numpy.typing import NDArray
 
 from methbridge._runtime.arrays import Index
-from methbridge._runtime.errors import InputError, quiet
+from methbridge._runtime.errors import InputError
 from methbridge.cohort.contract import check_cohort
-from methbridge.cohort.marker_lists import stated_contrast
+from methbridge.cohort.marker_lists import stated, stated_contrast
 from methbridge.cohort.names import find_column
-from methbridge.cohort.quality import failure_causes, measures_quality
-from methbridge.cohort.state import state_of
+from methbridge.cohort.quality import failure_causes
+from methbridge.cohort.record import Record, record_of
 from methbridge.matrix.blocks import MatrixView
 from methbridge.pl._style import group_colours
-from methbridge.pp.cleaning import cleaned_copy
-from methbridge.study.columns import SUBJECT, as_levels, as_text, require_column, trait_values
-from methbridge.study.samples import resolve_samples
-from methbridge.tl.result_tables import record_of
+from methbridge.pp.studies import Undetected
+from methbridge.study.columns import SUBJECT, as_levels, as_text, require_column, subject_codes, trait_values
+from methbridge.study.group_samples import match_labels
+from methbridge.study.levels import as_factor
+from methbridge.study.survival import survival_outcome
 
 By = str | Sequence[Any] | None
-_MOST_GROUPS, _MATCHED_SITES, _MATCH_TOLERANCE = 40, 10, 1e-4
+_MOST_GROUPS = 40
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,6 +47,8 @@ class PlottedSamples:
         Whether the trait's effect is not taken to be a straight line.
     is_case_control
         Whether the labels are known to be the table's control and case, in this order.
+    masks_undetected
+        Whether the analysis has taken values that fail a detection test for missing.
     """
 
     cohort: AnnData
@@ -54,6 +60,7 @@ class PlottedSamples:
     survival: pd.DataFrame | None = None
     is_curve: bool = False
     is_case_control: bool = False
+    masks_undetected: bool = False
 
     @property
     def kind(self) -> Literal["groups", "trait", "survival"]:
@@ -71,7 +78,9 @@ class PlottedSamples:
         return first.merge(second, on="subject")[["at_x", "at_y"]].to_numpy()
 
     def betas(self, columns: Index) -> NDArray[Any]:
-        return MatrixView.of(self.cohort).take_rows(self.rows).take_sites(columns)
+        betas = MatrixView.of(self.cohort).take_sites(columns)
+        is_undetected = self.masks_undetected and Undetected(self.cohort).at(columns)
+        return np.where(is_undetected, np.nan, betas)[self.rows]
 
     def at_most(self, number: int) -> "PlottedSamples":
         """A random draw in which small groups stay whole, and every group prefers the same subjects."""
@@ -88,129 +97,93 @@ class PlottedSamples:
 
 
 def plotted_samples(adata: AnnData, markers: pd.DataFrame, by: By = None) -> PlottedSamples:
-    """As `by` says, else as the table's record does, else as its columns show."""
+    """Against what `by` names, or else against what the table says was tested.
+
+    The samples and values that the table's record has left out are not shown.
+    """
     check_cohort(adata)
-    run = record_of(markers)
-    # The run has already said what it left out.
-    with quiet():
-        if by is None and "subject" in run:
-            if not ((clean := run.get("cleaning") is not None) and state_of(adata).cleaned):
-                # Judging missing values reads the whole matrix, and is needless if no sample was left out.
-                adata = cleaned_copy(adata, clean, judges_missing=bool(run["samples"]["left_out"]))
-            return _as_recorded(adata, run)
-        cleaned = cleaned_copy(adata, run.get("cleaning", True) is not None, judges_missing=True)
-        if by is not None:
-            return _by_columns(cleaned, by)
-        if "hazard_ratio" in markers:
-            return _by_columns(cleaned, None)
-        if (tested := stated_contrast(markers)) in adata.obs:
-            return _by_columns(cleaned, tested)
-        return (
-            _with_the_tables_means(cleaned, markers)
-            or _with_the_tables_means(cleaned_copy(adata, False, judges_missing=False), markers)
-            or _by_columns(cleaned, _column_with_the_tables_groups(adata.obs, markers))
-        )
-
-
-def _as_recorded(adata: AnnData, run: Mapping[str, Any]) -> PlottedSamples:
-    outcome: dict[str, Any] = {}
-    if model := run.get("model"):
-        from methbridge.study.formula_samples import resolve_formula
-
-        arguments = {name: model[name] for name in ("formula", "test", "contrast", "survival")}
-        (rows, design, told), sheet = resolve_formula(adata.obs, subject=run["subject"], **arguments)
-        if model["survival"]:
-            outcome = {"survival": sheet.iloc[:, :2]}
-        elif (traits := sheet[model["variables"]].select_dtypes("number")).shape[1]:
-            outcome = {"trait": traits.iloc[:, 0], "is_curve": not told.labels and design.n_tested > 1}
-    else:
-        labels = (run["control"], run["case"])
-        rows, design, told = resolve_samples(
-            adata.obs, labels=labels, condition=run["condition"], subject=run["subject"]
-        )
-    return PlottedSamples(
-        cohort=adata,
-        rows=rows,
-        groups=design.classes,
-        subjects=design.subjects,
-        labels=told.labels,
-        is_case_control="case" in run,
-        **outcome,
-    )
-
-
-def _by_columns(adata: AnnData, by: By, labels: Sequence[str] | None = None) -> PlottedSamples:
-    """Against one column of the sheet, or the columns of times and events, or nothing."""
-    obs, known = adata.obs, failure_causes(adata.obs).isna().to_numpy()
-    groups, outcome = np.zeros(len(obs), np.intp), dict[str, Any]()
-    if isinstance(by, str):
-        column = obs[require_column(obs, by, "by")]
-        if labels is None and pd.api.types.is_numeric_dtype(values := trait_values(column)):
-            outcome["trait"] = values.rename(column.name)
+    obs, run = adata.obs, record_of(markers)
+    names, labels, survival = _tested(obs, markers) if by is None else _named(obs, by)
+    factors, outcome = [], dict[str, Any]()
+    for name in names:
+        # Numbers are groups if the study has compared them as such.
+        if (labels and len(names) == 1) or not pd.api.types.is_numeric_dtype(
+            values := trait_values(obs[name])
+        ):
+            factors.append(as_factor(obs[name]))
         else:
-            labels = labels or list(_levels(column).dropna().unique().sort_values())
-            groups = pd.Index(labels).get_indexer(_levels(column).astype(object))
-            if len(labels) > _MOST_GROUPS:
-                raise InputError(
-                    f"Column {by!r} has {len(labels):,} groups; a plot shows {_MOST_GROUPS} at most."
-                )
-    elif by is not None:
-        from methbridge.study.survival import survival_outcome
+            outcome.setdefault("trait", values.rename(name))
+    if survival:
+        outcome["survival"] = survival_outcome(obs, survival)
+    groups, labels = _groups(factors, labels) if factors else (np.zeros(len(obs), np.intp), ())
+    if len(labels) > _MOST_GROUPS:
+        if by is not None:
+            raise InputError(
+                f"Column {by!r} has {len(labels):,} groups; a plot shows {_MOST_GROUPS} at most."
+            )
+        groups, labels = np.zeros_like(groups), ()
 
-        outcome["survival"] = survival_outcome(obs, by)
+    shown = (groups >= 0) & ~_is_left_out(obs, run, only_failures=by is not None)
     for table in outcome.values():
-        known = known & pd.DataFrame(table).notna().all(axis=1).to_numpy()
-    if not len(rows := np.flatnonzero(known & (groups >= 0))):
+        shown &= pd.DataFrame(table).notna().all(axis=1).to_numpy()
+    if not len(rows := np.flatnonzero(shown)):
         raise InputError("No sample that passes the quality checks has a value to plot against.")
-    subjects = np.full(len(obs), -1)
-    if subject := find_column(obs.columns, SUBJECT):
-        subjects = pd.factorize(as_levels(obs[subject]))[0]
+    subject = (wanted := run.get("subject", SUBJECT)) and find_column(obs.columns, wanted)
     return PlottedSamples(
         cohort=adata,
         rows=rows,
         groups=groups[rows],
-        subjects=np.where(subjects < 0, len(obs) + np.arange(len(obs)), subjects)[rows],
-        labels=tuple(labels or ()),
+        subjects=subject_codes(obs.index[rows], as_levels(obs[subject].iloc[rows]) if subject else None),
+        labels=labels,
+        is_curve=by is None and not factors and "effect" not in markers,
+        is_case_control=stated_contrast(markers) == " vs ".join(labels[::-1]),
+        masks_undetected=run.get("cleaning") is not None,
         **{name: table.iloc[rows] for name, table in outcome.items()},
     )
 
 
-def _levels(column: pd.Series) -> pd.Series:
-    """Labels that differ only in letter case get the spelling of the first."""
-    return as_text(column).groupby(as_levels(column)).transform("first").astype("category")
+class _Against(NamedTuple):
+    """Columns of the sheet, the labels of their groups if those are known, and what `survival=` takes."""
+
+    names: list[str]
+    labels: tuple[str, ...] = ()
+    survival: Sequence[Any] | None = None
 
 
-def _group_means(markers: pd.DataFrame) -> dict[str, str]:
-    """The columns of the groups' mean betas, by label. The control comes first."""
-    names = [str(name) for name in markers if str(name).startswith("mean_beta[")]
-    return {
-        name.removeprefix("mean_beta[")[:-1]: name for name in sorted(names, key="mean_beta[case]".__eq__)
-    }
+def _named(obs: pd.DataFrame, by: str | Sequence[Any]) -> _Against:
+    return _Against([require_column(obs, by, "by")]) if isinstance(by, str) else _Against([], (), by)
 
 
-def _groupings(obs: pd.DataFrame) -> list[str]:
-    return [name for name in obs if not measures_quality(name) and 1 < obs[name].nunique() <= _MOST_GROUPS]
+def _tested(obs: pd.DataFrame, markers: pd.DataFrame) -> _Against:
+    """A table that does not tell, such as another program's, is shown by the column `condition`."""
+    if "variables" in (run := record_of(markers)):
+        names = [require_column(obs, name, "by") for name in run["variables"]]
+        return _Against(names, tuple(run["labels"]), run["specification"]["survival"])
+    if "hazard_ratio" in markers or not (
+        name := find_column(obs.columns, stated(markers, "variable") or "condition")
+    ):
+        return _Against([])
+    # A label may itself hold " vs ".
+    contrast, given = stated_contrast(markers) or "", as_text(obs[name])
+    sides = ((contrast[at.end() :], contrast[: at.start()]) for at in re.finditer(" vs ", contrast))
+    return _Against(
+        [name],
+        next(
+            (pair for pair in sides if len(set(pair)) == 2 and {0, 1} <= set(match_labels(given, pair))), ()
+        ),
+    )
 
 
-def _with_the_tables_means(adata: AnnData, markers: pd.DataFrame) -> PlottedSamples | None:
-    """The column and its labels whose samples have the table's mean betas, if there are such."""
-    names, best = _group_means(markers), markers.iloc[:_MATCHED_SITES]
-    columns = adata.var_names.get_indexer(best.index)
-    if len(names) < 2 or (columns < 0).any():
-        return None
-    stated, passed = best[list(names.values())].to_numpy(np.float64).T, failure_causes(adata.obs).isna()
-    betas = pd.DataFrame(MatrixView.of(adata).take_sites(columns), adata.obs_names)[passed]
-    for name in _groupings(adata.obs):
-        means = betas.groupby(_levels(adata.obs[name])[passed], observed=True).mean()
-        alike = np.isclose(stated[:, None], means.to_numpy(), 0, _MATCH_TOLERANCE, equal_nan=True).all(axis=2)
-        if (alike.sum(axis=1) == 1).all() and alike.sum(axis=0).max() == 1:
-            found = _by_columns(adata, name, list(means.index[alike.argmax(axis=1)]))
-            return replace(found, is_case_control=list(names) == ["control", "case"])
-    return None
+def _groups(factors: list[pd.Series], labels: tuple[str, ...]) -> tuple[Index, tuple[str, ...]]:
+    """Each sample's place among the labels, or -1. Several factors' levels are joined by colons."""
+    joined = reduce(lambda first, second: first.astype(object) + ":" + second.astype(object), factors)
+    labels = labels or tuple(as_factor(joined).cat.categories)
+    return match_labels(as_text(joined), labels), labels
 
 
-def _column_with_the_tables_groups(obs: pd.DataFrame, markers: pd.DataFrame) -> str | None:
-    """Failing that, the column `condition` if there is one."""
-    labels = {label.casefold() for label in _group_means(markers)}
-    fitting = (name for name in _groupings(obs) if labels and labels <= set(as_levels(obs[name])))
-    return next(fitting, find_column(obs.columns, "condition"))
+def _is_left_out(obs: pd.DataFrame, run: Record, *, only_failures: bool) -> NDArray[np.bool_]:
+    """Without a record, the cohort's own marks tell which samples have failed."""
+    if "left_out" not in run:
+        return failure_causes(obs).notna().to_numpy()
+    failed = [row["sample"] for row in (run["sample_checks"] or {}).get("samples", []) if row["failed"]]
+    return obs.index.isin(failed if only_failures else [*chain(*run["left_out"].values())])

@@ -1,10 +1,10 @@
 from ._assay import ASSAY_FILES as ASSAY_FILES
 from ._assay import write_assay as write_assay
-from ._association import ASSOCIATION_FILES as ASSOCIATION_FILES
-from ._association import write_association as write_association
 from ._comparison import COMPARISON_FILES as COMPARISON_FILES
 from ._comparison import write_comparison as write_comparison
+from ._discovery import ASSOCIATION_FILES as ASSOCIATION_FILES
 from ._discovery import DISCOVERY_FILES as DISCOVERY_FILES
+from ._discovery import write_association as write_association
 from ._discovery import write_discovery as write_discovery
 from ._model import PREDICTION_FILES as PREDICTION_FILES
 from ._model import TRAINING_FILES as TRAINING_FILES

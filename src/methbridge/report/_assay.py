@@ -18,7 +18,6 @@ from methbridge.matrix.layers import IMPUTED
 from methbridge.pp.cleaning import cleaned_copy
 from methbridge.report._html import picture, write_page
 from methbridge.report._provenance import Inputs, provenance
-from methbridge.report._sample_checks import as_analysed
 
 ASSAY_FILES = ("windows.csv", "windows.bed", "run.json", "report.html")
 _PLOTTED_WINDOWS, _LISTED_WINDOWS, _FLANK = 10, 100, 1000
@@ -69,8 +68,10 @@ def write_assay(
     folder, run = Path(folder).expanduser(), windows.attrs.get(KEY, {})
     if "held_out_fits" not in run or windows.empty:
         raise InputError("The table must come from mb.tl.assay_markers, which records its settings in it.")
-    adata, panel = as_analysed(adata, run), windows.dropna(subset="panel").sort_values("panel")
-    record = {**run, **provenance(adata, inputs, notes)}
+    with quiet():
+        adata = cleaned_copy(adata, run["cleaning"] is not None, judges_missing=True)
+    panel = windows.dropna(subset="panel").sort_values("panel")
+    record = provenance(adata, inputs, notes, run)
     plotted = windows.loc[windows.index[:_PLOTTED_WINDOWS].union(panel.index, sort=False)]
     nearby = _around(adata, plotted, plotted["sites"].str.split(";").explode())
     if background is not None:

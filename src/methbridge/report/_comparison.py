@@ -11,14 +11,14 @@ from methbridge import pl
 from methbridge._runtime.errors import InputError
 from methbridge._runtime.output import write_csv
 from methbridge._runtime.results import written_folder
+from methbridge.cohort.record import record_of
 from methbridge.pl.comparison_charts import panel_size_chart
 from methbridge.report._html import picture, write_page
 from methbridge.report._markers import contrast_plots, marker_section, write_markers
 from methbridge.report._methods import methods_paragraph
 from methbridge.report._provenance import Inputs, provenance
-from methbridge.report._sample_checks import as_analysed
 from methbridge.tl import Comparison
-from methbridge.tl.result_tables import as_markers, record_of
+from methbridge.tl.result_tables import as_markers
 
 COMPARISON_FILES = (
     "summary.csv",
@@ -78,14 +78,14 @@ def write_comparison(
     'report.html'
     """
     folder = Path(folder).expanduser()
-    best, adata = result.best, as_analysed(adata, result.run)
+    best = result.best
     runs = {name: record_of(table) for name, table in result.markers.items()}
-    record = {
-        **result.run,
-        "methods": runs,
-        "status": result.summary["status"].to_dict(),
-        **provenance(adata, inputs, notes),
+    own = {
+        name: {key: value for key, value in run.items() if key not in result.run}
+        for name, run in runs.items()
     }
+    status = result.summary["status"].to_dict()
+    record = provenance(adata, inputs, notes, result.run | {"methods": own, "status": status})
     record["versions"] |= record.pop("r_versions")
     tests = result.tests.query("classifier == 'svm' and metric == 'auroc' and method == @best").set_index(
         "against"
@@ -99,7 +99,7 @@ def write_comparison(
         "upset": len(runs) > 1 and picture(pl.upset, result, size=size),
     }
     charts = {name: panel_size_chart(result, classifier=name) for name in ("svm", "random_forest")}
-    planted = getattr(result, "planted", None)
+    planted = result.planted
     section = marker_section(
         adata,
         as_markers(result, best),
@@ -136,7 +136,7 @@ def write_comparison(
             contrast=contrast_plots(result),
             methods=methods_paragraph(
                 record,
-                dict.fromkeys(run.get("method", name) for name, run in runs.items()),
+                dict.fromkeys(run["method"] or name for name, run in runs.items()),
                 held_out=True,
                 shown=runs[best],
                 gene_sets=enrichment is not None,

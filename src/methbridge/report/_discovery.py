@@ -1,24 +1,30 @@
-"""The result folder of one selection."""
+"""The result folder of one marker table, from a selection or an association study."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from anndata import AnnData
 
-from methbridge._runtime.errors import InputError
+from methbridge import io
+from methbridge._runtime.errors import InputError, quiet
 from methbridge._runtime.output import write_csv
 from methbridge._runtime.results import written_folder
+from methbridge.cohort.marker_lists import eligible, stated_contrast
+from methbridge.cohort.record import record_of
 from methbridge.pl.comparison_charts import panel_size_chart
+from methbridge.pl.marker_charts import inflation_of
 from methbridge.report._html import write_page
 from methbridge.report._markers import contrast_plots, marker_section, write_markers
 from methbridge.report._methods import methods_paragraph
 from methbridge.report._provenance import Inputs, provenance
-from methbridge.report._sample_checks import as_analysed
-from methbridge.tl import Comparison
-from methbridge.tl.result_tables import Found, as_markers, as_regions, record_of
+from methbridge.tl import Association, Comparison
+from methbridge.tl.result_tables import Found, as_markers, as_regions
 
 DISCOVERY_FILES = ("markers.csv", "run.json", "report.html", "markers.bed", "regions.csv", "enrichment.csv")
+ASSOCIATION_FILES = (*DISCOVERY_FILES, "design.csv", "metal.tsv", "ewas_catalog.csv")
 
 
 def write_discovery(
@@ -69,36 +75,93 @@ def write_discovery(
     >>> mb.report.write_discovery(adata, markers, "discovery").name
     'report.html'
     """
-    folder = Path(folder).expanduser()
-    result = found if isinstance(found, Comparison) else None
-    markers, charts = as_markers(found), {}
-    own = record_of(markers)
-    adata = as_analysed(adata, own)
-    record = {**own, "held_out": None, **provenance(adata, inputs, notes)}
+    return _write(adata, found, folder, DISCOVERY_FILES, regions, enrichment, inputs, notes, force)
+
+
+def write_association(adata: AnnData, found: Found, folder: str | Path, **options: Any) -> Path:
+    """Write the folder of `mb.report.write_discovery`, with the files that an association study shares.
+
+    The result of `mb.tl.association` adds `design.csv`. With one effect a site there is `metal.tsv` too, and
+    for an array `ewas_catalog.csv`.
+
+    Parameters
+    ----------
+    adata, found, folder, **options
+        As for `mb.report.write_discovery`. `found` may be what `mb.tl.association` or `mb.tl.ewas` returned.
+
+    Returns
+    -------
+    The path of the report, which is one HTML file that works offline.
+
+    Examples
+    --------
+    >>> adata = mb.datasets.blood_cohort(40)
+    >>> found = mb.tl.association(adata, "~ age + sex", test="age")
+    >>> mb.report.write_association(adata, found, "association").name
+    'report.html'
+    """
+    return _write(adata, found, folder, ASSOCIATION_FILES, **options)
+
+
+def _write(
+    adata: AnnData,
+    found: Found,
+    folder: str | Path,
+    files: Sequence[str],
+    regions: pd.DataFrame | str | Path | None = None,
+    enrichment: pd.DataFrame | None = None,
+    inputs: Inputs | None = None,
+    notes: Sequence[str] = (),
+    force: bool = False,
+) -> Path:
+    folder, markers, charts = Path(folder).expanduser(), as_markers(found), {}
+    own, result = record_of(markers), found if isinstance(found, Comparison) else None
+    record = provenance(adata, inputs, notes, {**own, "held_out": None})
     if result and len(result.markers) > 1:
         raise InputError("This result has several methods; write it with mb.report.write_comparison.")
-    if result and regions is None:
-        regions = next(iter(result.regions.values()), None)
+    if regions is None:
+        regions = next(iter(result.regions.values()), None) if result else None
+        regions = found.regions if isinstance(found, Association) else regions
     regions = None if regions is None else as_regions(regions)
     if result and not result.curves.empty:
         record |= {name: result.run[name] for name in ("design", "top_k", "adjusted_for", "covariates_auroc")}
         record["held_out"] = result.curves.xs(result.run["top_k"], level="k").iloc[0].to_dict()
         charts["panel"] = panel_size_chart(result, "auroc")
-    with written_folder(folder, DISCOVERY_FILES, record, force=force) as stage:
+    if is_association := files is ASSOCIATION_FILES:
+        p_values = eligible(markers, "p_value").dropna().to_numpy()
+        record.setdefault("inflation", {"lambda": inflation_of(markers), "bias": None, "inflation": None})
+        bonferroni = int((p_values * len(p_values) <= 0.05).sum())
+        record["sites"] = record.get("sites", {}) | {"tested": len(p_values), "bonferroni": bonferroni}
+
+    with written_folder(folder, files, record, force=force) as stage:
         write_markers(markers, regions, stage)
         if enrichment is not None:
             write_csv(enrichment, stage / "enrichment.csv")
+        if is_association:
+            _write_shared(found, markers, stage)
         write_page(
             "discovery.html",
             stage / "report.html",
             run=record,
+            is_association=is_association,
+            tested=own.get("tested") or stated_contrast(markers),
             markers=marker_section(adata, markers, regions, enrichment, record, **charts),
             contrast=contrast_plots(result),
             methods=methods_paragraph(
                 record,
-                [own["method"]] if "fit" in own else [],
+                [record["method"]] if "fit" in own else [],
                 held_out=bool(charts),
                 gene_sets=enrichment is not None,
             ),
         )
     return folder / "report.html"
+
+
+def _write_shared(found: Found, markers: pd.DataFrame, folder: Path) -> None:
+    if isinstance(found, Association):
+        write_csv(found.samples, folder / "design.csv")
+    if {"effect", "se"} <= set(markers):
+        io.write_metal(markers, folder / "metal.tsv")
+        # It refuses a table without array probes.
+        with quiet(), suppress(InputError):
+            io.write_ewas_catalog(markers, folder / "ewas_catalog.csv")

@@ -11,6 +11,7 @@ from methbridge import io, pl
 from methbridge._runtime.errors import quiet
 from methbridge._runtime.output import write_csv
 from methbridge.cohort.marker_lists import eligible, named_effects, stated_contrast
+from methbridge.cohort.record import record_of
 from methbridge.pl.chart import Chart
 from methbridge.pl.marker_charts import effect_scale, is_placed, manhattan_chart, qq_chart, volcano_chart
 from methbridge.pl.plotted_samples import plotted_samples
@@ -19,7 +20,7 @@ from methbridge.report._locus_data import locus_data
 from methbridge.report._overview import analysis, doubts
 from methbridge.report._tables import MOST_REGIONS, listed_rows, marker_table, region_table
 from methbridge.tl import Comparison
-from methbridge.tl.result_tables import SIGNIFICANT, record_of
+from methbridge.tl.result_tables import SIGNIFICANT
 
 _PLAIN_ROWS, _TOP_SETS, _LABELS = 25, 200, 8
 
@@ -92,7 +93,7 @@ def write_markers(markers: pd.DataFrame, regions: pd.DataFrame | None, folder: P
     if "score" in markers and (markers["selected"] & markers["pos"].notna()).any():
         with quiet():
             io.write_bed(
-                markers.loc[markers["selected"], ["selected", "chrom", "pos", "score"]],
+                markers[markers["selected"]],
                 folder / "markers.bed",
             )
     if regions is not None:

@@ -6,8 +6,8 @@ from typing import Any
 from methbridge import classify, pp, select
 from methbridge._runtime.errors import count
 from methbridge._runtime.registry import Method
+from methbridge.illumina.signals import POOBAH
 from methbridge.report._bibliography import Citations
-from methbridge.report._sample_checks import cleaning_sentences
 
 Run = Mapping[str, Any]
 Paragraph = tuple[str, list[str]]
@@ -28,7 +28,7 @@ def methods_paragraph(
     sentences = [
         f"We analysed {_samples(run)}, with methbridge {run['versions']['methbridge']}.",
         *_preparation(run, cite),
-        *cleaning_sentences(run, cite),
+        *_cleaning(run, cite),
         f"Sites were ranked by {_listed([_described(_record(name), name, run, cite) for name in methods])}"
         f"{_model(run)}.",
         *_test(shown or run, cite),
@@ -69,7 +69,7 @@ def training_paragraph(run: Run, n_markers: int) -> Paragraph:
     sentences = [
         f"We analysed {groups} samples, with methbridge {run['versions']['methbridge']}.",
         *_preparation(run, cite),
-        *cleaning_sentences(run, cite),
+        *_cleaning(run, cite),
         f"The panel of {count(n_markers, 'marker')} was {origin}.",
         f"The classifier was {classifier}, and it was judged by {run['design']}.",
         *_weights(run["covariates"], cite),
@@ -162,10 +162,10 @@ def _samples(run: Run) -> str:
 
 
 def _model(run: Run) -> str:
-    if "model" not in run:
+    if not (formula := run["specification"]["formula"]):
         return f", adjusted for {_listed(run['covariates'])}" if run["covariates"] else ""
     hidden = f" with {count(run['surrogates'], 'surrogate variable')}" if run.get("surrogates") else ""
-    return f", which tested {run['model']['tested']} in the model {run['model']['formula']}{hidden}"
+    return f", which tested {run['tested']} in the model {formula}{hidden}"
 
 
 _ASSAY = Method(description="a search for amplicon-sized windows that are quiet in the controls")
@@ -174,3 +174,25 @@ _ASSAY = Method(description="a search for amplicon-sized windows that are quiet 
 def _record(name: str) -> Method:
     known = select.ASSOCIATION_METHODS if name in select.ASSOCIATION_METHODS else select.METHODS
     return _ASSAY if name == "assay" else known.get(name, select.Selector.record)
+
+
+def _cleaning(run: Run, cite: Citations) -> list[str]:
+    if (cleaning := run.get("cleaning")) is None:
+        return ["No sample and no probe was left out for its quality."]
+    limits = {name: limit for step in run["steps"] for name, limit in step.get("limits", {}).items()}
+    tests = [f"a detection p-value over {limits['detection_p']}"] if "detection_p" in limits else []
+    tests += [f"a pOOBAH p-value{cite('zhou2018')} over {limits[POOBAH]}"] if POOBAH in limits else []
+    sentences = [f"Values with {' or '.join(tests)} were masked."] if tests else []
+    if failed := sum(row["failed"] for row in (run["sample_checks"] or {}).get("samples", [])):
+        sentences.append(f"Quality control excluded {count(failed, 'further sample')}.")
+    if flagged := cleaning["flagged_sites"]:
+        sources = cite("chen2013", "mccartney2016", "zhou2017", "peters2024")
+        sentences.append(
+            f"We excluded {count(flagged, 'probe')} as control, SNP-affected, cross-reactive, "
+            f"masked{sources} or often undetected."
+        )
+    if confounded := cleaning["sex_sites"]:
+        sentences.append(
+            f"We excluded {count(confounded, 'site')} on X and Y as possibly confounded with sex."
+        )
+    return sentences

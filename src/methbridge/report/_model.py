@@ -18,7 +18,6 @@ from methbridge.pp.cleaning import for_prediction
 from methbridge.report._html import picture, write_page
 from methbridge.report._methods import training_paragraph
 from methbridge.report._provenance import Inputs, provenance
-from methbridge.report._sample_checks import as_analysed
 from methbridge.tl import MODEL_FILE
 from methbridge.tl.result_tables import as_predictions
 
@@ -71,9 +70,8 @@ def write_training(
     folder = Path(folder).expanduser()
     if model.held_out is None:
         raise InputError("A loaded model has no held-out predictions to report; train it again.")
-    adata = as_analysed(adata, model.run)
     record, plots = (
-        {**model.run, **provenance(adata, inputs, notes)},
+        provenance(adata, inputs, notes, {**(model.record or {}), **model.run}),
         _plots(model.held_out, model.held_out.get("tissue")),
     )
     panel = pd.DataFrame({"training_mean": model.panel.means}, pd.Index(model.panel.markers, name="marker"))

@@ -8,11 +8,11 @@ import pandas as pd
 
 from methbridge._runtime.errors import count
 from methbridge.cohort.quality import failure_causes, full_names
+from methbridge.cohort.record import record_of
 from methbridge.pl.marker_charts import effect_scale
 from methbridge.pl.plotted_samples import PlottedSamples
 from methbridge.report._methods import named_test
-from methbridge.study.columns import as_text
-from methbridge.tl.result_tables import is_partial, record_of
+from methbridge.tl.result_tables import is_partial
 
 _NAMED_SAMPLES, _CHECKED_MARKERS = 30, 25
 _MOST_INFLATION, _MOST_BIAS = 1.2, 0.3
@@ -21,7 +21,7 @@ _MOST_INFLATION, _MOST_BIAS = 1.2, 0.3
 def doubts(markers: pd.DataFrame, run: Mapping[str, Any]) -> list[str]:
     """The method's own cautions, and those that the table and the record show."""
     own = record_of(markers)
-    found = [*own.get("cautions", ()), *own.get("fit", {}).get("cautions", ()), *run.get("cautions", ())]
+    found = [*own.get("fit", {}).get("cautions", ())]
     if users := run["state"]["labels_used_by"]:
         found.append(
             f"{' and '.join(users)} has used the labels, so the p-values and q-values are too small."
@@ -60,30 +60,39 @@ def analysis(markers: pd.DataFrame, samples: PlottedSamples) -> list[tuple[str, 
     run, unit = record_of(markers), effect_scale(markers)
     effects = [("Unit of effects", unit)] if unit else []
     if "fit" not in run:
-        shown = f"The plots show {count(len(samples.rows), 'sample')}{_group_sizes(samples)}."
+        plotted = dict(zip(samples.labels, np.bincount(samples.groups), strict=False))
+        shown = f"The plots show {count(len(samples.rows), 'sample')}{_group_sizes(plotted)}."
         unknown = "The marker table does not record its model, covariates or samples."
-        return [("Model", unknown), *effects, ("Samples", shown), *_left_out(samples, run, "Not plotted")]
-    model = run.get("model") or {}
-    if model:
-        hidden = f", with {count(run['surrogates'], 'surrogate variable')}" if run.get("surrogates") else ""
-        tested = f"{model['formula']}{hidden}, testing {model['tested']}"
+        others = samples.cohort.obs.drop(samples.cohort.obs_names[samples.rows])
+        by_reason = others.groupby(failure_causes(others).fillna("not in the groups")).groups
+        return [
+            ("Model", unknown),
+            *effects,
+            ("Samples", shown),
+            *_left_out(samples, by_reason, "Not plotted"),
+        ]
+    if formula := run["specification"]["formula"]:
+        hidden = f", with {count(run['surrogates'], 'surrogate variable')}" if run["surrogates"] else ""
+        tested = f"{formula}{hidden}, testing {run['tested']}"
     else:
-        tested = f"{run['case']} against {run['control']}, from the column {run['condition']}"
+        tested = f"{run['case']} against {run['control']}, from the column {run['variables'][0]}"
     sizes, treatment = run["samples"], (run["test"] or run["fit"]).get("subjects", "unrelated")
-    described = f"{len(samples.rows):,} from {count(sizes['subjects'], 'subject')}{_group_sizes(samples)}"
-    described += f", with {count(model['events'], 'event')}." if model.get("events") is not None else "."
+    described = (
+        f"{sizes['total']:,} from {count(sizes['subjects'], 'subject')}{_group_sizes(sizes['groups'])}"
+    )
+    described += "." if sizes["events"] is None else f", with {count(sizes['events'], 'event')}."
     if run["subject"] is None:
         described += " No column names the subjects, so the samples count as unrelated."
-    elif sizes["subjects"] < len(samples.rows) and treatment != "unrelated":
+    elif sizes["subjects"] < sizes["total"] and treatment != "unrelated":
         described += f" The test takes the subjects, from the column {run['subject']}, as {treatment}."
     factors = run["fit"].get("hidden_factors")
-    readings = model.get("read_as") or run["covariates_read_as"]
+    readings = {name: text for name, text in run["read_as"].items() if formula or name in run["covariates"]}
     return [
         ("Model", tested),
         ("Test", f"The markers are ranked by {run['method']}. P-values come from {named_test(run)}."),
         ("Samples", described),
         *(
-            (f"{'Variable' if model else 'Covariate'} {name}", f"Read as {text}.")
+            (f"{'Variable' if formula else 'Covariate'} {name}", f"Read as {text}.")
             for name, text in readings.items()
         ),
         *([] if readings else [("Covariates", "None.")]),
@@ -92,27 +101,19 @@ def analysis(markers: pd.DataFrame, samples: PlottedSamples) -> list[tuple[str, 
             if factors
             else []
         ),
-        *_left_out(samples, run),
+        *_left_out(samples, run["left_out"], "Left out"),
     ]
 
 
-def _group_sizes(samples: PlottedSamples) -> str:
-    sizes = zip(samples.labels, np.bincount(samples.groups), strict=False)
-    return ": " * bool(samples.labels) + ", ".join(f"{label} ({size:,})" for label, size in sizes)
+def _group_sizes(sizes: Mapping[str, int]) -> str:
+    return ": " * bool(sizes) + ", ".join(f"{label} ({size:,})" for label, size in sizes.items())
 
 
-def _left_out(
-    samples: PlottedSamples, run: Mapping[str, Any], heading: str = "Left out"
-) -> list[tuple[str, str]]:
-    obs = samples.cohort.obs
-    reasons = failure_causes(obs)
-    for reason, ids in run.get("model", {}).get("left_out", {}).items():
-        reasons = reasons.mask(obs.index.isin(ids), reason)
-    if (condition := run.get("condition")) in obs:
-        reasons = reasons.combine_first(as_text(obs[condition]).map("labelled {}".format, na_action="ignore"))
-    is_out = ~np.isin(np.arange(len(obs)), samples.rows)
-    rows = []
-    for reason, names in full_names(obs)[is_out].groupby(reasons[is_out].fillna("no label")):
-        more = f" and {len(names) - _NAMED_SAMPLES:,} more" if len(names) > _NAMED_SAMPLES else ""
-        rows.append((f"{heading}: {reason}", ", ".join(names.iloc[:_NAMED_SAMPLES]) + more))
+def _left_out(samples: PlottedSamples, by_reason: Mapping[str, Any], heading: str) -> list[tuple[str, str]]:
+    names, rows = full_names(samples.cohort.obs), []
+    for reason, ids in by_reason.items():
+        more = f" and {len(ids) - _NAMED_SAMPLES:,} more" if len(ids) > _NAMED_SAMPLES else ""
+        rows.append(
+            (f"{heading}: {reason}", ", ".join(names.get(each, each) for each in ids[:_NAMED_SAMPLES]) + more)
+        )
     return rows or [(heading, "No sample.")]

@@ -20,8 +20,7 @@ from methbridge.matrix.blocks import MatrixView
 from methbridge.pp.sample_quality import measures
 from methbridge.report._html import picture, write_page
 from methbridge.report._methods import quality_paragraph
-from methbridge.report._provenance import Inputs, provenance
-from methbridge.report._sample_checks import sample_checks
+from methbridge.report._provenance import Inputs, provenance, sample_checks
 
 QC_FILES = ("cohort.h5ad", "cohort.zarr", "samples.csv", "removed.csv", "run.json", "qc.html")
 

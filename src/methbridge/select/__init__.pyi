@@ -1,4 +1,3 @@
-from ._base import Problem as Problem
 from ._base import Selector as Selector
 from ._base import SelectorMethod as SelectorMethod
 from ._base import Study as Study

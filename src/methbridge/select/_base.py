@@ -21,15 +21,16 @@ from methbridge._runtime.errors import InputError, listing
 from methbridge._runtime.memory import require_memory
 from methbridge._runtime.options import check_options
 from methbridge._runtime.registry import Method
+from methbridge.cohort.probe_masks import with_published_flags
 from methbridge.cohort.scale import Scale
 from methbridge.matrix.blocks import MatrixView
-from methbridge.pp.cleaning import for_estimator
+from methbridge.matrix.layers import sharing_values
+from methbridge.pp.studies import build_study
 from methbridge.select._registry import ASSOCIATION_METHODS, METHODS
+from methbridge.study.estimator_inputs import sheet_and_specification, values_and_sites
 from methbridge.study.study import Study
 
 Columns = dict[str, NDArray[Any]]
-# The manual names the study by both words.
-Problem = Study
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,6 +105,8 @@ class Selector(SelectorMixin, BaseEstimator):
         What the fit found out or decided, such as scaled defaults and convergence.
     regions_
         The table that `mb.tl.regions` describes, or None for a method that gives no regions.
+    hidden_factors_
+        Samples by the hidden factors that the method has adjusted for.
     converged_
         False if an iterative fit has stopped short of its optimum.
 
@@ -156,12 +159,13 @@ class Selector(SelectorMixin, BaseEstimator):
             Betas, samples by sites, NaN where missing: an array, a DataFrame, or an AnnData, which may be a
             slice of a cohort on disk. An AnnData brings its read depths, its sites and its subjects.
         y
-            Each sample's class, best as True for the cases. As in scikit-learn, the class that sorts last is
-            the case. So the text labels `"case"` and `"control"` would reverse the sign of every effect.
+            Each sample's class, best as True for the cases. A label that plainly names the reference, such as
+            `control` or `normal`, is the control. Otherwise the one that sorts last is the case.
         sites
             `chrom`, `pos` and `gene`, indexed by site id.
         design
-            One row a sample. The column `subject` names subjects, and all others are covariates.
+            One row a sample. The column `subject` names subjects, in place of those of an AnnData, and all
+            others are covariates. A sample that lacks one is left out.
         join_replicates
             Count samples whose values show them to be replicates as one subject.
         clean
@@ -173,10 +177,16 @@ class Selector(SelectorMixin, BaseEstimator):
         """
         check_options(self)
         validate_data(self, _column_ids(X) if isinstance(X, AnnData) else X, y, skip_check_array=True)
-        X = for_estimator(X, clean=clean) if isinstance(X, AnnData) else X
-        return self.fit_study(
-            Study.from_arrays(X, y, sites, design, join_replicates=join_replicates, clean=clean)
+        matrix, sites = values_and_sites(X, sites)
+        sheet, specification = sheet_and_specification(
+            X, matrix.shape[0], y, design, join_replicates=join_replicates, clean=clean
         )
+        if isinstance(X, AnnData):
+            study = build_study(sharing_values(X, obs=sheet, var=sites), specification)[1]
+        else:
+            sites = with_published_flags(sites)
+            study = Study.of(matrix, sites, sheet, specification, screens_sites=clean, requires_betas=False)
+        return self.fit_study(study)
 
     def transform(self, X: Any) -> Any:
         """Keep the selected sites, or the best `top_k`.
@@ -268,6 +278,7 @@ class Selector(SelectorMixin, BaseEstimator):
         self.info_: dict[str, Any] = {}
         self.converged_ = True
         self.regions_: pd.DataFrame | None = None
+        self.hidden_factors_: Array = np.empty((study.matrix.shape[0], 0))
         self.embedding_: Array | None = None
         self.start_embedding_: Array | None = None
         columns = self._columns_of(study)

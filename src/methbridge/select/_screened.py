@@ -91,5 +91,6 @@ class Screened(_AfterScreening):
         fitted = clone(self.selector).fit_study(study)
         self.info_ |= fitted.info_
         self.converged_, self.regions_ = fitted.converged_, fitted.regions_
+        self.hidden_factors_ = fitted.hidden_factors_
         self.embedding_, self.start_embedding_ = fitted.embedding_, fitted.start_embedding_
         return {name: values.to_numpy() for name, values in fitted.table_.drop(columns="rank").items()}

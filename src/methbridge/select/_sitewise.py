@@ -87,7 +87,7 @@ class SitewiseTest(Selector):
 
     def _confirmed(self, study: Study, columns: Columns, check: Columns) -> Columns:
         """`columns` with each p-value raised to that of a second test, so that both must find a site."""
-        names = [] if "effect" in columns else study.specification.contrast_names
+        names = [] if "effect" in columns else study.description.contrasts
         for suffix in ("", *(f"[{name}]" for name in names)):
             p_values = np.maximum(columns[f"p_value{suffix}"], check[f"p_value{suffix}"])
             columns |= {f"p_value{suffix}": p_values, f"q_value{suffix}": benjamini_hochberg(p_values)}
@@ -110,7 +110,7 @@ class SitewiseTest(Selector):
             "F": f,
             "df": df,
         }
-        for name, effect, se in zip(study.specification.contrast_names, effects, errors, strict=True):
+        for name, effect, se in zip(study.description.contrasts, effects, errors, strict=True):
             p_values = two_sided_p(effect / se, df)
             found = {"effect": effect, "se": se, "p_value": p_values, "q_value": benjamini_hochberg(p_values)}
             columns |= {f"{kind}[{name}]": values for kind, values in found.items()}

@@ -54,7 +54,7 @@ class SiteFits(NamedTuple):
     @classmethod
     def of(cls, rows: Array) -> Self:
         """Views of the rows, which may be only the `T_TEST_ROWS`."""
-        n = max((len(rows) - 5) // 2, 1)
+        n = 1 if len(rows) == T_TEST_ROWS.stop else (len(rows) - 5) // 2
         return cls(rows[:n], rows[n : 2 * n], *rows[2 * n :])
 
 

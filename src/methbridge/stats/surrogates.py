@@ -10,7 +10,7 @@ surrogates are the principal components of the data without those own effects.
 import numpy as np
 
 from methbridge._runtime.arrays import Array
-from methbridge._runtime.errors import InputError
+from methbridge._runtime.errors import InputError, warn
 from methbridge.cohort.scale import Scale, on_scale
 from methbridge.matrix.algebra import column_basis, column_means
 from methbridge.matrix.blocks import sites_that_fit
@@ -70,7 +70,15 @@ def surrogate_variables(study: Study, scale: Scale, number: int | None) -> Array
     noise = np.sqrt((1 - np.square(loadings).sum(axis=1)).clip(1e-6) / (df - number))
     shared = np.array([_without_own_effects(each, loadings, noise) for each in effects], np.float32)
     residuals += tested.astype(np.float32) @ shared
-    return leading_factors(residuals, number)[0].astype(np.float64)
+    values = leading_factors(residuals, number)[0].astype(np.float64)
+    adjusted, tested = design.adjust(values), design.adjust(design.tested)
+    left = tested - adjusted @ np.linalg.lstsq(adjusted, tested)[0]
+    if (explained := 1 - np.square(left).sum() / np.square(tested).sum()) > 0.5:
+        warn(
+            f"The surrogates explain {explained:.0%} of what is tested. If it changes much of the "
+            "genome, as a tumour or a cell type does, they remove real effects."
+        )
+    return values / values.std(axis=0)
 
 
 def _without_own_effects(effects: Array, loadings: Array, noise: Array) -> Array:

@@ -12,7 +12,7 @@ from scipy import sparse
 from methbridge._runtime.arrays import Array, Index
 from methbridge._runtime.errors import InputError, listing
 from methbridge.matrix.algebra import column_basis
-from methbridge.study.columns import SUBJECT, describe_covariate, encode_all, subject_codes
+from methbridge.study.columns import SUBJECT, encode_all, subject_codes
 
 # Sparse products pay for columns that are nonzero in at most this share of the samples, if there are enough.
 _SPARSE_SHARE, _FEWEST_SPARSE = 0.1, 16
@@ -56,12 +56,12 @@ class Design:
     has_intercept: bool = True
 
     @classmethod
-    def build(cls, classes: ArrayLike, table: pd.DataFrame | None = None) -> Self:
+    def build(cls, classes: ArrayLike, table: pd.DataFrame | None = None, n_classes: int = 2) -> Self:
         """`classes` number the groups from 0, the controls. In `table`, all but `subject` are covariates."""
         classes = np.asarray(classes, dtype=np.intp)
         if table is None:
             table = pd.DataFrame(index=range(len(classes)))
-        covariates, n_tested = table.drop(columns=SUBJECT, errors="ignore"), max(classes.max(), 1)
+        covariates, n_tested = table.drop(columns=SUBJECT, errors="ignore"), max(classes.max(), n_classes - 1)
         return cls(
             tested=(classes[:, None] == np.arange(1, n_tested + 1)).astype(np.float64),
             classes=classes,
@@ -107,10 +107,9 @@ class Design:
         classes = (self.classes == number).astype(np.intp)
         return replace(self, tested=classes[:, None] * 1.0, classes=classes, contrasts=np.eye(1)).checked()
 
-    def adjusted_for(self, more: pd.DataFrame) -> Self:
-        """With further numeric covariates."""
-        covariates = np.hstack([self.covariates, encode_all(more)])
-        return replace(self, covariates=covariates, table=pd.concat([self.table, more], axis=1)).checked()
+    def adjusted_for(self, factors: Array) -> Self:
+        """With hidden factors. They stay out of the list of covariates, which is the user's."""
+        return replace(self, covariates=np.hstack([self.covariates, factors])) if factors.size else self
 
     @property
     def n_tested(self) -> int:
@@ -136,16 +135,13 @@ class Design:
     def covariate_names(self) -> tuple[str, ...]:
         return tuple(map(str, self.table))
 
-    @property
-    def covariates_read_as(self) -> dict[str, str]:
-        return {str(name): describe_covariate(values) for name, values in self.table.items()}
-
     def checked(self) -> Self:
         for number in reversed(range(self.n_classes if self.compares_classes else 0)):
             members = self.classes == number
             if len(np.unique(self.subjects[members])) < 2:
                 group = "One group" if self.n_classes > 2 else f"The {'case' if number else 'control'} group"
-                what = "only one sample" if members.sum() == 1 else "samples of only one subject"
+                sizes = {0: "no sample left", 1: "only one sample"}
+                what = sizes.get(members.sum(), "samples of only one subject")
                 raise InputError(f"{group} has {what}; each group needs at least two subjects.")
         is_confounded = np.abs(self.adjust(self.tested)).max(axis=0) <= 1e-8 * np.ptp(self.tested, axis=0)
         if is_confounded.any() if self.compares_classes else is_confounded.all():

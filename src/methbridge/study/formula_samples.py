@@ -1,21 +1,17 @@
 """From a formula and what to test in it to the samples that take part, and their design."""
 
-from collections.abc import Sequence
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
 from methbridge._runtime.arrays import Array, Index
-from methbridge._runtime.errors import InputError, count, listing, warn
+from methbridge._runtime.errors import InputError, listing, warn
 from methbridge._runtime.options import as_list
-from methbridge.cohort.quality import QC_FAILED, failure_causes
-from methbridge.study.columns import SUBJECT, as_levels, describe_covariate, subject_codes, subject_column
+from methbridge.study.columns import subject_codes
+from methbridge.study.complete_samples import complete_samples
 from methbridge.study.design import Design
 from methbridge.study.formula import Formula, ModelTerm
 from methbridge.study.hypothesis import (
     MOST_GROUPS,
-    Contrast,
     Hypothesis,
     hypothesis_of_contrasts,
     hypothesis_of_terms,
@@ -23,32 +19,25 @@ from methbridge.study.hypothesis import (
     tested_columns,
     where_tested,
 )
-from methbridge.study.samples import Samples, Specification
+from methbridge.study.specification import Description, Samples, Specification
 from methbridge.study.survival import log_rank_scores, survival_outcome
 
 
-def resolve_formula(
-    obs: pd.DataFrame,
-    *,
-    formula: str,
-    test: str | Sequence[str] | None = None,
-    contrast: Contrast | Sequence[Contrast] | None = None,
-    survival: Sequence[Any] | None = None,
-    subject: str | None = SUBJECT,
-) -> tuple[Samples, pd.DataFrame]:
-    """The arguments are those of `mb.tl.ewas`. The table has the model's variables as they were read."""
-    if sum(each is not None for each in (test, contrast, survival)) > 1:
-        raise InputError("Give only one of test=, contrast= and survival=.")
-    contrasts = listed_contrasts(contrast, obs)
+def resolve_formula(obs: pd.DataFrame, specification: Specification) -> Samples:
+    formula, test, survival = specification.formula, specification.test, specification.survival
+    assert formula is not None
+    contrasts = listed_contrasts(specification.contrast, obs)
     model = Formula(formula, obs, as_factors=[name for name, *_ in contrasts])
     if test is not None:
         model.traits = [name for each in as_list(test) for name in Formula(each, obs).variables]
-    elif contrast is None and survival is None:
+    elif not contrasts and survival is None:
         model.traits = model.variables
     outcome = survival_outcome(obs, survival) if survival is not None else pd.DataFrame(index=obs.index)
-    rows, left_out = _complete_samples(
+    rows, left_out = complete_samples(
         obs, outcome.assign(**{name: model.values_of(name) for name in model.variables})
     )
+    if len(rows) < 3:
+        raise InputError("Fewer than three samples can be used.")
     terms = model.terms(rows)
     sheet = pd.DataFrame(
         {name: model.values_of(name, rows) for name in model.variables}, index=obs.index[rows]
@@ -81,13 +70,10 @@ def resolve_formula(
             classes, labels = 1 - classes, labels[::-1]
         tested = classes[:, None].astype(np.float64)
 
-    column = subject_column(obs, subject)
-    # In the formula, the subjects already have their fixed effects.
-    subjects = as_levels(obs[column].iloc[rows]) if column and column not in model.variables else None
     design = Design(
         tested=tested,
         covariates=_standardised(np.hstack([rest, *(term.values for term in others)])),
-        subjects=subject_codes(sheet.index, subjects),
+        subjects=subject_codes(sheet.index, None),
         classes=classes,
         compares_classes=is_two_groups,
         contrasts=weights if len(weights) <= MOST_GROUPS else weights[:0],
@@ -97,44 +83,15 @@ def resolve_formula(
     where = " and ".join(modifiers)
     if where:
         warn(f"Since it interacts, {hypothesis.text} is tested where {where}.")
-    record = {
-        "formula": formula,
-        "test": None if test is None else as_list(test),
-        "contrast": contrasts or None,
-        "survival": None if survival is None else [str(each) for each in survival],
-        "tested": hypothesis.text + (f", where {where}" if where else ""),
-        "variables": variables,
-        "read_as": {name: describe_covariate(values) for name, values in sheet.items()},
-        "levels": {
-            name: list(values.cat.categories) for name, values in sheet.select_dtypes("category").items()
-        },
-        "events": None if times is None else int(times[:, 1].sum()),
-        "left_out": left_out,
-    }
-    specification = Specification(
+    description = Description(
         labels=labels,
         contrasts=tuple(hypothesis.names[: len(design.contrasts)]),
-        model=record,
-        condition=variables[0] if len(variables) == 1 else None,
-        subject=column,
-        left_out={reason: len(ids) for reason, ids in left_out.items()},
+        tested=hypothesis.text + (f", where {where}" if where else ""),
+        variables=tuple(variables),
+        sheet=pd.concat([outcome.iloc[rows], sheet], axis=1),
+        left_out=left_out,
     )
-    return Samples(rows, design, specification), pd.concat([outcome.iloc[rows], sheet], axis=1)
-
-
-def _complete_samples(obs: pd.DataFrame, variables: pd.DataFrame) -> tuple[Index, dict[str, list[str]]]:
-    """The rows to use, and by reason the ids of the others."""
-    reasons = failure_causes(obs).copy()
-    for name, values in variables.items():
-        reasons[reasons.isna() & values.isna()] = f"no {name}"
-    left_out = {str(reason): list(map(str, ids)) for reason, ids in reasons.groupby(reasons).groups.items()}
-    told = "; ".join(f"{reason}: {listing(ids)}" for reason, ids in left_out.items())
-    if reasons.isna().sum() < 3:
-        raise InputError(f"Fewer than three samples can be used{told and f' ({told})'}.")
-    # The quality checks name their failures themselves.
-    if (reasons.notna() & ~reasons.isin(obs.get(QC_FAILED, ()))).any():
-        warn(f"Left out {count(int(reasons.notna().sum()), 'sample')} ({told}).")
-    return np.flatnonzero(reasons.isna()), left_out
+    return Samples(rows, design, description)
 
 
 def _standardised(columns: Array) -> Array:

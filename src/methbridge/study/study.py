@@ -8,23 +8,22 @@ from typing import Any, NamedTuple, Self, get_args
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from methbridge._runtime.arrays import Array, Index
 from methbridge._runtime.errors import InputError
 from methbridge.cohort.contract import are_betas, check_betas, check_cohort
-from methbridge.cohort.probe_masks import with_published_flags
 from methbridge.cohort.scale import Scale, on_scale
 from methbridge.cohort.sites import locations
 from methbridge.cohort.state import state_of
 from methbridge.matrix.blocks import MatrixView, evenly_spaced
 from methbridge.study.depth import depth_weights, half_weight_depth
 from methbridge.study.design import Design
-from methbridge.study.estimator_inputs import fitted_samples, values_and_sites
 from methbridge.study.replicates import with_replicates_joined
-from methbridge.study.samples import Samples, Specification, resolve_samples
+from methbridge.study.samples import resolve_samples
 from methbridge.study.sex import is_sex
 from methbridge.study.site_screen import Exclusions, SiteScreen
+from methbridge.study.specification import Description, Specification
 
 # Enough to fix the correlation within subjects to about 0.005.
 _REPRESENTATIVE_SITES = 5000
@@ -78,8 +77,8 @@ class Study:
         The samples' positions in the cohort.
     screen
         What keeps unreliable sites from being selected, or None if the cohort was not cleaned.
-    specification
-        The labels, the columns of the sheet and the samples left out, as reports describe them.
+    specification, description
+        What was asked, and the labels, the columns of the sheet and the samples left out that it has come to.
 
     Examples
     --------
@@ -97,6 +96,7 @@ class Study:
     design: Design
     rows: Index
     specification: Specification
+    description: Description
     screen: SiteScreen | None = None
 
     @classmethod
@@ -117,68 +117,66 @@ class Study:
         -------
         The study of the samples that have one of the labels.
         """
+        return cls.of_cohort(adata, Specification(**contrast, join_replicates=join_replicates, clean=False))
+
+    @classmethod
+    def of_cohort(cls, adata: AnnData, specification: Specification) -> Self:
+        """Of a cohort as it is, cleaned or not.
+
+        :meta private:
+        """
         check_cohort(adata)
-        return cls.from_samples(
-            adata, resolve_samples(adata.obs, **contrast), join_replicates=join_replicates
+        return cls.of(
+            MatrixView.of(adata),
+            adata.var,
+            adata.obs,
+            specification,
+            coverage=MatrixView.of(adata, "coverage") if "coverage" in adata.layers else None,
+            screens_sites=state_of(adata).cleaned,
         )
 
     @classmethod
-    def from_samples(cls, adata: AnnData, samples: Samples, *, join_replicates: bool = True) -> Self:
-        """From samples whose groups or formula have been resolved.
-
-        :meta private:
-        """
-        study = cls._of(adata, MatrixView.of(adata), adata.var, samples)
-        return study._with_replicates_joined() if join_replicates else study
-
-    @classmethod
-    def from_arrays(
+    def of(
         cls,
-        X: Any,
-        y: ArrayLike,
-        sites: pd.DataFrame | None = None,
-        design: pd.DataFrame | None = None,
+        matrix: MatrixView,
+        sites: pd.DataFrame,
+        sheet: pd.DataFrame,
+        specification: Specification,
         *,
-        join_replicates: bool = True,
-        clean: bool = True,
+        coverage: MatrixView | None = None,
+        screens_sites: bool,
+        requires_betas: bool = True,
     ) -> Self:
-        """From the arguments of a selector's `fit`.
+        """The one place where a study is made.
 
         :meta private:
         """
-        matrix, sites = values_and_sites(X, sites)
-        study = cls._of(X, matrix, sites, fitted_samples(X, matrix.shape[0], y, design))
-        if clean and not isinstance(X, AnnData):
-            study = study._screened(with_published_flags(sites), study.design.table)
-        return study._with_replicates_joined() if join_replicates and study.holds_betas else study
-
-    @classmethod
-    def _of(cls, source: Any, matrix: MatrixView, sites: pd.DataFrame, samples: Samples) -> Self:
-        has_coverage = isinstance(source, AnnData) and "coverage" in source.layers
+        rows, design, description = resolve_samples(sheet, specification)
         study = cls(
-            matrix=matrix.take_rows(samples.rows),
-            coverage=MatrixView.of(source, "coverage").take_rows(samples.rows) if has_coverage else None,
+            matrix=matrix.take_rows(rows),
+            coverage=coverage and coverage.take_rows(rows),
             sites=locations(sites),
-            **samples._asdict(),
+            design=design,
+            rows=rows,
+            specification=specification,
+            description=description,
         )
-        if isinstance(source, AnnData):
+        if requires_betas:
             study.require_betas()
-            if state_of(source).cleaned:
-                return study._screened(sites, source.obs.iloc[samples.rows])
-        return study
-
-    def _screened(self, sites: pd.DataFrame, sheet: pd.DataFrame) -> Self:
-        told = self.specification
-        tests_sex = any(is_sex(name, told.labels) for name in told.model.get("variables", [told.condition]))
-        screened = replace(
-            self, screen=SiteScreen.of(self.matrix, sites, sheet, self.design, tests_sex=tests_sex)
+        screen, replicates = None, list[list[str]]()
+        if screens_sites:
+            tests_sex = any(is_sex(name, description.labels) for name in description.variables)
+            screen = SiteScreen.of(study.matrix, sites, sheet.iloc[rows], design, tests_sex=tests_sex)
+        # With the subjects in the formula, their samples are already known to belong together.
+        if (
+            specification.join_replicates
+            and study.holds_betas
+            and description.subject not in description.sheet
+        ):
+            design, replicates = with_replicates_joined(design, study.matrix, study.sites.index)
+        return study.with_design(
+            design, screen=screen, description=replace(description, replicates=replicates)
         )
-        vars(screened)["summary"] = self.summary
-        return screened
-
-    def _with_replicates_joined(self) -> Self:
-        design, named = with_replicates_joined(self.design, self.matrix, self.sites.index)
-        return self.with_design(design, specification=replace(self.specification, replicates=named))
 
     def with_design(self, design: Design, **changes: Any) -> Self:
         """With other subjects or covariates, which leave the summary as it is.
@@ -188,6 +186,13 @@ class Study:
         study = replace(self, design=design, **changes)
         vars(study)["summary"] = self.summary
         return study
+
+    def adjusted_for(self, factors: Array) -> Self:
+        """With hidden factors among the covariates.
+
+        :meta private:
+        """
+        return self.with_design(self.design.adjusted_for(factors)) if factors.size else self
 
     def take_rows(self, rows: Index) -> Self:
         """Narrow the study to some samples.
@@ -238,34 +243,6 @@ class Study:
         if self.design.n_classes == 2:
             return [self]
         return [replace(self, design=self.design.against_the_rest(k)) for k in range(self.design.n_classes)]
-
-    def describe(self) -> dict[str, Any]:
-        """What `run.json` says of the study.
-
-        :meta private:
-        """
-        told, design = self.specification, self.design
-        record: dict[str, Any] = {
-            "subject": told.subject,
-            "covariates": list(design.covariate_names),
-            "covariates_read_as": design.covariates_read_as,
-            "samples": {"subjects": design.n_subjects, "pairs": design.n_pairs, "left_out": told.left_out},
-            "replicates": told.replicates,
-            "cleaning": self.exclusions and self.exclusions.describe(),
-        }
-        sizes = np.bincount(design.classes, minlength=design.n_classes).tolist()
-        if design.has_two_groups:
-            record["samples"] = {"cases": sizes[1], "controls": sizes[0], **record["samples"]}
-            record = {
-                "case": told.labels[1],
-                "control": told.labels[0],
-                "condition": told.condition,
-                **record,
-            }
-        if told.model:
-            record["samples"] |= {"total": sum(sizes), "groups": dict(zip(told.labels, sizes, strict=False))}
-            record["model"] = told.model
-        return record
 
     @cached_property
     def summary(self) -> SiteSummary:

@@ -9,9 +9,11 @@ from anndata import AnnData
 
 from methbridge._runtime.errors import InputError
 from methbridge.cohort.sites import loci
+from methbridge.pp.studies import build_study
 from methbridge.stats.logistic import coefficient_table
+from methbridge.study.specification import Specification
+from methbridge.tl._analysis import statement
 from methbridge.tl._site_lists import listed_sites
-from methbridge.tl._two_groups import two_group_study
 
 
 def coefficients(
@@ -40,19 +42,26 @@ def coefficients(
 
     Returns
     -------
-    One row a term of the regression.
+    One row a term of the regression. `effect_scale` and `contrast` state the unit and the direction.
 
     Examples
     --------
     >>> cohort = mb.datasets.confounded_cohort(n_pairs=0, n_unpaired=100)
     >>> table = mb.tl.coefficients(cohort, sites=cohort.var_names[:3], case="case", control="control")
     """
-    adata, study = two_group_study(
-        adata, case, control, condition, subject, covariates, join_replicates=join_replicates, clean=clean
+    specification = Specification(
+        labels=(control, case),
+        condition=condition,
+        covariates=covariates,
+        subject=subject,
+        join_replicates=join_replicates,
+        clean=clean,
     )
+    adata, study = build_study(adata, specification)
     wanted = listed_sites(adata, sites)
     places = wanted.get_indexer(loci(adata.var_names))
     columns = np.flatnonzero(places >= 0)
     if len(columns) >= len(study.design.is_case):
         raise InputError(f"A regression on {len(columns):,} sites needs more than that many samples.")
-    return coefficient_table(study.take_sites(columns[np.argsort(places[columns], kind="stable")]))
+    table = coefficient_table(study.take_sites(columns[np.argsort(places[columns], kind="stable")]))
+    return table.assign(**statement(study, "log odds per unit of beta", len(table)))

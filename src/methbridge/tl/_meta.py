@@ -11,12 +11,12 @@ from methbridge._runtime.arrays import Array
 from methbridge._runtime.errors import InputError
 from methbridge._runtime.options import choice
 from methbridge._runtime.parallel import parallel_map
-from methbridge.cohort.contract import KEY
 from methbridge.cohort.genome import UNKNOWN
+from methbridge.cohort.record import record_of, with_record
 from methbridge.matrix.blocks import spans
 from methbridge.stats.meta_analysis import moment_tau_squared, pooled, reml_tau_squared
 from methbridge.stats.p_values import benjamini_hochberg
-from methbridge.tl._ewas import inflation_of
+from methbridge.tl._analysis import inflation_of
 from methbridge.tl._meta_studies import (
     check_studies,
     common_contrast,
@@ -75,7 +75,7 @@ def meta_analyze(
     if not 0 <= fdr <= 1:
         raise InputError(f"fdr is a rate from 0 to 1, not {fdr}.")
     studies = {str(name): study_by_locus(str(name), table) for name, table in tables.items()}
-    genomes = {str(name): table.attrs.get(KEY, {}).get("genome", UNKNOWN) for name, table in tables.items()}
+    genomes = {str(name): record_of(table).get("genome", UNKNOWN) for name, table in tables.items()}
     scale, (contrast, signs) = common_scale(tables), common_contrast(tables)
     studies = named_alike(studies, genomes)
     sites = pd.Index(pd.unique(np.concatenate([each.index for each in studies.values()])), name="site")
@@ -117,13 +117,8 @@ def meta_analyze(
         index=sites,
     ).sort_values("score", ascending=False, kind="stable")
     table.insert(0, "rank", np.arange(1, len(table) + 1))
-    table.attrs[KEY] = {
-        "studies": list(studies),
-        "meta_model": model,
-        "tau2": tau2,
-        "inflation": inflation_of(table),
-    }
-    return table
+    record = {"studies": list(studies), "meta_model": model, "tau2": tau2, "inflation": inflation_of(table)}
+    return with_record(table, record)
 
 
 def _pooled_columns(effects: Array, errors: Array, estimate: Any) -> dict[str, Any]:

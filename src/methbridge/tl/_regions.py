@@ -7,12 +7,11 @@ import pandas as pd
 from anndata import AnnData
 
 from methbridge._runtime.errors import InputError
-from methbridge.cohort.contract import KEY
 from methbridge.select import DEFAULT_METHOD, METHODS
-from methbridge.tl._ewas import association
+from methbridge.study.specification import Specification
+from methbridge.tl._analysis import Analysis
 from methbridge.tl._keep import check_key, kept_in
 from methbridge.tl._methods import named_selector
-from methbridge.tl._two_groups import two_group_study
 
 
 def regions(
@@ -51,7 +50,8 @@ def regions(
     One row a region, best first, named like `chr1:100-900`. Every method gives `chrom`, `start`, `end`
     (1-based, inclusive), `gene`, `n_sites`, the mean `delta_beta`, its error rate `fdr`, and the `score` of
     the best site. The method's own columns follow. Those of `clusters` are the mean `effect` with its `se`,
-    `ci_low`, `ci_high` and `p_value`, and the region's own `q_value`. Without a region, it is empty.
+    `ci_low`, `ci_high` and `p_value`, and the region's own `q_value`. Last, `effect_scale`, `contrast` and
+    `variable` state the unit and the direction. Without a region, the table is empty.
 
     Examples
     --------
@@ -63,30 +63,16 @@ def regions(
     if not METHODS.find(method).gives_regions:
         others = [name for name, record in METHODS.items() if record.gives_regions]
         raise InputError(f"{method!r} finds no regions; {', '.join(others)} do.")
-    if (formula is None) == (case is None or control is None) or (formula is not None and len(covariates)):
-        raise InputError("Give either case=, control= and covariates=, or a formula with test= or contrast=.")
-    if formula is not None:
-        shared: dict[str, Any] = {
-            "subject": subject,
-            "join_replicates": join_replicates,
-            "clean": clean,
-            "seed": seed,
-        }
-        found = association(adata, formula, method=method, **shared, **options)
-        assert found.regions is not None
-        found.regions.attrs = found.markers.attrs
-        return kept_in(adata, key_added, found.regions)
-    selector = named_selector(method, seed=seed, **options)
-    _, study = two_group_study(
-        adata, case, control, condition, subject, covariates, join_replicates=join_replicates, clean=clean
+    specification, options = Specification.split(
+        labels=() if case is None or control is None else (control, case),
+        condition=condition,
+        covariates=covariates,
+        formula=formula,
+        subject=subject,
+        join_replicates=join_replicates,
+        clean=clean,
+        **options,
     )
-    table = selector.fit_study(study).regions_
+    table = Analysis.run(adata, specification, named_selector(method, seed=seed, **options), seed).regions()
     assert table is not None
-    table.attrs[KEY] = {
-        "method": selector.method_name,
-        **study.describe(),
-        "seed": seed,
-        "fit": selector.info_,
-    }
-    table.attrs[KEY]["versions"] = selector.info_.get("versions", {})
     return kept_in(adata, key_added, table)

@@ -7,10 +7,10 @@ import pandas as pd
 from anndata import AnnData
 
 from methbridge.select import DEFAULT_METHOD
+from methbridge.study.specification import Specification
+from methbridge.tl._analysis import Analysis
 from methbridge.tl._keep import check_key, kept_in
-from methbridge.tl._marker_table import marker_table
 from methbridge.tl._methods import named_selector
-from methbridge.tl._two_groups import two_group_study
 
 
 def select(
@@ -43,7 +43,8 @@ def select(
     subject
         The column of `obs` that names each sample's subject, or None if the samples are unrelated.
     covariates
-        Columns of `obs` to adjust for. `"stage:number"` or `"clinic:category"` overrules how one is read.
+        Columns of `obs` to adjust for. A sample that lacks one is left out.
+        `"stage:number"` or `"clinic:category"` overrules how one is read.
     join_replicates
         Count samples whose values show them to be replicates as one subject, whatever the sheet says.
     clean
@@ -59,9 +60,10 @@ def select(
     Returns
     -------
     One row a site, best first, with `rank`, `score`, `delta_beta`, `p_value`, `q_value`, `selected`,
-    `chrom`, `pos` and `gene`. The adjusted `effect` follows with its `se`, `ci_low` and `ci_high`, then `n`,
-    the groups' mean betas and the method's own columns. `island` and `promoter` follow where the annotation
-    has them. Last, `set_aside` marks sites that may not be markers, and `flag` names what makes one suspect.
+    `chrom`, `pos` and `gene`. The adjusted `effect` follows with its `se`, `ci_low` and `ci_high`, and
+    `effect_scale`, `contrast` and `variable` state its unit and direction. Then come `n`, the groups' mean
+    betas, the method's own columns, and `island` and `promoter` where the annotation has them. Last,
+    `set_aside` marks sites that may not be markers, and `flag` names what makes one suspect.
     `attrs["methbridge"]` describes the run.
 
     Examples
@@ -72,7 +74,12 @@ def select(
     """
     check_key(key_added)
     selector = named_selector(method, seed=seed, **options)
-    cleaned, study = two_group_study(
-        adata, case, control, condition, subject, covariates, join_replicates=join_replicates, clean=clean
+    specification = Specification(
+        labels=(control, case),
+        condition=condition,
+        covariates=covariates,
+        subject=subject,
+        join_replicates=join_replicates,
+        clean=clean,
     )
-    return kept_in(adata, key_added, marker_table(cleaned, study, selector.fit_study(study), seed))
+    return kept_in(adata, key_added, Analysis.run(adata, specification, selector, seed).markers())

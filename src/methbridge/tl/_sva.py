@@ -11,11 +11,18 @@ from methbridge import r
 from methbridge._runtime.errors import InputError, warn
 from methbridge._runtime.memory import require_memory
 from methbridge._runtime.options import as_list, choice
-from methbridge.cohort.contract import KEY, check_betas, check_cohort
+from methbridge.cohort.contract import check_betas, check_cohort
+from methbridge.cohort.record import with_record
 from methbridge.cohort.scale import m_values
 from methbridge.matrix.blocks import MatrixView
-from methbridge.study.columns import encode, expand_wildcards, named_covariate, require_column
-from methbridge.study.design import Design
+from methbridge.study.columns import (
+    CATEGORY,
+    NUMBER,
+    expand_wildcards,
+    require_column,
+)
+from methbridge.study.samples import resolve_samples
+from methbridge.study.specification import Specification
 
 
 def surrogate_variables(
@@ -53,7 +60,8 @@ def surrogate_variables(
 
     Returns
     -------
-    One row a sample, with the columns `sv_1`, `sv_2` and so on.
+    One row a sample, with the columns `sv_1`, `sv_2` and so on. They are missing for a sample that lacks a
+    variable or has failed the quality checks.
 
     Examples
     --------
@@ -65,33 +73,34 @@ def surrogate_variables(
     check_cohort(adata)
     condition = require_column(adata.obs, condition, "condition")
     names = expand_wildcards(adata.obs, as_list(covariates))
-    tested, *known = (encode(named_covariate(adata.obs, name)) for name in (condition, *names))
-    design = Design(
-        tested=tested,
-        covariates=np.hstack([tested[:, :0], *known]),
-        subjects=np.arange(adata.n_obs),
-        classes=np.zeros(adata.n_obs, np.intp),
+    specification = Specification(
+        formula=f"~ {' + '.join(map(_term, (condition, *names)))}", test=_term(condition), subject=None
     )
+    rows, design, _ = resolve_samples(adata.obs, specification)
     null, tested = design.nuisance_basis, design.tested_basis
-    most = adata.n_obs - null.shape[1] - tested.shape[1] - 1
-    if not tested.size:
-        raise InputError(f"{condition!r} does not vary, or the covariates predict it exactly.")
+    most = len(rows) - null.shape[1] - tested.shape[1] - 1
     if most < 1 or not (n is None or (isinstance(n, int | np.integer) and 1 <= n <= most)):
         raise InputError(f"This design has room for {max(most, 0)} surrogate variables, and n is {n}.")
 
     require_memory(method, adata.shape, 12)
-    matrix = MatrixView.of(adata)
+    matrix = MatrixView.of(adata).take_rows(rows)
     check_betas(*matrix.extremes(), "the cohort")
     values = m_values(np.asarray(matrix))
     usable = np.flatnonzero(np.ptp(values, axis=0) > 0)
-    if len(usable) <= adata.n_obs:
+    if len(usable) <= len(rows):
         raise InputError(f"sva needs more complete, varying sites than samples, and there are {len(usable)}.")
     # Its permutations would otherwise depend on the order of the sites.
     usable = usable[adata.var_names[usable].argsort()]
     found = r.run("sva/surrogates", values[:, usable].T, null, tested, n, options, seed=seed)["variables"]
     if not found.size:
         warn("sva finds no surrogate variable.")
-    table = pd.DataFrame(found, adata.obs_names, [f"sv_{k + 1}" for k in range(found.shape[1])])
+    table = pd.DataFrame(found, adata.obs_names[rows], [f"sv_{k + 1}" for k in range(found.shape[1])])
     details = {"condition": condition, "covariates": names, "sites": len(usable), "seed": seed}
-    table.attrs[KEY] = {"method": method, **details, "options": options, **r.provenance(["sva"])}
-    return table
+    record = {"method": method, **details, "options": options, **r.provenance(["sva"])}
+    return with_record(table.reindex(adata.obs_names), record)
+
+
+def _term(name: str) -> str:
+    """A covariate's name, which may declare its kind, as a term of a formula."""
+    plain, _, kind = name.rpartition(":")
+    return {NUMBER: f"I(`{plain}`)", CATEGORY: f"C(`{plain}`)"}.get(kind, f"`{name}`")

@@ -10,8 +10,8 @@ import pandas as pd
 from methbridge._runtime.errors import InputError, listing
 from methbridge._runtime.options import choice
 from methbridge._runtime.spreadsheets import unescape_formula
-from methbridge.cohort.contract import KEY
 from methbridge.cohort.marker_lists import SET_ASIDE, eligible
+from methbridge.cohort.record import record_of
 from methbridge.cohort.sites import locations, marked
 from methbridge.study.columns import as_text
 
@@ -90,11 +90,6 @@ def holds_regions(table: pd.DataFrame) -> bool:
     return {"chrom", "start", "end"} <= set(table) and "pos" not in table
 
 
-def record_of(table: pd.DataFrame) -> dict[str, Any]:
-    """What the table still tells of the run that made it. Joins and files keep nothing."""
-    return table.attrs.get(KEY, {})
-
-
 def is_partial(markers: pd.DataFrame) -> bool:
     """Whether the table is known to lack some of the sites that were tested."""
     if total := record_of(markers).get("sites", {}).get("total"):
@@ -141,7 +136,7 @@ def _indexed(table: pd.DataFrame, name: str) -> pd.DataFrame:
     if column is not None and pd.api.types.is_integer_dtype(table.index):
         table = table.set_index(column)
     table = table.copy(deep=False)
-    if KEY not in table.attrs:
+    if not record_of(table):
         table.index = pd.Index([unescape_formula(str(each)) for each in table.index], dtype=object)
         if "gene" in table:
             genes = table["gene"].astype("category")

@@ -47,15 +47,12 @@ class Calls:
 
     @classmethod
     def of(cls, study: Study, tests: SiteTests, neighbours: Neighbours, fdr: float) -> Self:
-        """To save memory, it uses up `tests.within`, the q-values, and the adjusted p-values and t."""
-
         def q_values(test: Columns) -> Array:
             if study.exclusions is None:
                 return test["q_value"]
             return q_values_within(study.testable, test["p_value"], test["q_value"], fdr)
 
         unadjusted = q_values(tests.plain) <= fdr
-        del tests.plain["q_value"]
         significant = study.testable & (unadjusted | (tests.adjusted["q_value"] <= fdr))
         contradicted = contradicted_by_pairs(tests, neighbours, significant)
         test = _deciding_test(tests, contradicted)
@@ -64,7 +61,7 @@ class Calls:
 
         # The permutations have no genomic control, so the windows that compete with them have none either.
         scan = scan_windows(test["t"] * np.sqrt(tests.factors.genomic_control), tests, neighbours)
-        site_q = q_values(test)
+        site_q = q_values(test).copy()
         least_site_q = np.fmin.reduce(site_q[study.testable], initial=1)
         peak_q, peak_sign = _peaks_by_site(scan, z, neighbours, least_site_q)
         # Within its region, a site must still pass a Bonferroni correction for a run of the usual length.
@@ -106,15 +103,12 @@ class Calls:
 
 
 def _deciding_test(tests: SiteTests, contradicted: NDArray[np.bool_]) -> Columns:
-    test = dict(tests.adjusted)
-    for name in ("p_value", "q_value", "t"):
-        del tests.adjusted[name]
     if tests.within is None or not contradicted.any():
-        return test
-    for name, values in tests.within.items():
-        np.copyto(values, test.pop(name), where=~contradicted)
-    tests.within["q_value"] = benjamini_hochberg(tests.within["p_value"])
-    return tests.within
+        return dict(tests.adjusted)
+    test = {
+        name: np.where(contradicted, values, tests.adjusted[name]) for name, values in tests.within.items()
+    }
+    return test | {"q_value": benjamini_hochberg(test["p_value"])}
 
 
 def _peaks_by_site(

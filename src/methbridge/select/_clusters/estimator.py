@@ -6,14 +6,11 @@ from typing import ClassVar
 import numpy as np
 import pandas as pd
 
-from methbridge._runtime.arrays import Array
 from methbridge._runtime.compat import interval
 from methbridge._runtime.errors import warn
 from methbridge._runtime.parallel import single_threaded_blas
 from methbridge.select._base import Columns, Selector, SelectorMethod, relative
-from methbridge.select._clusters.additive import may_be_additive
 from methbridge.select._clusters.calls import Calls
-from methbridge.select._clusters.joint_fit import joint_probabilities
 from methbridge.select._clusters.neighbours import Neighbours
 from methbridge.select._clusters.ranking import site_merits
 from methbridge.select._clusters.regions import described_regions
@@ -53,18 +50,13 @@ class Clusters(Selector):
         What a site is worth in the ranking, from 0 to 1, if its neighbours do not share its difference.
     hidden_factors
         Whether to look for hidden factors, such as an unrecorded batch, and adjust for them.
-    additive_risk
-        Whether to weigh the runs jointly in the ranking, if the condition follows from their sum. That is so
-        in the CDReg paper's simulation, and in no real cohort that was tried.
     random_state
-        Seeds the permutations, and the sampler of `additive_risk`.
+        Seeds the permutations.
 
     Attributes
     ----------
     regions_
         One row a region, best first. The column `region` of `table_` names them.
-    hidden_factors_
-        Samples by the factors that were adjusted for.
 
     Examples
     --------
@@ -77,7 +69,6 @@ class Clusters(Selector):
     max_gap: float = 1000.0
     isolated_weight: float = 0.5
     hidden_factors: bool = True
-    additive_risk: bool = True
     random_state: int | None = 0
 
     record = SelectorMethod(
@@ -92,7 +83,6 @@ class Clusters(Selector):
         "isolated_weight": [interval(0, 1)],
         "max_gap": [interval(0, 10**9)],
         "hidden_factors": ["boolean"],
-        "additive_risk": ["boolean"],
     }
 
     def _score(self, study: Study) -> Columns:
@@ -103,8 +93,7 @@ class Clusters(Selector):
             tests = run_site_tests(study, neighbours, self.scale, rng, hidden_factors=self.hidden_factors)
             calls = Calls.of(study, tests, neighbours, self.fdr)
             merit = site_merits(study, tests, calls) * np.where(calls.isolated, self.isolated_weight, 1)
-            merit = self._weighed_jointly(relative(merit), study, neighbours, calls, rng)
-        score = (calls.selected + 0.999 * merit) / 1.999
+        score = (calls.selected + 0.999 * relative(merit)) / 1.999
 
         self.hidden_factors_, cautions = tests.factors.scores, tests.factors.cautions()
         regions = described_regions(study, tests, neighbours, calls.region, calls.peak_q, score)
@@ -131,14 +120,3 @@ class Clusters(Selector):
             "p_run": calls.p_run,
             "p_unadjusted": tests.plain["p_value"],
         }
-
-    def _weighed_jointly(
-        self, merit: Array, study: Study, neighbours: Neighbours, calls: Calls, rng: np.random.Generator
-    ) -> Array:
-        chance, joint = 0.0, None
-        if self.additive_risk and may_be_additive(study.design, calls.scan.peaks):
-            z = calls.z[neighbours.columns]
-            chance, joint = joint_probabilities(study, neighbours, z, calls.scan.p_run, rng)
-        self.info_["additive_risk"] = chance
-        # The sites' own merit still breaks the regression's ties.
-        return merit if joint is None else merit + min(chance, 0.9) * (neighbours.scatter(joint, 0) - merit)

@@ -46,12 +46,5 @@ class Priors(NamedTuple):
     # A weaker site may lie in a run even though both its neighbours look like noise.
     least_isolated_z: float = 2.5
 
-    # As in the CDReg paper's simulation, where a run's sites share one coefficient: the log odds that risk is
-    # additive, and how far the sizes of coefficients stray from their mean, as a share of it.
-    additive_log_odds: float = -1.0
-    coefficient_scatter: float = 0.3
-    # The regression runs above this chance of additive risk, which takes some evidence beyond those odds.
-    least_additive_chance: float = 1 / 3
-
 
 PRIORS = Priors()

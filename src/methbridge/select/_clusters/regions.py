@@ -13,7 +13,6 @@ from methbridge.select._clusters.sketch import PERMUTATIONS, UNIT
 from methbridge.select._clusters.windows import Peaks
 from methbridge.select._regions import region_table
 from methbridge.stats.p_values import interval_factors, two_sided_p
-from methbridge.study.factors import with_factors
 from methbridge.study.study import Study
 
 _NOMINAL_Z = 1.96
@@ -55,7 +54,7 @@ def described_regions(
     study: Study, tests: SiteTests, neighbours: Neighbours, numbers: Index, peak_q: Array, score: Array
 ) -> pd.DataFrame:
     """The table of regions in genome order. Each has the rate of its strongest peak."""
-    columns, adjusted = neighbours.columns[numbers >= 0], with_factors(study, tests.factors.scores)
+    columns, adjusted = neighbours.columns[numbers >= 0], study.adjusted_for(tests.factors.scores)
     by_site = {"fdr": peak_q[columns], "score": np.nan_to_num(score[columns])}
     table = region_table(adjusted, columns, numbers[numbers >= 0], **by_site)
     return table.join(_mean_effects(tests, neighbours, numbers).set_axis(table.index)).assign(

@@ -20,7 +20,6 @@ from methbridge.select._moderated_t import ModeratedT
 from methbridge.stats.linear_model import FIXED_SUBJECTS, T_TEST_ROWS, SiteFits, fit_sites
 from methbridge.stats.ttest import average
 from methbridge.study.design import Design
-from methbridge.study.factors import with_factors
 from methbridge.study.study import Study
 
 _REFERENCE_SITES, _THINNING = 5000, 4
@@ -30,7 +29,7 @@ _FEWEST_PAIRS = 8
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class SiteTests:
-    """Tables of `ModeratedT`, with one value a column of the study. `Calls.of` takes some of their columns.
+    """Tables of `ModeratedT`, with one value a column of the study.
 
     Attributes
     ----------
@@ -72,7 +71,7 @@ def run_site_tests(
     if factors.scores.size:
         if means is not None:
             factors = factors._replace(scores=(means.T > 0) @ factors.scores)
-        adjusted = with_factors(study, factors.scores)
+        adjusted = study.adjusted_for(factors.scores)
         fitters.append(tester.fitter(adjusted, lambda betas, _: convert(betas)))
         design = adjusted.design.averaging_replicates()[0]
         model = WhitenedModel(design, _correlation(tester, design))

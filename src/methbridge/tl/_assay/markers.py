@@ -12,7 +12,9 @@ from methbridge._runtime.compat import check_constraints, interval
 from methbridge._runtime.errors import InputError, count, listing, warn
 from methbridge.cohort.contract import KEY, check_cohort
 from methbridge.cohort.genome import UNKNOWN
-from methbridge.pp.cleaning import cleaned_copy, for_study
+from methbridge.pp.cleaning import cleaned_copy
+from methbridge.pp.studies import build_study, study_record
+from methbridge.study.specification import Specification
 from methbridge.study.splits import SubjectSplitter
 from methbridge.study.study import Study
 from methbridge.tl._assay.search import (
@@ -152,10 +154,14 @@ def assay_markers(
         {"n_windows": n_windows, "folds": folds or None},
         "assay",
     )
-    adata = for_study(adata, clean=clean, subject=subject)
-    study = Study.from_anndata(
-        adata, labels=(control, case), condition=condition, subject=subject, join_replicates=join_replicates
+    specification = Specification(
+        labels=(control, case),
+        condition=condition,
+        subject=subject,
+        join_replicates=join_replicates,
+        clean=clean,
     )
+    adata, study = build_study(adata, specification)
     measured = measured_study(adata, study)
     search = WindowSearch.of(adata, measured, options, background, clean=clean)
     ranked = search.rank(measured)
@@ -178,7 +184,7 @@ def assay_markers(
     _warn_of_doubts(table, options, is_judged=bool(splits))
     table.attrs[KEY] = {
         **search.describe(),
-        **measured.describe(),
+        **study_record(adata, measured),
         "genome": search.genome,
         "folds": folds,
         "held_out_fits": len(splits),

@@ -1,6 +1,7 @@
 """Methods' power and false finds on the user's own cohort, from regions that are planted in it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from dataclasses import replace
 from itertools import product
 from typing import Any
 
@@ -39,7 +40,6 @@ def planted_recovery(
     adata: AnnData,
     study: Study,
     selectors: Mapping[str, Selector],
-    study_of: Callable[[AnnData], Study],
     *,
     repeats: int,
     seed: int,
@@ -47,10 +47,11 @@ def planted_recovery(
     """For each method and share of carriers, the share of planted regions `found`, and the `false_share`.
 
     A find is one of the method's regions, or a selected site if it gives none. It is false if it touches no
-    planted region. `study_of` makes the study of a planted cohort.
+    planted region.
     """
     cohort, run_length = adata[study.rows, study.sites.index[study.testable]], (SHORTEST, longest_run(study))
     rows, failed = list[tuple[str, float, float, int, int]](), set[str]()
+    specification = replace(study.specification, labels=("control", "case"), condition="condition")
     for carriers, repeat in product(CARRIERS, range(repeats)):
         with progress(f"Planting regions, round {len(rows) // len(selectors) + 1} of {2 * repeats}"):
             shape: dict[str, Any] = {
@@ -61,7 +62,7 @@ def planted_recovery(
             }
             planted = plant_runs(cohort, n_runs=N_RUNS, run_length=run_length, seed=seed + repeat, **shape)
             with quiet():
-                of_planted = study_of(planted)
+                of_planted = Study.of_cohort(planted, specification)
             for name in [name for name in selectors if name not in failed]:
                 try:
                     with quiet():

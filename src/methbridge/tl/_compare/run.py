@@ -9,14 +9,13 @@ from anndata import AnnData
 
 from methbridge._runtime.errors import MethbridgeError, RUnavailableError, quiet, warn
 from methbridge._runtime.progress import progress
-from methbridge.cohort.contract import KEY
+from methbridge.pp.studies import study_record
 from methbridge.select import Selector
+from methbridge.tl._analysis import Analysis
 from methbridge.tl._compare import statistics
 from methbridge.tl._compare.judging import METRICS, Plan, score_records
 from methbridge.tl._compare.result import Comparison
-from methbridge.tl._held_out.checkpoint import Ranking
 from methbridge.tl._held_out.fold import Experiment, FoldResult, Split, result_or_raise, run_fold, run_folds
-from methbridge.tl._marker_table import marker_table
 
 OK = "ok"
 _KEYS = ["method", "split", "draw", "classifier", "k"]
@@ -45,21 +44,26 @@ class ComparisonRun:
         usable = {name: each for name, each in selectors.items() if name not in self.failures}
         parts = self._fit(usable) if usable else []
 
-        rankings = {name: whole.rankings[0] for name, whole in self.wholes.items()}
-        run = {**self.experiment.study.describe(), "seed": self.seed, "top_k": self.top_k, **settings}
+        study = self.experiment.study
+        analyses = {
+            name: Analysis(self.adata, study, selectors[name], whole.rankings[0], self.seed, name)
+            for name, whole in self.wholes.items()
+        }
+        _warn_once(analyses, prefixed=len(selectors) > 1)
+        run = {**study_record(self.adata, study), "seed": self.seed, "top_k": self.top_k, **settings}
         run["design"] = self.plan.description if self.plan else "no samples held out"
-        run["r_versions"] = {k: v for ranking in rankings.values() for k, v in ranking.versions.items()}
+        run["r_versions"] = {k: v for each in analyses.values() for k, v in each.fit.versions.items()}
         result = Comparison(
             summary=pd.DataFrame(index=pd.Index(list(selectors), name="method")),
             curves=pd.DataFrame(),
             scores=pd.DataFrame(columns=[*_KEYS, *METRICS, "weight"]),
             tests=pd.DataFrame(),
-            markers=self._marker_tables(rankings, prefixed=len(selectors) > 1),
+            markers={name: each.markers() for name, each in analyses.items()},
             run=run,
         )
         if self.plan is not None:
             self._sum_up(result, self.plan, parts)
-        self._describe_fits(result, rankings, truth)
+        self._describe_fits(result, analyses, truth)
         status = [_status(self.failures[name]) if name in self.failures else OK for name in selectors]
         result.summary.insert(0, "status", status)
         return result
@@ -83,18 +87,6 @@ class ComparisonRun:
             else:
                 self.wholes[name] = outcome
         return parts
-
-    def _marker_tables(self, rankings: dict[str, Ranking], *, prefixed: bool) -> dict[str, pd.DataFrame]:
-        tables, notes = {}, dict[str, list[str]]()
-        for name, ranking in rankings.items():
-            with quiet() as messages:
-                tables[name] = marker_table(self.adata, self.experiment.study, ranking.selector, self.seed)
-            tables[name].attrs[KEY]["method"] = ranking.selector.method_name or name
-            for message in (*ranking.warnings, *messages):
-                notes.setdefault(message, []).append(name)
-        for message, methods in notes.items():
-            warn(f"{', '.join(methods)}: {message}" if prefixed and len(methods) < len(rankings) else message)
-        return tables
 
     def _sum_up(self, result: Comparison, plan: Plan, parts: list[dict[str, FoldResult | Exception]]) -> None:
         records, stable, samples = [], {}, self.experiment.test_samples
@@ -132,24 +124,36 @@ class ComparisonRun:
             columns.append(at_top.xs("random_forest", level="classifier")[list(METRICS)].add_prefix("rf_"))
         result.summary = result.summary.join(pd.concat(columns, axis=1)).assign(stability=pd.Series(stable))
 
-    def _describe_fits(self, result: Comparison, rankings: dict[str, Ranking], truth: str | None) -> None:
+    def _describe_fits(self, result: Comparison, analyses: dict[str, Analysis], truth: str | None) -> None:
         rows, shared, design = {}, result.overlap / self.top_k, self.experiment.study.design
-        for name, ranking in rankings.items():
-            selector = ranking.selector
+        for name, analysis in analyses.items():
+            fit = analysis.fit
             rows[name] = {
                 **({"overlap": shared[name].drop(name).mean()} if len(shared) > 1 else {}),
-                "selected": ranking.n_selected,
-                "seconds": ranking.seconds,
-                **(statistics.against_truth(selector.table_, self.adata.var, truth) if truth else {}),
+                "selected": fit.n_selected,
+                "seconds": fit.seconds,
+                **(statistics.against_truth(result.markers[name], self.adata.var, truth) if truth else {}),
             }
-            if selector.regions_ is not None:
-                result.regions[name] = selector.regions_
-            if selector.embedding_ is not None and selector.start_embedding_ is not None:
-                points = np.hstack([selector.start_embedding_, selector.embedding_])
-                table = pd.DataFrame(points, design.table.index, ["start_x", "start_y", "end_x", "end_y"])
+            if (regions := analysis.regions()) is not None:
+                result.regions[name] = regions
+            if fit.embeddings is not None:
+                table = pd.DataFrame(
+                    fit.embeddings, design.table.index, ["start_x", "start_y", "end_x", "end_y"]
+                )
                 result.embeddings[name] = table.assign(is_case=design.is_case, subject=design.subjects)
         described = pd.DataFrame.from_dict(rows, "index")
         result.summary = result.summary.join(described.astype({"selected": "Int64"}) if rows else described)
+
+
+def _warn_once(analyses: dict[str, Analysis], *, prefixed: bool) -> None:
+    notes = dict[str, list[str]]()
+    for name, analysis in analyses.items():
+        with quiet() as messages:
+            analysis.warn()
+        for message in messages:
+            notes.setdefault(message, []).append(name)
+    for message, methods in notes.items():
+        warn(f"{', '.join(methods)}: {message}" if prefixed and len(methods) < len(analyses) else message)
 
 
 def _status(error: Exception) -> str:

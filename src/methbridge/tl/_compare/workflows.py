@@ -1,7 +1,6 @@
 """`mb.tl.compare` and `mb.tl.discover`."""
 
 from collections.abc import Sequence
-from functools import partial
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -15,7 +14,9 @@ from methbridge._runtime.options import choice
 from methbridge.classify import SVM, RandomForest
 from methbridge.cohort.contract import check_cohort
 from methbridge.pp.cleaning import for_study
+from methbridge.pp.studies import build_study
 from methbridge.select import COMPARED_BY_DEFAULT, DEFAULT_METHOD
+from methbridge.study.specification import Specification
 from methbridge.study.study import Study
 from methbridge.tl._compare.judging import on_test_cohort, resampled
 from methbridge.tl._compare.planted import longest_run, planted_recovery
@@ -26,7 +27,6 @@ from methbridge.tl._held_out.independent import independent_samples, shared_loci
 from methbridge.tl._held_out.leaks import NoHeldOutError, require_unseen_labels
 from methbridge.tl._keep import check_key, kept_in
 from methbridge.tl._methods import Methods, named_selector, named_selectors
-from methbridge.tl._two_groups import two_group_study
 
 _SIZES = (1, 2, 3, 5, 10, 15, 25, 50)
 
@@ -109,15 +109,15 @@ def compare(
         panel_sizes=(min(sizes or [1]), 1),
     )
     selectors = named_selectors(methods, seed, prefilter)
-    contrast: dict[str, Any] = {
-        "labels": (control, case),
-        "condition": condition,
-        "subject": subject,
-        "covariates": covariates,
-        "join_replicates": join_replicates,
-    }
-    adata = for_study(adata, clean=clean, subject=subject)
-    study, tested = Study.from_anndata(adata, **contrast), {}
+    specification = Specification(
+        labels=(control, case),
+        condition=condition,
+        covariates=covariates,
+        subject=subject,
+        join_replicates=join_replicates,
+        clean=clean,
+    )
+    (adata, study), tested = build_study(adata, specification), {}
     if test is None:
         require_unseen_labels(adata, study, "the cohort")
     else:
@@ -125,13 +125,13 @@ def compare(
         test = for_study(test, clean=clean, subject=subject)
         if not (shared := shared_loci(adata, test)).all():
             study = study.take_sites(np.flatnonzero(shared))
-        tested["test_samples"] = independent_samples(adata, study, test, contrast)
+        tested["test_samples"] = independent_samples(adata, study, test)
     if plant:
         longest_run(study)  # A cohort without room is refused before the long part.
     top_k, sizes = _panel_sizes(study, top_k, sizes)
     classifiers = {"svm": SVM(balanced=True), "random_forest": RandomForest(100, random_state=seed)}
     experiment = Experiment.of(
-        adata, study, classifiers=classifiers, sizes=sizes, checkpoint=checkpoint, **tested
+        adata, study, classifiers=classifiers, sizes=sizes, gives_tables=True, checkpoint=checkpoint, **tested
     )
     if test is None:
         plan = resampled(experiment, design=design, folds=folds, repeats=repeats, seed=seed)
@@ -144,9 +144,7 @@ def compare(
             warn(f"{name} is left out of the comparison: {status}")
     working = {name: each for name, each in selectors.items() if name not in run.failures}
     if plant and working:
-        relabelled: dict[str, Any] = contrast | {"labels": ("control", "case"), "condition": "condition"}
-        study_of = partial(Study.from_anndata, **relabelled)
-        result.planted = planted_recovery(adata, study, working, study_of, repeats=plant, seed=seed)
+        result.planted = planted_recovery(adata, study, working, repeats=plant, seed=seed)
     return result
 
 
@@ -194,12 +192,18 @@ def discover(
     check_key(key_added)
     _check_counts(top_k=(top_k, 1), folds=(folds or None, 2))
     name, selector = method.lower(), named_selector(method, seed=seed, **options)
-    given = adata
-    adata, study = two_group_study(
-        adata, case, control, condition, subject, covariates, join_replicates=join_replicates, clean=clean
+    specification = Specification(
+        labels=(control, case),
+        condition=condition,
+        covariates=covariates,
+        subject=subject,
+        join_replicates=join_replicates,
+        clean=clean,
     )
+    given, (adata, study) = adata, build_study(adata, specification)
     top_k, sizes = _panel_sizes(study, top_k, None)
-    experiment, plan = Experiment.of(adata, study, classifiers={"svm": SVM(balanced=True)}, sizes=sizes), None
+    classifiers, plan = {"svm": SVM(balanced=True)}, None
+    experiment = Experiment.of(adata, study, classifiers=classifiers, sizes=sizes, gives_tables=True)
     try:
         if folds:
             require_unseen_labels(adata, study, "the cohort")

@@ -5,42 +5,27 @@ import inspect
 import json
 import pickle
 import threading
-import time
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import anndata
 import h5py
 import joblib
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 
-from methbridge import __version__, r
+from methbridge import __version__
 from methbridge._runtime.arrays import Index
-from methbridge._runtime.errors import quiet
 from methbridge._runtime.output import plain_json
 from methbridge._runtime.staging import staged
 from methbridge.cohort.names import storable
 from methbridge.select import Selector
 from methbridge.study.study import Study
+from methbridge.tl._fit import Fit
 
-DEFAULT_PANEL_SIZE = 25
-_RESULTS = ("table_", "order_", "regions_", "embedding_", "start_embedding_")
 # Python 3.11 can fail when two threads parse source at once.
 _parsing = threading.Lock()
-
-
-class Ranking(NamedTuple):
-    """`selector` has all its results, or for a fold only the first of `order_`."""
-
-    selector: Selector
-    n_selected: int
-    converged: bool
-    seconds: float
-    warnings: list[str]
-    versions: dict[str, str]
 
 
 class Checkpoints:
@@ -55,31 +40,16 @@ class Checkpoints:
                     digest.update(np.ascontiguousarray(values.T).data)
             self._data = digest.hexdigest(), imputation
 
-    def rank(
-        self, selector: Selector, study: Study, rows: Index, is_whole: bool, size: int | None
-    ) -> Ranking:
-        """Fit a copy of `selector` to `study`, which is `rows` of the whole. A panel takes `size` sites."""
-        selector = clone(selector)
-        path = self._path(selector, study, rows, size)
+    def fit(self, selector: Selector, study: Study, rows: Index, panel_size: int | None) -> Fit:
+        """`Fit.of`, where `study` is `rows` of the whole."""
+        path = self._path(selector, study, rows, panel_size)
         if path is not None and path.exists():
-            with suppress(OSError, KeyError):
-                return _load(path, selector)
-        start = time.perf_counter()
-        with quiet() as warnings:
-            selector.fit_study(study)
-        seconds, n_selected = time.perf_counter() - start, int(selector.table_["selected"].sum())
-        ranking = Ranking(selector, n_selected, selector.converged_, seconds, warnings, r.versions())
-        if not is_whole:
-            # What else a fit holds is as long as the list of sites, and there may be hundreds of folds.
-            slim = clone(selector)
-            slim.order_, slim.info_ = (
-                selector.order_[: size or max(n_selected, DEFAULT_PANEL_SIZE)].copy(),
-                {},
-            )
-            ranking = ranking._replace(selector=slim)
+            with suppress(OSError, KeyError, TypeError):
+                return _load(path)
+        fit = Fit.of(selector, study, panel_size=panel_size)
         if path is not None:
-            _save(path, ranking)
-        return ranking
+            _save(path, fit)
+        return fit
 
     def _path(self, selector: Selector, study: Study, *others: Any) -> Path | None:
         if self._folder is None:
@@ -92,7 +62,9 @@ class Checkpoints:
                 [
                     __version__,
                     self._data,
+                    study.description.contrasts,
                     design.tested,
+                    design.replicate_sets,
                     design.subjects,
                     design.covariates,
                     study.exclusions and study.exclusions.sites,
@@ -123,28 +95,29 @@ def _identity(value: Any) -> Any:
     return kind.__qualname__, source, None if hasattr(value, "get_params") else vars(value)
 
 
-def _save(path: Path, ranking: Ranking) -> None:
+def _save(path: Path, fit: Fit) -> None:
+    """Every field, so that one which is added to `Fit` cannot be forgotten here."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with staged(path.parent) as stage, h5py.File(stage / path.name, "w") as file:
-        for name in _RESULTS:
-            if (value := getattr(ranking.selector, name, None)) is not None:
-                anndata.io.write_elem(
-                    file, name, _stored(value) if isinstance(value, pd.DataFrame) else value
-                )
-        file["record"] = json.dumps(plain_json([ranking.selector.info_, *ranking[1:]]), default=str)
+        for name, value in vars(fit).items():
+            if isinstance(value, pd.DataFrame):
+                # HDF5 would take a slash in a column's name for a folder.
+                columns = storable(value.reset_index(drop=True))
+                names = json.dumps([list(value), value.index.name])
+                value = {"columns": columns, "names": names, "index": value.index.to_numpy()}
+            elif not isinstance(value, np.ndarray):
+                value = json.dumps(value, default=plain_json)
+            anndata.io.write_elem(file, name, value)
 
 
-def _stored(table: pd.DataFrame) -> dict[str, Any]:
-    columns = storable(table.reset_index(drop=True))
-    return {"columns": columns, "index": table.index.to_numpy(), "name": table.index.name or ""}
-
-
-def _load(path: Path, selector: Selector) -> Ranking:
+def _load(path: Path) -> Fit:
     with h5py.File(path) as file:
-        results = {name: anndata.io.read_elem(file[name]) for name in _RESULTS if name in file}
-        selector.info_, *rest = json.loads(file["record"][()])
-    for name, value in (dict.fromkeys(_RESULTS) | results).items():
-        if isinstance(value, dict):
-            value = value["columns"].set_axis(pd.Index(value["index"], name=value["name"] or None))
-        setattr(selector, name, value)
-    return Ranking(selector, *rest)
+        values = {name: anndata.io.read_elem(file[name]) for name in file}
+    for name, value in values.items():
+        if isinstance(value, str):
+            values[name] = json.loads(value)
+        elif isinstance(value, dict):
+            columns, index_name = json.loads(value["names"])
+            table = value["columns"].set_axis(columns, axis=1)
+            values[name] = table.set_axis(pd.Index(value["index"], name=index_name))
+    return Fit(**values)

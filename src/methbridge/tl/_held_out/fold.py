@@ -30,12 +30,14 @@ from methbridge.study.columns import encode_all
 from methbridge.study.design import Design
 from methbridge.study.splits import SubjectSplitter
 from methbridge.study.study import Study
-from methbridge.tl._held_out.checkpoint import DEFAULT_PANEL_SIZE, Checkpoints, Ranking
+from methbridge.tl._fit import Fit
+from methbridge.tl._held_out.checkpoint import Checkpoints
 from methbridge.tl._held_out.logit_scale import LogitScale
 from methbridge.tl._held_out.samples import LabelledSamples
 from methbridge.tl._panel import Panel
 
 Result = TypeVar("Result")
+DEFAULT_PANEL_SIZE = 25
 # What gives a fold its markers: a selector, or a list that is fixed beforehand.
 MarkerSource: TypeAlias = "Selector | pd.Index"
 # A classifier's name, and the size of its panel. A size of None is the selector's own.
@@ -56,7 +58,7 @@ class FoldResult(NamedTuple):
     `missing` counts the markers that each of them lacks. Only a fit to all samples keeps its `classifiers`.
     """
 
-    rankings: list[Ranking]
+    rankings: list[Fit]
     panel: Panel
     logits: dict[Candidate, Array]
     scales: dict[Candidate, LogitScale]
@@ -77,6 +79,8 @@ class Experiment:
     features: dict[str, list[str] | None] = field(default_factory=dict)
     # Whether the logits of different folds are to be pooled, which takes their scales.
     calibrates: bool = False
+    # Whether the fit to all samples is to give tables, and not just a panel.
+    gives_tables: bool = False
     # For a cohort that was imputed: its values as they were measured, and how they were filled in.
     measured: MatrixView | None = None
     imputation: dict[str, Any] | None = None
@@ -189,15 +193,16 @@ def _training_weights(experiment: Experiment, design: Design) -> Array | None:
 
 def _choose_markers(
     experiment: Experiment, studies: list[Study], source: MarkerSource, rows: Index
-) -> tuple[list[Ranking], pd.Index]:
+) -> tuple[list[Fit], pd.Index]:
     """The loci of the largest panel, best first."""
     if not isinstance(source, Selector):
         return [], source
     is_whole, size = len(rows) == len(experiment.study.rows), experiment.sizes[-1]
-    rankings = [experiment.checkpoints.rank(source, study, rows, is_whole, size) for study in studies]
+    kept = None if is_whole and experiment.gives_tables else size or DEFAULT_PANEL_SIZE
+    rankings = [experiment.checkpoints.fit(source, study, rows, kept) for study in studies]
     best = []
     for study, ranking in zip(studies, rankings, strict=True):
-        order = ranking.selector.order_
+        order = ranking.order
         own = ranking.n_selected if source.record.chooses_panel else 0
         if is_whole and size is None and source.record.chooses_panel and not own:
             warn(f"As nothing is selected, the model reads the {DEFAULT_PANEL_SIZE} best sites.")
@@ -206,7 +211,7 @@ def _choose_markers(
 
 
 def _classify(
-    experiment: Experiment, rankings: list[Ranking], markers: pd.Index, split: Split, weights: Array | None
+    experiment: Experiment, rankings: list[Fit], markers: pd.Index, split: Split, weights: Array | None
 ) -> FoldResult:
     result = FoldResult(rankings, Panel(markers=list(markers), means=[]), {}, {}, np.empty(0, np.intp), {})
     if not len(split.test):

@@ -1,7 +1,7 @@
 """An independent cohort to test on, cleared of everyone whom training has seen."""
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -44,24 +44,18 @@ def shared_loci(adata: AnnData, test: AnnData) -> NDArray[np.bool_]:
     return shared
 
 
-def independent_samples(
-    adata: AnnData, study: Study, test: AnnData, contrast: dict[str, Any]
-) -> LabelledSamples:
-    """`contrast` is what `study` was made with."""
+def independent_samples(adata: AnnData, study: Study, test: AnnData) -> LabelledSamples:
     with quiet():
-        rows = resolve_samples(
-            test.obs, **{name: contrast[name] for name in ("labels", "condition", "subject")}
-        ).rows
+        rows = resolve_samples(test.obs, replace(study.specification, covariates=())).rows
     covariates = _shared_covariates(test.obs.iloc[rows], study.design.covariate_names)
     named = [declared(name, is_number=study.design.table[name].dtype == float) for name in covariates]
-    contrast = {**contrast, "covariates": named}
-    tested = Study.from_anndata(test, **contrast)
+    tested = Study.of_cohort(test, replace(study.specification, covariates=named))
     require_unseen_labels(test, tested, "the test cohort")
     ids = test.obs_names[tested.rows]
     by_name = ids.isin(adata.obs_names[study.rows]) | _subjects(test, tested).isin(
         _subjects(adata, study).dropna()
     )
-    by_values = _replicates_of_training(adata, study, test, tested) & contrast["join_replicates"]
+    by_values = _replicates_of_training(adata, study, test, tested) & study.specification.join_replicates
     seen = np.isin(tested.design.subjects, tested.design.subjects[by_name | by_values])
     if by_values.any() and seen.all():
         raise InputError(
@@ -93,7 +87,7 @@ def _shared_covariates(sheet: pd.DataFrame, names: Sequence[str]) -> list[str]:
 
 
 def _subjects(adata: AnnData, study: Study) -> pd.Index:
-    column = study.specification.subject
+    column = study.description.subject
     return pd.Index(as_levels(adata.obs[column].iloc[study.rows]) if column else [None] * len(study.rows))
 
 

@@ -17,6 +17,7 @@ from methbridge._runtime.results import written_files
 from methbridge.classify import CLASSIFIERS, Classifier, make_classifier
 from methbridge.cohort.contract import FAILED, KEY, check_cohort
 from methbridge.cohort.quality import failure_causes
+from methbridge.cohort.record import Record
 from methbridge.cohort.sites import marked
 from methbridge.io.files import reading
 from methbridge.pp.cleaning import for_prediction, warn_of_failures
@@ -52,6 +53,8 @@ class Model:
         How the model was trained.
     held_out
         Each training sample's prediction by the model of a fold that had not seen it. This is not saved.
+    record
+        The training study, as `attrs["methbridge"]` of a marker table describes it. This is not saved.
 
     Examples
     --------
@@ -68,6 +71,7 @@ class Model:
     evaluation: pd.DataFrame
     run: dict[str, Any]
     held_out: pd.DataFrame | None = None
+    record: Record | None = None
 
     def __repr__(self) -> str:
         table = self.evaluation[["samples", "auroc", "accuracy", "sensitivity", "specificity", "mcc"]].round(

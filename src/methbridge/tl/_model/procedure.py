@@ -1,9 +1,8 @@
 """How a model is made, as one procedure that any set of samples can go through."""
 
-from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
+from operator import itemgetter
 from typing import Any, Self
 
 import numpy as np
@@ -15,13 +14,13 @@ from methbridge._runtime.arrays import Index
 from methbridge._runtime.compat import check_constraints, interval
 from methbridge._runtime.errors import InputError, count, listing, warn
 from methbridge._runtime.options import as_list
-from methbridge.classify import CLASSIFIERS, Classifier, make_classifier
+from methbridge.classify import CLASSIFIERS, make_classifier
 from methbridge.cohort.contract import check_cohort
-from methbridge.pp.cleaning import for_study
-from methbridge.select import DEFAULT_METHOD
+from methbridge.cohort.record import Record
+from methbridge.pp.studies import build_study, study_record
 from methbridge.stats.metrics import WEIGHT
 from methbridge.study.columns import as_text, require_column
-from methbridge.study.study import Study
+from methbridge.study.specification import Specification
 from methbridge.tl._held_out.fold import (
     Experiment,
     FoldResult,
@@ -35,7 +34,7 @@ from methbridge.tl._held_out.fold import (
 from methbridge.tl._held_out.leaks import refuse_labels_as_features, require_unseen_labels
 from methbridge.tl._methods import named_selectors
 from methbridge.tl._model.calibration import Calibration, specificity_threshold
-from methbridge.tl._model.model import MAX_MISSING, prediction_table
+from methbridge.tl._model.model import prediction_table
 from methbridge.tl._model.window_features import WindowSource, assay_options
 from methbridge.tl._panel import feature_levels, lacks_too_many
 from methbridge.tl._site_lists import listed_sites
@@ -48,30 +47,13 @@ class Procedure:
     experiment: Experiment
     markers: "MarkerSource | WindowSource"
     max_missing: float
+    record: Record
 
     @classmethod
-    def of(
-        cls,
-        adata: AnnData,
-        *,
-        case: object = None,
-        control: object = None,
-        classes: str | Sequence[object] | None = None,
-        condition: str = "condition",
-        subject: str | None = "subject",
-        covariates: str | Sequence[str] = (),
-        join_replicates: bool = True,
-        clean: bool = True,
-        method: Any = DEFAULT_METHOD,
-        background: AnnData | None = None,
-        top_k: int | None = None,
-        sites: str | Path | Collection[str] | None = None,
-        features: str | Sequence[str] = (),
-        classifier: str | Classifier = "mlp",
-        max_missing: float = MAX_MISSING,
-        seed: int = 0,
-    ) -> Self:
-        """The arguments are those of `mb.tl.train`."""
+    def of(cls, adata: AnnData, **given: Any) -> Self:
+        """`given` has every argument of `mb.tl.train`."""
+        method, background, sites, features = itemgetter("method", "background", "sites", "features")(given)
+        top_k, max_missing, classifier, seed = itemgetter("top_k", "max_missing", "classifier", "seed")(given)
         check_constraints(
             {"top_k": [interval(1, None, whole=True), None], "max_missing": [interval(0, 0.99)]},
             {"top_k": top_k, "max_missing": max_missing},
@@ -85,16 +67,8 @@ class Procedure:
         of_assay = assay_options(method)
         if background is not None and (of_assay is None or sites is not None):
             raise InputError("A background cohort serves only to choose windows, with the method 'assay'.")
-        labels = _labels(adata, case, control, classes, condition)
-        adata = for_study(adata, clean=clean, subject=subject)
-        study = Study.from_anndata(
-            adata,
-            labels=labels,
-            condition=condition,
-            subject=subject,
-            covariates=covariates,
-            join_replicates=join_replicates,
-        )
+        labels = _labels(adata, given["case"], given["control"], given["classes"], given["condition"])
+        adata, study = build_study(adata, Specification.split(labels=labels, **given)[0])
         require_unseen_labels(adata, study, "the cohort")
         sheet = adata.obs.iloc[study.rows]
         refuse_labels_as_features(sheet, as_list(features), study.design)
@@ -110,12 +84,14 @@ class Procedure:
         if sites is not None:
             markers = listed_sites(adata, sites)
         elif of_assay is not None:
-            markers = WindowSource.of(adata, study, of_assay, background, clean)
+            markers = WindowSource.of(adata, study, of_assay, background, given["clean"])
         else:
             (markers,) = named_selectors([("method", method)], seed, None).values()
         if sites is None and study.exclusions:
             study.exclusions.warn()
-        return cls(experiment=experiment, markers=markers, max_missing=max_missing)
+        return cls(
+            experiment=experiment, markers=markers, max_missing=max_missing, record=study_record(adata, study)
+        )
 
     @property
     def labels(self) -> list[str]:

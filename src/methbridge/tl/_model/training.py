@@ -1,6 +1,7 @@
 """`mb.tl.train` and `mb.tl.robustness`."""
 
 from collections.abc import Collection, Sequence
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from methbridge.classify import Classifier
 from methbridge.cohort.contract import steps
 from methbridge.select import DEFAULT_METHOD, Selector
 from methbridge.study.columns import as_text, declared, encode_all, require_column
-from methbridge.study.samples import design_table
+from methbridge.study.group_samples import covariate_table
 from methbridge.study.splits import SubjectSplitter, fewest_subjects
 from methbridge.tl._model.evaluation import OVERALL, evaluate
 from methbridge.tl._model.model import MAX_MISSING, Model
@@ -117,25 +118,7 @@ def train(
     >>> bool(model.evaluation.loc["all samples", "auroc"] > 0.9)
     True
     """
-    procedure = Procedure.of(
-        adata,
-        case=case,
-        control=control,
-        classes=classes,
-        condition=condition,
-        subject=subject,
-        covariates=covariates,
-        join_replicates=join_replicates,
-        clean=clean,
-        method=method,
-        background=background,
-        top_k=top_k,
-        sites=sites,
-        features=features,
-        classifier=classifier,
-        max_missing=max_missing,
-        seed=seed,
-    )
+    procedure = Procedure.of(**locals())
     experiment, labels = procedure.experiment, procedure.labels
     samples, design = experiment.samples, experiment.study.design
     if specificity is not None:
@@ -159,7 +142,7 @@ def train(
     if sites is not None:
         warn("The panel was given, so the figures are held out only if it was not chosen on these samples.")
     named = [declared(name, is_number=levels is None) for name, levels in experiment.features.items()]
-    feature_inputs = encode_all(design_table(samples.sheet, None, named))
+    feature_inputs = encode_all(covariate_table(samples.sheet, named))
     if (alone := samples.auroc_of_covariates(seed, feature_inputs)) is not None:
         evaluation.insert(
             evaluation.columns.get_loc("auroc") + 1, "covariates_auroc", pd.Series({OVERALL: alone})
@@ -169,12 +152,10 @@ def train(
     run = {
         "condition": condition,
         "covariates": list(design.covariate_names),
-        "covariates_read_as": design.covariates_read_as,
+        "covariates_read_as": {name: procedure.record["read_as"][name] for name in design.covariate_names},
         "covariates_auroc": alone,
         "samples": dict(zip(labels, np.bincount(design.classes).tolist(), strict=True)),
-        "replicates": experiment.study.specification.replicates,
-        "subject": experiment.study.specification.subject,
-        "cleaning": (exclusions := experiment.study.exclusions) and exclusions.describe(),
+        **{name: procedure.record[name] for name in ("replicates", "subject", "cleaning")},
         **_method_record(source),
         "r_versions": r.provenance(source.record.r_packages if isinstance(source, Selector) else ()).get(
             "versions", {}
@@ -198,6 +179,7 @@ def train(
         evaluation=evaluation,
         held_out=held_out if tissues is None else held_out.assign(tissue=tissues),
         run=run,
+        record=procedure.record,
     )
 
 
@@ -229,7 +211,9 @@ def robustness(adata: AnnData, *, draws: int = 100, share: float = 0.44, **train
     """
     if unused := {"specificity", "tissue", "hold_out", "folds"} & set(training):
         raise InputError(f"robustness has no use for {listing(unused)}: it splits once, and cuts at 0.5.")
-    procedure = Procedure.of(adata, **training)
+    procedure = Procedure.of(
+        adata, **(train.__kwdefaults__ or {}) | signature(train).bind(adata, **training).kwargs
+    )
     design = procedure.experiment.study.design
     if not (draws >= 1 and 0 < share <= 1 and share * fewest_subjects(design.classes, design.subjects) >= 5):
         raise InputError("Each part needs five subjects of every class; raise share, which is at most 1.")

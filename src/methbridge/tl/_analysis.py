@@ -1,0 +1,138 @@
+"""From a fit to its tables, which state what was tested, in which direction and on which scale."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from methbridge._runtime.errors import InputError, count, warn
+from methbridge._runtime.output import plain_json
+from methbridge.cohort.marker_lists import SET_ASIDE
+from methbridge.cohort.record import Record, with_record
+from methbridge.cohort.sites import flags
+from methbridge.pp.studies import build_study, study_record
+from methbridge.select import Selector
+from methbridge.stats.inflation import FEWEST_SITES, empirical_null, genomic_inflation
+from methbridge.study.specification import Specification
+from methbridge.study.study import Study
+from methbridge.tl._fit import Fit
+from methbridge.tl._held_out.leaks import label_users
+
+_LEADING_COLUMNS = ["rank", "score", "delta_beta", "p_value", "q_value", "selected", "chrom", "pos", "gene"]
+_EFFECT_COLUMNS = ("effect", "se", "ci_low", "ci_high", "delta_beta", "p_value", "q_value")
+
+
+@dataclass(frozen=True, eq=False)
+class Analysis:
+    """A cleaned cohort, its study, and a selector's fit to that. `name` serves for a user's own selector."""
+
+    cohort: AnnData
+    study: Study
+    selector: Selector
+    fit: Fit
+    seed: int
+    name: str | None = None
+
+    @classmethod
+    def run(cls, adata: AnnData, specification: Specification, selector: Selector, seed: int) -> Self:
+        cohort, study = build_study(adata, specification, selector.scale)
+        analysis = cls(cohort, study, selector, Fit.of(selector, study), seed)
+        if specification.formula is not None and analysis.fit.sites["p_value"].isna().all():
+            raise InputError(
+                "No site could be tested: too few of the samples have values, or the values do not vary."
+            )
+        analysis.warn()
+        return analysis
+
+    def warn(self) -> None:
+        study, sites = self.study, self.fit.sites
+        for message in self.fit.warnings:
+            warn(message)
+        if peeked := label_users(self.cohort, study):
+            warn(f"{' and '.join(peeked)} has used the labels, so the p-values and q-values are too small.")
+        if study.exclusions:
+            study.exclusions.warn()
+        if untestable := int((~study.informative).sum()):
+            warn(
+                f"Ranked last: {count(untestable, 'site')} without variation or without values in the groups."
+            )
+        is_unproven = not self.selector.record.states_error_rate and self.fit.n_selected
+        if is_unproven and not (sites["q_value"][study.testable] <= 0.05).any():
+            warn("No site reaches a q-value of 0.05, so this ranking may be noise.")
+
+    @cached_property
+    def record(self) -> Record:
+        fit, study, options = self.fit, self.study, self.selector.get_params(deep=False)
+        record: Record = {
+            "method": self.selector.method_name or self.name,
+            **study_record(self.cohort, study),
+            "seed": self.seed,
+            "options": {name: _plain(value) for name, value in options.items()},
+            "fit": fit.findings,
+            "test": fit.test,
+            "versions": fit.findings.get("versions", {}),
+            "sites": {
+                "total": len(fit.sites),
+                "untestable": int((~study.informative).sum()),
+                "selected": fit.n_selected,
+            },
+        }
+        if study.specification.formula is not None:
+            record["inflation"] = inflation_of(fit.sites.filter(["effect", "p_value"])[study.testable])
+        return record
+
+    def markers(self) -> pd.DataFrame:
+        """Every site, best first."""
+        study, order, var = self.study, self.fit.order, self.cohort.var
+        var = var if len(var) == len(study.sites) else var.loc[study.sites.index]
+        # Where the caller has named the case and the control, the columns are the same for every study.
+        groups = ("control", "case") if study.specification.labels else study.description.labels
+        means = [f"mean_beta[{label}]" for label in groups] or ["mean_beta"]
+        effects = [name for name in self.fit.sites if name.partition("[")[0] in _EFFECT_COLUMNS]
+        columns = {
+            **{name: values.array for name, values in study.sites.items()},
+            **{name: self.fit.sites[name].array for name in effects},
+            **statement(study, self.fit.effect_scale, len(order)),
+            "n": study.summary.n_observed,
+            **dict(zip(means, study.summary.group_means, strict=True)),
+            **{name: values.array for name, values in self.fit.sites.items()},
+            **{name: var[name].array for name in ("island", "promoter") if name in var},
+            SET_ASIDE: study.informative & ~study.testable,
+            "flag": flags(var),
+        }
+        names = dict.fromkeys([*filter(columns.__contains__, _LEADING_COLUMNS), *columns])
+        ordered = {name: columns[name].take(order) for name in names}
+        ids = study.sites.index.take(order).rename("site")
+        return with_record(pd.DataFrame(ordered, ids, copy=False), self.record)
+
+    def regions(self) -> pd.DataFrame | None:
+        if (table := self.fit.regions) is None:
+            return None
+        scale = self.fit.effect_scale if "se" in table else "beta"
+        return with_record(table.assign(**statement(self.study, scale, len(table))), self.record)
+
+
+def statement(study: Study, scale: str, length: int) -> dict[str, pd.Categorical]:
+    """The columns by which a table's effects can be understood, also once it has been through a file."""
+    told, texts = study.description, {"effect_scale": scale}
+    texts |= {"contrast": told.contrasts[0]} if len(told.contrasts) == 1 else {}
+    texts |= {"variable": told.variables[0]} if len(told.variables) == 1 else {}
+    return {
+        name: pd.Categorical.from_codes(np.zeros(length, np.int8), [text]) for name, text in texts.items()
+    }
+
+
+def inflation_of(tests: pd.DataFrame) -> dict[str, float | None]:
+    """λ, and where there is one effect and enough sites, the bias and inflation of the empirical null."""
+    p_values = tests["p_value"].to_numpy(np.float64)
+    is_signed = "effect" in tests and tests["p_value"].count() >= FEWEST_SITES
+    bias, inflation = empirical_null(tests["effect"].to_numpy(), p_values) if is_signed else (None, None)
+    return {"lambda": genomic_inflation(p_values), "bias": bias, "inflation": inflation}
+
+
+def _plain(option: Any) -> Any:
+    """An estimator stands in the record only as text."""
+    return repr(option) if hasattr(option, "fit") or callable(option) else plain_json(option)

@@ -1,0 +1,101 @@
+"""A selector's fit to a study, whole: all that tables, plots and reports may come to need."""
+
+import time
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from methbridge import r
+from methbridge._runtime.arrays import Array, Index
+from methbridge._runtime.errors import quiet
+from methbridge.cohort.scale import SCALE_NAMES
+from methbridge.select import ModeratedT, Selector
+from methbridge.stats.delta_beta import delta_betas
+from methbridge.stats.p_values import interval_factors
+from methbridge.study.study import Study
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Fit:
+    """A fit that only chooses a panel has just the first of `order`, and nothing from `sites` on.
+
+    Attributes
+    ----------
+    order
+        The study's columns, best first.
+    sites
+        One row a column of the study: the effects with their tests, and the method's own columns.
+    factors, embeddings
+        One row a sample: the hidden factors that were adjusted for, and the points before and after CDReg.
+    findings, test
+        What the method has found out, and the same of the moderated t-test if that gave the p-values.
+    """
+
+    order: Index
+    n_selected: int
+    converged: bool
+    seconds: float
+    warnings: list[str]
+    versions: dict[str, str]
+    sites: pd.DataFrame = field(default_factory=pd.DataFrame)
+    effect_scale: str = ""
+    regions: pd.DataFrame | None = None
+    factors: Array | None = None
+    embeddings: Array | None = None
+    findings: dict[str, Any] = field(default_factory=dict)
+    test: dict[str, Any] | None = None
+
+    @classmethod
+    def of(cls, selector: Selector, study: Study, *, panel_size: int | None = None) -> Self:
+        """With a `panel_size`, only so many sites are kept, or else those that are selected."""
+        selector, start = clone(selector), time.perf_counter()
+        with quiet() as warnings:
+            selector.fit_study(study)
+        n_selected = int(selector.table_["selected"].sum())
+        ranking: dict[str, Any] = {
+            "n_selected": n_selected,
+            "converged": selector.converged_,
+            "seconds": time.perf_counter() - start,
+            "warnings": warnings,
+            "versions": r.versions(),
+        }
+        if panel_size is not None:
+            return cls(order=selector.order_[: max(panel_size, n_selected)].copy(), **ranking)
+        own, tester = selector.table_, selector
+        if "p_value" not in own or "df" not in own:
+            tester = ModeratedT(scale=selector.scale).fit_study(study)
+        columns = _effect_columns(study.adjusted_for(selector.hidden_factors_), tester)
+        points = selector.start_embedding_, selector.embedding_
+        return cls(
+            order=selector.order_,
+            **ranking,
+            sites=pd.DataFrame(columns | {name: values.array for name, values in own.items()}, copy=False),
+            effect_scale=getattr(tester, "effect_scale", SCALE_NAMES[tester.scale]),
+            regions=selector.regions_,
+            factors=selector.hidden_factors_,
+            embeddings=None if points[0] is None or points[1] is None else np.hstack([points[0], points[1]]),
+            findings=selector.info_,
+            test=None if "p_value" in own else tester.info_,
+        )
+
+
+def _effect_columns(study: Study, tester: Selector) -> dict[str, Any]:
+    """With several contrasts, each has its own columns, named like `effect[III vs I]`."""
+    table = tester.table_
+    columns = {name: table[name].to_numpy() for name in ("p_value", "q_value")}
+    if not (names := study.description.contrasts):
+        return columns
+    reach = interval_factors(table["df"].to_numpy()) * tester.info_.get("interval_widening", 1)
+    # In a Cox model the site is the predictor, so nothing changes its beta.
+    on_betas = delta_betas(study) if study.design.survival is None else [None]
+    for name, delta_beta in zip(names, on_betas, strict=True):
+        suffix = "" if "effect" in table else f"[{name}]"
+        effect, se = (table[kind + suffix].to_numpy() for kind in ("effect", "se"))
+        found = {"effect": effect, "se": se, "ci_low": effect - reach * se, "ci_high": effect + reach * se}
+        found |= {} if delta_beta is None else {"delta_beta": delta_beta}
+        found |= {kind: table[kind + suffix].to_numpy() for kind in ("p_value", "q_value")}
+        columns |= {kind + suffix: values for kind, values in found.items()}
+    return columns

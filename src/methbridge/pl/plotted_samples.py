@@ -22,7 +22,14 @@ from methbridge.cohort.record import Record, record_of
 from methbridge.matrix.blocks import MatrixView
 from methbridge.pl._style import group_colours
 from methbridge.pp.studies import Undetected
-from methbridge.study.columns import SUBJECT, as_levels, as_text, require_column, subject_codes, trait_values
+from methbridge.study.columns import (
+    SUBJECT,
+    as_text,
+    require_column,
+    subject_codes,
+    subject_ids,
+    trait_values,
+)
 from methbridge.study.group_samples import match_labels
 from methbridge.study.levels import as_factor
 from methbridge.study.survival import survival_outcome
@@ -133,7 +140,7 @@ def plotted_samples(adata: AnnData, markers: pd.DataFrame, by: By = None) -> Plo
         cohort=adata,
         rows=rows,
         groups=groups[rows],
-        subjects=subject_codes(obs.index[rows], as_levels(obs[subject].iloc[rows]) if subject else None),
+        subjects=subject_codes(obs.index[rows], subject_ids(obs[subject].iloc[rows]) if subject else None),
         labels=labels,
         is_curve=by is None and not factors and "effect" not in markers,
         is_case_control=stated_contrast(markers) == " vs ".join(labels[::-1]),

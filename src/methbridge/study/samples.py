@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from methbridge.study.columns import as_levels, subject_codes, subject_column
+from methbridge.study.columns import subject_codes, subject_column, subject_ids
 from methbridge.study.group_samples import resolve_groups
 from methbridge.study.specification import Samples, Specification
 
@@ -21,6 +21,6 @@ def resolve_samples(obs: pd.DataFrame, specification: Specification) -> Samples:
     column = subject_column(obs, specification.subject)
     # In the formula, the subjects already have their fixed effects.
     if column and column not in description.sheet:
-        subjects = subject_codes(obs.index[rows], as_levels(obs[column].iloc[rows]))
+        subjects = subject_codes(obs.index[rows], subject_ids(obs[column].iloc[rows]))
         design = replace(design, subjects=subjects).checked()
     return Samples(rows, design, replace(description, subject=column))

@@ -15,7 +15,7 @@ from methbridge.cohort.names import find_column
 from methbridge.cohort.site_ids import snp_probes
 from methbridge.cohort.sites import is_position, loci
 from methbridge.matrix.blocks import MatrixView
-from methbridge.study.columns import as_levels, declared
+from methbridge.study.columns import declared, subject_ids
 from methbridge.study.replicates import same_dna, sampled_sites
 from methbridge.study.samples import resolve_samples
 from methbridge.study.study import Study
@@ -88,7 +88,7 @@ def _shared_covariates(sheet: pd.DataFrame, names: Sequence[str]) -> list[str]:
 
 def _subjects(adata: AnnData, study: Study) -> pd.Index:
     column = study.description.subject
-    return pd.Index(as_levels(adata.obs[column].iloc[study.rows]) if column else [None] * len(study.rows))
+    return pd.Index(subject_ids(adata.obs[column].iloc[study.rows]) if column else [None] * len(study.rows))
 
 
 def _replicates_of_training(adata: AnnData, study: Study, test: AnnData, tested: Study) -> NDArray[np.bool_]:

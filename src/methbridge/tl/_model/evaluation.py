@@ -13,7 +13,7 @@ from methbridge.stats.metrics import (
     rate_interval,
     sample_weights,
 )
-from methbridge.study.columns import as_levels, as_text, subject_codes, true_labels
+from methbridge.study.columns import as_text, subject_codes, subject_ids, true_labels
 
 OVERALL = "all samples"
 
@@ -53,7 +53,7 @@ def evaluate(
     [40]
     """
     labels = list(predictions["prediction"].cat.categories)
-    named = None if subjects is None else as_levels(subjects.reindex(predictions.index))
+    named = None if subjects is None else subject_ids(subjects.reindex(predictions.index))
     table = predictions.assign(
         truth=true_labels(predictions, truth), subject=subject_codes(predictions.index, named)
     ).dropna(subset="truth")

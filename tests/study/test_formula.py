@@ -116,6 +116,9 @@ def test_a_term_that_interacts_is_said_to_be_tested_at_the_reference(sheet):
     [
         ("~ age + sex", {}, "Say what to test"),
         ("~ age", {"test": "sex"}, "no term 'sex'"),
+        ("~ 0 + age", {}, "always has an intercept"),
+        ("~ age - 1", {}, "always has an intercept"),
+        ("~ factor(sex, labels=c('F', 'M'))", {}, "only a column and its levels"),
         ("~ weight", {}, "no column 'weight'"),
         ("beta ~ age", {}, "one side"),
         ("~ age + (1 | slide)", {"test": "age"}, "subject="),
@@ -135,3 +138,29 @@ def test_a_term_that_interacts_is_said_to_be_tested_at_the_reference(sheet):
 def test_a_model_that_cannot_be_meant_is_refused(sheet, formula, arguments, message):
     with pytest.raises(mb.InputError, match=message):
         resolved(sheet, formula, **arguments)
+
+
+@pytest.mark.parametrize(
+    ("in_r", "plain"),
+    [
+        ("as.factor(braak)", "C(braak)"),
+        ("as.numeric(ill)", "I(ill)"),
+        ("as.ordered(braak)", "I(braak)"),
+        ("0 + stage", "stage"),
+        ("relevel(as.factor(sex), ref = 'M')", "C(sex, contr.treatment('M'))"),
+        ("factor(sex, levels = c('M', 'F'))", "C(sex, contr.treatment('M'))"),
+        ("ordered(sex, levels = c('M', 'F'))", "I(sex == 'F')"),
+        ("splines::ns(age, df = 3)", "ns(age, 3)"),
+        ("poly(age, 2, raw = TRUE)", "poly(age, 2, raw=True)"),
+        ("log(age, base = 2)", "log2(age)"),
+    ],
+)
+def test_the_spellings_of_r_are_understood(sheet, in_r, plain):
+    np.testing.assert_allclose(*(resolved(sheet, f"~ {text}").design.tested for text in (in_r, plain)))
+
+
+def test_a_missing_code_is_seen_inside_a_function(sheet):
+    coded = sheet.assign(age=sheet["age"].mask(sheet["braak"] == 6, 999))
+    with pytest.raises(mb.InputError, match="has 999 for 5 samples"):
+        resolved(coded, "~ log(age)")
+    assert len(resolved(coded, "~ log(I(age))").rows) == 36

@@ -11,31 +11,30 @@ from numpy.typing import NDArray
 from methbridge._runtime.errors import InputError, listing, warn
 from methbridge.cohort.missing_words import is_missing_word
 from methbridge.cohort.names import casefold, find_column
+from methbridge.study.doubtful_values import refuse_doubtful_levels, refuse_missing_codes
 
 SUBJECT = "subject"
 _SUBJECT_LIKE = re.compile(
     r"(subject|subj|patient|donor|individual|participant|person|pair|animal|mouse|twinpair)"
     r"(id|ids|no|nr|num|number|code|barcode|name)?|case(submitter)?id|bcrpatientbarcode|[pi]id|rid"
 )
-# Headings are heeded only where the values could be either: plates 11 to 25 look just like ages.
-_BATCH_LIKE = re.compile(
-    r"(sample|sentrix)?(batch|slide|plate|chip|array|site|cent(er|re)|run|lane|sentrix)(id|no|nr|number)?"
+# Plates 11 to 25 look just like ages, so whole numbers go by these words in their heading.
+_CODE_WORDS = re.compile(
+    r"(.* )?(sample|sentrix)?(batch|slide|plate|chip|array|sentrix|run|lane|site|cent(er|re)|clinic|hospital"
+    r"|family|litter|id|code|barcode) ?(id|no|nr|num|number)?"
 )
-_QUANTITY_LIKE = re.compile(
-    r"n[\W_].+|(?!.*(group|class|cat|code))(.*[\W_])?"
-    r"(age|dose|dosage|counts?|bmi|weight|height|(pack)?years|months|weeks|days)([\W_].*)?",
-    re.IGNORECASE,
+_QUANTITY_WORDS = re.compile(
+    r"^n |\b(age|dose|dosage|count|bmi|weight|height|duration|score)s?\b"
+    r"|\b((pack)?(year|yr)|month|week|wk|day|hour)s\b"
 )
+_PUNCTUATION = re.compile(r"(?<=[a-z]{2})[ _-](?=[a-z]{3})|(?<=[a-z])[.,;]+$")
 _ALLELE_PAIRS = re.compile(r"(?:([A-Za-z]\w{0,9})[/|]\1 ?|([A-Za-z])\2 ?)+")
 NUMBER, CATEGORY = "number", "category"
 _QUANTITY = re.compile(
     r"(?:[^\d:=]+[:=] ?)?(?P<number>[+-]?(?:(?:\d+[.,]?\d*|[.,]\d+)(?:e[+-]?\d+)?|inf(?:inity)?$))"
     r" ?(?P<unit>%|[^\W\d_]\D*[23]?)?"
 )
-_FEW_LEVELS, _BARCODE_IF_SHARED, _ALWAYS_BARCODE = 10, 10**6, 10**9
-_FEWEST_ADULT_AGES, _OLDEST = 30, 110
-# Of the variance that an even spread over its range has, a bell has about half.
-_TAPERING = 0.65
+_FEW_LEVELS, _MANY_VALUES, _BARCODE_IF_SHARED, _ALWAYS_BARCODE = 5, 30, 10**6, 10**9
 
 
 def expand_wildcards(obs: pd.DataFrame, names: Sequence[str]) -> list[str]:
@@ -74,7 +73,12 @@ def as_levels(column: pd.Series) -> pd.Series:
     """Text without missing words, and in lower case, except for genotypes such as AA, Aa and aa."""
     text = as_text(column)
     spellings = text[~is_missing_word(text)].dropna().unique()
-    keys = {each: each.casefold() for each in spellings}
+    # "male." joins "male", and "non smoker" joins "non-smoker".
+    shortest: dict[str, str] = {}
+    keys = {
+        each: shortest.setdefault(_PUNCTUATION.sub("", each.casefold()), each.casefold())
+        for each in sorted(spellings, key=lambda each: (len(each), each))
+    }
     pairs = [each for each, key in keys.items() if _ALLELE_PAIRS.fullmatch(key)]
     has_heterozygote = any(not _ALLELE_PAIRS.fullmatch(each) for each in pairs)
     if len(set(keys.values())) < len(keys) and (has_heterozygote or len(pairs) == len(keys)):
@@ -86,6 +90,10 @@ def subject_ids(column: pd.Series) -> pd.Series:
     """Ids as text, in which letter case counts. A sample whose subject is unknown has none."""
     text = as_text(column)
     return text.mask(is_missing_word(text) | text.isin(["-", "none", "None", "NONE"]), None)
+
+
+def names_subjects(heading: object) -> bool:
+    return bool(_SUBJECT_LIKE.fullmatch(casefold(heading)))
 
 
 def subject_column(obs: pd.DataFrame, subject: str | None, advice: str | None = None) -> str | None:
@@ -100,7 +108,7 @@ def subject_column(obs: pd.DataFrame, subject: str | None, advice: str | None = 
                 "as different subjects."
             )
         return column
-    if alike := [column for column in obs.columns if _SUBJECT_LIKE.fullmatch(casefold(column))]:
+    if alike := [column for column in obs.columns if names_subjects(column)]:
         usual = (
             f"Pass subject={alike[0]!r} (--subject) to use it, or subject=None (--subject none) if the "
             "samples are unrelated."
@@ -124,31 +132,51 @@ def declared(name: str, *, is_number: bool) -> str:
 
 def covariate_values(column: pd.Series, kind: str | None = None) -> pd.Series:
     """A column of the sheet as numbers, or as categories, which are text. `kind` overrules its content."""
-    if kind == CATEGORY:
-        return as_levels(column)
-    if (numbers := _numbers(column, is_declared=kind == NUMBER)) is None:
-        return as_levels(column)
-    if not (kind := kind or (NUMBER if _has_unit(column) else _kind_of(numbers))):
+    name = column.name
+    if names_subjects(name):
+        if kind == NUMBER:
+            raise InputError(f"Column {name!r} names subjects, so it cannot be taken as numbers.")
+        return subject_ids(column)
+    if kind:
+        return as_levels(column) if kind == CATEGORY else _numbers(column, is_declared=True)
+    if not pd.api.types.is_numeric_dtype(values := _quantity_or_levels(column)) or _has_unit(column):
+        return values
+    if not (kind := _kind_of(values)):
         raise InputError(
-            f"Covariate {column.name!r} runs from {numbers.min():.0f} to {numbers.max():.0f}, as codes or a "
-            f"quantity might. Name it as '{column.name}:{CATEGORY}' or '{column.name}:{NUMBER}', which in a "
-            f"formula are C({column.name}) and I({column.name})."
+            f"Covariate {name!r} runs from {values.min():.0f} to {values.max():.0f}, as codes or a "
+            f"quantity might. Name it as '{name}:{CATEGORY}' or '{name}:{NUMBER}', which in a formula "
+            f"are C({name}) and I({name})."
         )
-    return numbers if kind == NUMBER else as_levels(numbers)
+    return values if kind == NUMBER else as_levels(values)
 
 
 def trait_values(column: pd.Series) -> pd.Series:
     """As `covariate_values` for what is tested, where a stage or a count is meant as a number."""
-    if (numbers := _numbers(column, is_declared=False)) is None:
-        return as_levels(column)
-    is_factor = isinstance(column.dtype, pd.CategoricalDtype) and not _has_unit(column)
-    if (
-        (is_factor and _kind_of(numbers) == CATEGORY)
-        or _are_barcodes(numbers)
-        or set(numbers.dropna()) == {0, 1}
-    ):
-        return as_levels(numbers)
+    if names_subjects(column.name):
+        return subject_ids(column)
+    if not pd.api.types.is_numeric_dtype(values := _quantity_or_levels(column)):
+        return values
+    # Digits that are stored as text, as an R factor's are, with no unit or missing word to explain it.
+    is_text = not (
+        pd.api.types.is_numeric_dtype(column) or _has_unit(column) or is_missing_word(column).any()
+    )
+    is_factor = set(values.dropna()) == {0, 1} or (is_text and _kind_of(values) == CATEGORY)
+    return as_levels(values) if is_factor else values
+
+
+def quantity_values(column: pd.Series) -> pd.Series:
+    """A column that can only be meant as numbers, such as one under a logarithm."""
+    numbers = covariate_values(column, NUMBER)
+    refuse_missing_codes(numbers, _if_real(column.name))
     return numbers
+
+
+def plotted_values(column: pd.Series) -> pd.Series:
+    """As `covariate_values`. A plot asks no question, so it takes a doubtful column as it is stored."""
+    try:
+        return covariate_values(column)
+    except InputError:
+        return column if pd.api.types.is_numeric_dtype(column) else as_levels(column)
 
 
 def describe_covariate(values: pd.Series) -> str:
@@ -161,13 +189,35 @@ def describe_covariate(values: pd.Series) -> str:
     return f"{len(levels):,} {'category' if len(levels) == 1 else 'categories'} ({listing(levels, 3, 24)})"
 
 
-def _numbers(column: pd.Series, *, is_declared: bool) -> pd.Series | None:
-    """None if the cells are names."""
+def _if_real(name: object) -> str:
+    return f"If it is a real value, name the column as '{name}:{NUMBER}', which in a formula is I({name})."
+
+
+def _quantity_or_levels(column: pd.Series) -> pd.Series:
+    """Levels for text and for numbers that are plainly ids. Doubtful cells are refused."""
+    if not pd.api.types.is_numeric_dtype(values := _numbers(column, is_declared=False)):
+        refuse_doubtful_levels(as_text(column), values)
+        return values
+    lowest, is_shared = values.min(), values.count() >= 1.2 * values.nunique()
+    is_barcode = lowest >= _ALWAYS_BARCODE or (lowest >= _BARCODE_IF_SHARED and is_shared)
+    if (is_barcode or _CODE_WORDS.fullmatch(_words(column.name))) and not (values.dropna() % 1).any():
+        return as_levels(values)
+    refuse_missing_codes(values, _if_real(column.name))
+    return values
+
+
+def _words(heading: object) -> str:
+    """`AgeAtVisit2` and `age_at_visit` have the same words."""
+    return " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", str(heading))).lower()
+
+
+def _numbers(column: pd.Series, *, is_declared: bool) -> pd.Series:
+    """The column's levels if the cells are names, unless it is declared to hold numbers."""
     if pd.api.types.is_numeric_dtype(column):
-        numbers: pd.Series | None = column.astype(np.float64)
-    else:
-        numbers = _numbers_in_text(column, is_declared=is_declared)
-    if numbers is not None and len(infinite := numbers[np.isinf(numbers)]):
+        numbers = column.astype(np.float64)
+    elif (numbers := _numbers_in_text(column, is_declared=is_declared)) is None:
+        return as_levels(column)
+    if len(infinite := numbers[np.isinf(numbers)]):
         raise InputError(f"Covariate {column.name!r} is {infinite.iloc[0]} for {listing(infinite.index)}.")
     return numbers
 
@@ -216,38 +266,24 @@ def _numbers_in_text(column: pd.Series, *, is_declared: bool) -> pd.Series | Non
     )
 
 
-def _are_barcodes(numbers: pd.Series) -> bool:
-    lowest, is_shared = numbers.min(), numbers.count() >= 1.2 * numbers.nunique()
-    is_long = lowest >= _ALWAYS_BARCODE or (lowest >= _BARCODE_IF_SHARED and is_shared)
-    return bool(
-        (is_long or _BATCH_LIKE.fullmatch(casefold(numbers.name))) and not (numbers.dropna() % 1).any()
-    )
-
-
 def _kind_of(numbers: pd.Series) -> str | None:
-    """Whether numbers are a quantity or only name things. None if their values allow both.
-
-    A few categories cost little, and adjust for all that a slope would.
-    """
-    values, sizes = np.unique(known := numbers.dropna().to_numpy(), return_counts=True)
-    if not len(values) or (values % 1).any() or values[0] < 0:
+    """Whether numbers are a quantity or only name things. None if their values allow both."""
+    values, sizes = np.unique(numbers.dropna().to_numpy(), return_counts=True)
+    if len(values) <= 2 or (values % 1).any() or values[0] < 0 or sizes.mean() < 1.5:
         return NUMBER
-    if _are_barcodes(numbers):
+    are_doses = values[0] == 0 and np.gcd.reduce(values.astype(np.int64)) > 1
+    if are_doses or _QUANTITY_WORDS.search(_words(numbers.name)):
+        return NUMBER
+    # A few categories cost little, and adjust for all that a slope would.
+    if sizes.mean() > 2 and (len(values) <= _FEW_LEVELS or np.ptp(values) < 10):
         return CATEGORY
-    if len(values) <= 2 or sizes.mean() < 1.5 or _QUANTITY_LIKE.fullmatch(str(numbers.name)):
-        return NUMBER
-    step = np.gcd.reduce(np.diff(values).astype(np.int64))
-    filled = len(values) / (n_steps := np.ptp(values) / step + 1)
-    # A measured quantity is rare near the ends of its range, while the last clinic is as large as any.
-    tapers = known.var() < _TAPERING * step**2 * (n_steps**2 - 1) / 12
-    if values[0] == 0 and step > 1:  # doses
-        return NUMBER
-    if (len(values) <= _FEW_LEVELS and sizes.mean() > 2) or (np.median(sizes) >= 3 and filled < 1 / 4):
-        return CATEGORY
-    if values[0] % 100 == 1 and step == 1 and filled >= 0.6:
-        return CATEGORY if sizes.mean() >= 2 and not tapers else None
-    are_ages = n_steps >= _FEWEST_ADULT_AGES and values[0] > 1 and values[-1] <= _OLDEST
-    return NUMBER if tapers or are_ages or step > 1 or filled < 0.8 or sizes.mean() < 2 else None
+    filled = len(values) / (np.ptp(values) + 1)
+    is_numbering = values[0] % 100 == 1 and filled >= 0.6
+    # A measured quantity seldom recurs, or is rare at an end of its range. The last clinic is not.
+    is_measured = np.median(sizes) <= 2 or (sizes[[0, -1]].min() < sizes.max() / 4 and filled >= 1 / 4)
+    if is_numbering:
+        return None if is_measured else CATEGORY
+    return NUMBER if is_measured or len(values) >= _MANY_VALUES else None
 
 
 def encode(covariate: pd.Series) -> NDArray[np.float64]:

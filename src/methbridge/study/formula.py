@@ -12,11 +12,8 @@ from formulaic.parser.types import Factor, Term
 
 from methbridge._runtime.arrays import Array
 from methbridge._runtime.errors import InputError, listing
-from methbridge.study.columns import (
-    covariate_values,
-    trait_values,
-)
-from methbridge.study.formula_parser import AS_READ, FUNCTIONS, FormulaParser
+from methbridge.study.columns import covariate_values, quantity_values, trait_values
+from methbridge.study.formula_parser import AS_READ, FUNCTIONS, OPERAND, FormulaParser
 from methbridge.study.levels import as_factor
 
 
@@ -40,6 +37,7 @@ class Formula:
     def __init__(self, text: str, sheet: pd.DataFrame, as_factors: Collection[str] = ()) -> None:
         self._sheet, self._parser = sheet, FormulaParser(sheet, as_factors)
         self._terms = self._parser.parse(text)
+        self._drops_intercept = self._parser.drops_intercept
         self._readings = dict(self._parser.readings)
         self._read: dict[tuple[str, str], pd.Series] = {}
         self.variables = self._parser.variables_of(self._readings)
@@ -48,15 +46,21 @@ class Formula:
     def values_of(self, name: str, rows: Any = slice(None), way: Any = None) -> pd.Series:
         """A column of the sheet as levels or as numbers: in one `way`, or as the formula first takes it."""
         way = way or next(way for column, way in self._readings.values() if column == name)
-        column = self._sheet[name]
+        if (name, way) not in self._read:
+            self._read[name, way] = self._whole_column(self._sheet[name], way)
+        values = self._read[name, way].iloc[rows]
+        return values if pd.api.types.is_numeric_dtype(values) else values.cat.remove_unused_categories()
+
+    def _whole_column(self, column: pd.Series, way: Any) -> pd.Series:
         if isinstance(way, tuple):
-            return as_factor(column.iloc[rows]).cat.set_categories(way).cat.remove_unused_categories()
-        if (values := self._read.get((name, way))) is None:
-            is_trait, kind = name in self.traits and way == AS_READ, None if way == AS_READ else way
-            values = self._read[name, way] = (
-                trait_values(column) if is_trait else covariate_values(column, kind)
-            )
-        return values.iloc[rows] if pd.api.types.is_numeric_dtype(values) else as_factor(column.iloc[rows])
+            return as_factor(column).cat.set_categories(way)
+        if way == OPERAND:
+            return quantity_values(column)
+        if way == AS_READ:
+            values = trait_values(column) if column.name in self.traits else covariate_values(column)
+        else:
+            values = covariate_values(column, way)
+        return values if pd.api.types.is_numeric_dtype(values) else as_factor(column)
 
     def terms(self, rows: Any) -> list[ModelTerm]:
         """The model matrix of some samples, which must have every variable."""
@@ -74,6 +78,16 @@ class Formula:
         except FormulaicError as error:
             raise InputError(f"The formula cannot be computed. {self._parser.readable(str(error))}") from None
         spec, found = matrix.model_spec, []
+        factor_terms = (
+            all(spec.encoder_state[each.expr][0] is Factor.Kind.CATEGORICAL for each in term.factors)
+            for term in self._terms
+        )
+        # The levels of a factor add up to the intercept, so limma's `~ 0 + group` is the same model.
+        if self._drops_intercept and not any(factor_terms):
+            raise InputError(
+                "The model always has an intercept, since methylation is not 0 where the covariates are. "
+                "Take `0 +` or `- 1` out of the formula."
+            )
         for term in self._terms:
             places, factors = spec.term_indices[term], [factor.expr for factor in term.factors]
             text, values = (

@@ -23,14 +23,17 @@ from methbridge.matrix.algebra import natural_spline_basis
 from methbridge.study.columns import CATEGORY, NUMBER, expand_wildcards, label_text
 from methbridge.study.levels import as_factor, find_level
 
-_QUOTED = re.compile(r"""`([^`]*)`|"[^"]*"|'[^']*'|\^""")
+_QUOTED = re.compile(r"""`([^`]*)`|"[^"]*"|'[^']*'|\^|\b(?:as\.|(?:splines|stats|base)::)(?=\w+\()""")
 _ALIAS = re.compile(r"\b_column\d+_")
 _OPERATORS = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.Pow)
 _COMPARISONS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE, ast.Eq, ast.NotEq)
 _CODINGS = {f"contr.{name}" for name in ("treatment", "sum", "helmert", "diff", "poly")}
 _PLACEHOLDER = re.compile(r"_quoted(\d+)_")
-AS_READ = "as read"
-_AS_FACTOR = ("C", "factor", "as.factor")
+# Besides NUMBER and CATEGORY, which the user declares, a column is read by its content or for arithmetic.
+AS_READ, OPERAND = "as read", "operand"
+_AS_FACTOR = ("C", "factor", "character", "relevel")
+_AS_NUMBER = ("I", "numeric", "double")
+_TRUTH_VALUES = {"TRUE": True, "FALSE": False}
 
 
 def _natural_spline(x: Any, df: int = 3) -> dict[int, Array]:
@@ -42,8 +45,9 @@ def _natural_spline(x: Any, df: int = 3) -> dict[int, Array]:
 
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
-    **{name: getattr(np, name) for name in ("log", "log2", "log10", "log1p", "exp", "sqrt", "abs")},
+    **{name: getattr(np, name) for name in ("log2", "log10", "log1p", "exp", "sqrt", "abs")},
     **{name: TRANSFORMS[name] for name in ("center", "scale", "poly", "bs", "cr")},
+    "log": lambda values, base=np.e: np.log(values) / np.log(base),
     "ns": _natural_spline,
     "I": lambda values: values * 1.0,
 }
@@ -58,12 +62,15 @@ class FormulaParser:
         By alias, the column and how it is read. A scored factor has its levels there, in order.
     texts
         By checked code, the user's own spelling.
+    drops_intercept
+        Whether the text that was parsed last has `0 +` or `- 1`.
     """
 
     def __init__(self, sheet: pd.DataFrame, as_factors: Collection[str] = ()) -> None:
         self._sheet, self._as_factors = sheet, as_factors
         self.readings: dict[str, tuple[str, str | tuple[str, ...]]] = {}
         self.texts: dict[str, str] = {}
+        self.drops_intercept = False
         self._quoted: list[str] = []
 
     def variables_of(self, codes: Iterable[str]) -> tuple[str, ...]:
@@ -90,6 +97,7 @@ class FormulaParser:
                 "A formula has one side, as in '~ age + sex', since methylation is the outcome. Subjects "
                 "go in subject= (--subject), and survival times in survival= (--survival)."
             )
+        self.drops_intercept = "1" not in list(parsed)
         terms = (
             Term([self._checked(factor) for factor in term.factors if factor.eval_method.value != "literal"])
             for term in parsed
@@ -97,9 +105,9 @@ class FormulaParser:
         return list(dict.fromkeys(term for term in terms if term.factors))
 
     def _spelt_out(self, match: re.Match[str]) -> str:
-        """R's `^` is a power. A quoted name gets a plain one, or with a last star one for each match."""
+        """R's spellings as Python's. A quoted name gets a plain one, or one for each match of its star."""
         if match[1] is None:
-            return "**" if match[0] == "^" else match[0]
+            return match[0] if match[0][0] in "'\"" else "**" if match[0] == "^" else ""
         names, first = expand_wildcards(self._sheet, [match[1]]), len(self._quoted)
         self._quoted += names
         spelt = " + ".join(f"_quoted{number}_" for number in range(first, len(self._quoted)))
@@ -130,11 +138,13 @@ class FormulaParser:
     def _expression(self, node: ast.expr) -> ast.expr:
         """A new tree with only what is allowed."""
         match node:
+            case ast.Name(id=word) if word in _TRUTH_VALUES:
+                return ast.Constant(_TRUTH_VALUES[word])
             case ast.Name() | ast.Attribute():
-                return self._column(ast.unparse(node), NUMBER)
+                return self._column(ast.unparse(node), OPERAND)
             case ast.Constant(value=bool() | int() | float() as value):
                 return ast.Constant(value)
-            case ast.List(elts=items):
+            case ast.List(elts=items) | ast.Call(func=ast.Name(id="c"), args=items):
                 return ast.List([self._expression(item) for item in items])
             case ast.UnaryOp(op=ast.USub() as op, operand=operand):
                 return ast.UnaryOp(op, self._operand(operand))
@@ -163,27 +173,46 @@ class FormulaParser:
 
     def _call(self, function: str, node: ast.Call) -> ast.expr:
         if function == "Q":
-            return self._column(self._name(node), NUMBER)
+            return self._column(self._name(node), OPERAND)
         if function in _AS_FACTOR and node.args:
-            name = self._name(node.args[0])
-            levels = as_factor(self._sheet[name])
-            column = self._column(name, CATEGORY)
-            arguments = [_coding(each, levels) for each in node.args[1:]]
-            keywords = [ast.keyword(each.arg, _coding(each.value, levels)) for each in node.keywords]
-            return (
-                ast.Call(ast.Name("C"), [column, *arguments], keywords) if arguments or keywords else column
-            )
-        if function == "ordered" and node.args and not node.keywords:
-            name = self._name(node.args[0])
-            return self._column(name, self._order(name, node.args[1:]))
+            return self._factor(function, node)
+        if function == "ordered" and node.args and all(each.arg == "levels" for each in node.keywords):
+            name, given = self._name(node.args[0]), [*node.args[1:], *(each.value for each in node.keywords)]
+            return self._column(name, self._order(name, given))
+        match node.args:
+            case [ast.Name() | ast.Attribute() as column] if function in _AS_NUMBER:
+                return ast.Call(ast.Name("I"), [self._column(self._name(column), NUMBER)], [])
+        function = "I" if function in _AS_NUMBER else function
         if (function := function.removeprefix("np.")) not in FUNCTIONS:
             raise _refusal(function)
         keywords = [ast.keyword(each.arg, self._expression(each.value)) for each in node.keywords]
         return ast.Call(ast.Name(function), [self._expression(each) for each in node.args], keywords)
 
+    def _factor(self, function: str, node: ast.Call) -> ast.expr:
+        match node.args[0]:
+            case ast.Call(func=ast.Name(id=inner), args=[first], keywords=[]) if inner in _AS_FACTOR:
+                name = self._name(first)
+            case first:
+                name = self._name(first)
+        levels, column = as_factor(self._sheet[name]), self._column(name, CATEGORY)
+        arguments = [_coding(each, levels) for each in node.args[1:]]
+        keywords = [ast.keyword(each.arg, _coding(each.value, levels)) for each in node.keywords]
+        given = [*arguments, *(each.value for each in keywords)]
+        if not given:
+            return column
+        if function == "relevel":
+            arguments, keywords = [ast.Call(ast.Name("contr.treatment"), given, [])], []
+        elif function != "C":
+            if len(given) > 1 or any(each.arg != "levels" for each in keywords):
+                raise InputError(f"In a formula, {function}() takes only a column and its levels.")
+            arguments, keywords = [], [ast.keyword("levels", given[0])]
+        return ast.Call(ast.Name("C"), [column, *arguments], keywords)
+
     def _order(self, name: str, given: list[ast.expr]) -> tuple[str, ...]:
-        column, factor = self._sheet[name], as_factor(self._sheet[name])
-        items = given[0].elts if len(given) == 1 and isinstance(given[0], ast.List) else given
+        column, factor, items = self._sheet[name], as_factor(self._sheet[name]), given
+        match given:
+            case [ast.List(elts=listed) | ast.Call(func=ast.Name(id="c"), args=listed)]:
+                items = listed
         levels = tuple(factor.cat.categories)
         if not items:
             if pd.api.types.is_numeric_dtype(column) or getattr(column.dtype, "ordered", False):
@@ -247,7 +276,7 @@ def _coding(node: ast.expr, factor: pd.Series) -> ast.expr:
         case ast.Call(func=function, args=arguments, keywords=keywords) if ast.unparse(function) in _CODINGS:
             checked = [ast.keyword(each.arg, _coding(each.value, factor)) for each in keywords]
             return ast.Call(function, [_coding(each, factor) for each in arguments], checked)
-        case ast.List(elts=items):
+        case ast.List(elts=items) | ast.Call(func=ast.Name(id="c"), args=items):
             levels = [find_level(factor, _constant(item)) for item in items]
             if unplaced := [level for level in factor.cat.categories if level not in levels]:
                 raise InputError(f"The formula's list of levels lacks {listing(unplaced)}.")
@@ -256,7 +285,7 @@ def _coding(node: ast.expr, factor: pd.Series) -> ast.expr:
 
 
 def _refusal(text: str) -> InputError:
-    functions = ", ".join([*FUNCTIONS, "C", "factor", "ordered"])
+    functions = ", ".join([*FUNCTIONS, "C", "factor", "relevel", "ordered"])
     return InputError(
         f"A formula may not hold {text[:60]!r}. It takes columns, numbers, arithmetic and {functions}."
     )

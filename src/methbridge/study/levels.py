@@ -1,13 +1,14 @@
 """A column of the sheet as a factor, whose first level is the reference."""
 
 import re
+import statistics
 from collections.abc import Iterable, Sequence
 
 import pandas as pd
 
 from methbridge._runtime.errors import InputError, listing
 from methbridge.cohort.names import casefold
-from methbridge.study.columns import as_levels, as_text, label_text
+from methbridge.study.columns import as_levels, as_text, label_text, names_subjects, subject_ids
 
 # These name the reference also within a label, as in "Solid Tissue Normal". Earlier words outrank later ones.
 _REFERENCE_WORDS = (
@@ -24,9 +25,9 @@ _NEGATIONS = ("non", "not", "no", "un")
 
 
 def as_factor(column: pd.Series) -> pd.Series:
-    """Each level in the spelling that comes first. Without an order of the user's, the reference leads."""
-    keys = as_levels(column)
-    names = as_text(column).groupby(keys).first()
+    """Each level in its commonest spelling. Without an order of the user's, the reference leads."""
+    keys = subject_ids(column) if names_subjects(column.name) else as_levels(column)
+    names = as_text(column).groupby(keys).agg(statistics.mode)
     if _has_chosen_order(column):
         levels = list(names[column.cat.codes.groupby(keys).min().sort_values().index])
     else:

@@ -50,7 +50,7 @@ def test_any_mix_of_pairs_repeats_and_singles_is_counted(obs):
 
 def test_names_and_labels_match_as_typed(obs):
     typed = obs.rename(columns=str.upper)
-    typed.loc["s", ["CONDITION", "SUBJECT"]] = " Tumor", "A "
+    typed.loc["s", ["CONDITION", "SUBJECT"]] = " Tumor", "a "
     assert counts(study(typed, covariates=["Age"])) == counts(study(obs))
 
 

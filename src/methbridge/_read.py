@@ -28,6 +28,8 @@ def read(
     coverage: str | Path | None = None,
     min_depth: int = 1,
     merge_strands: bool = True,
+    context: str = "CG",
+    modification: str = "5mC",
     r_object: str | None = None,
     on_disk: bool | None = None,
     preview: bool = False,
@@ -66,6 +68,11 @@ def read(
         For sequencing, the fewest reads that a value needs. Values with fewer are missing.
     merge_strands
         For sequencing, add up the two strands of a CpG where the format tells them apart.
+    context
+        For calls, the cytosines to read: `"CG"`, `"CHG"`, `"CHH"`, or `"CH"` for both of the last two.
+    modification
+        `"5mC"` or `"5hmC"`. Where files hold both, this chooses, and otherwise it says what they hold. The
+        cohort records both choices.
     r_object
         For an `.RData` or `.rds` file with several cohorts, the name of one, such as `"myLoad$beta"`.
     on_disk
@@ -107,6 +114,8 @@ def read(
         coverage=coverage,
         min_depth=min_depth,
         merge_strands=merge_strands,
+        context=context,
+        modification=modification,
         r_object=r_object,
         on_disk=on_disk,
         preview=preview,

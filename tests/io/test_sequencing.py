@@ -308,7 +308,7 @@ def test_what_may_be_reads_or_another_modification_is_no_beta(tmp_path):
         (depths.replace("\n", " 30\n"), "only whole numbers"),
         ("chr pos N X\nchr1 1,040 4 1\n", "no whole number"),
         ("chr1 1,040 1,040 25 1 3\n", "thousands separator"),
-        ("chr1 9 10 a 4 + 9 10 0 4 25\n", "its codes are 'a'"),
+        ("chr1 9 10 a 4 + 9 10 0 4 25\n", "but rows of code 'a'"),
     ):
         with pytest.raises(mb.InputError, match=cause):
             read_text(tmp_path, text)

@@ -64,6 +64,8 @@ class Cohort:
     coverage: Annotated[Path | None, option("TABLE", "All reads, beside methylated reads or betas.")] = None
     min_depth: Annotated[int, option("N", "Values with fewer reads are missing.")] = 1
     merge_strands: Annotated[bool, Option(help="Add up a CpG's strands where the format has them.")] = True
+    context: Annotated[str, option("NAME", "Which calls to read: CG, CHG, CHH, or CH for both.")] = "CG"
+    modification: Annotated[str, option("NAME", "What the data measure: 5mC or 5hmC.")] = "5mC"
     r_object: Annotated[str | None, option("NAME", "Which object of an R file to read.")] = None
     on_disk: Annotated[
         bool | None,

@@ -4,8 +4,10 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+import anndata
 import numpy as np
 import pandas as pd
+import pyarrow
 from anndata import AnnData
 
 from methbridge._runtime.errors import InputError
@@ -15,7 +17,7 @@ from methbridge.cohort.names import require_unique
 KEY = "methbridge"
 FORMAT_VERSION = 2
 # What a cohort passes on to one that is made from it, in Python or in R.
-TRAVELLING = ("format_version", "platform", "genome", "steps", "state", "reading")
+TRAVELLING = ("format_version", "platform", "genome", "context", "modification", "steps", "state", "reading")
 # The column of `obs` that marks samples whose values are not comparable with the others'.
 FAILED = "normalization_failed"
 # The entry of `uns["methbridge"]` that lists the sites behind promoter averages.
@@ -30,9 +32,13 @@ BETA_SLACK = 1e-3
 
 def new_cohort(betas: Any, obs: pd.DataFrame, var: pd.DataFrame) -> AnnData:
     """Wrap a samples by sites matrix."""
-    # A renamed index would be a new one, whose ids AnnData checks for twins once more.
+    # A renamed index would be a new one, of which nothing is known yet.
     obs, var = (table if table.index.name is None else table.rename_axis(None) for table in (obs, var))
-    adata = AnnData(betas.astype(np.float32, copy=False), obs=obs, var=var)
+    # `check_cohort` finds duplicate ids, and AnnData's own search takes gigabytes for a genome's.
+    with anndata.settings.override(check_uniqueness=False):
+        adata = AnnData(betas.astype(np.float32, copy=False), obs=obs, var=var)
+    # AnnData has made a passing copy of the ids, and Arrow would keep its memory.
+    pyarrow.default_memory_pool().release_unused()
     metadata(adata)
     return adata
 
@@ -82,7 +88,10 @@ def check_betas(lowest: float, highest: float, where: str) -> None:
     elif lowest >= 0:
         advice = "They look like intensities or counts."
     elif max(-lowest, highest) <= 1:
-        advice = "They look centred, which cannot be undone; use the original betas."
+        advice = (
+            "They look centred, which cannot be undone; use the original betas. For bisulfite minus "
+            "oxidative bisulfite, read the file with modification='5hmC' (--modification 5hmC)."
+        )
     else:
         advice = "For M-values, read the file with values='m' (--values m)."
     raise InputError(

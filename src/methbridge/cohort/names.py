@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import pandas as pd
 
 from methbridge._runtime.errors import InputError, listing
+from methbridge.cohort.site_ids import are_unique
 
 
 def casefold(name: object) -> str:
@@ -28,7 +29,7 @@ def find_column(columns: Iterable[str], *names: str) -> str | None:
 
 
 def require_unique(ids: pd.Index, kind: str, where: str) -> None:
-    if not ids.is_unique:
+    if not are_unique(ids):
         raise InputError(f"Duplicate {kind} ids in {where}: {listing(ids[ids.duplicated()].unique())}.")
 
 

@@ -1,16 +1,22 @@
 """What site ids say by themselves. With few samples, a pass over them costs as much as the test."""
 
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import wraps
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow
+from numpy.typing import NDArray
 
 from methbridge._runtime.arrays import Index
 
 Fact = TypeVar("Fact")
+# More than all arrays have together. So many ids are kept in Arrow, where they take a third of the room.
+GENOME_WIDE = 2**21
+_BATCH = 2**18
 
 
 def once_per_index(function: Callable[[pd.Index], Fact]) -> Callable[[pd.Index], Fact]:
@@ -28,8 +34,53 @@ def once_per_index(function: Callable[[pd.Index], Fact]) -> Callable[[pd.Index],
     return remembered
 
 
+def is_genome_wide(ids: pd.Index) -> bool:
+    """Whether the ids are so many positions that they are no array's, and hold no probes."""
+    return len(ids) > GENOME_WIDE and ":" in str(ids[0]) and ":" in str(ids[-1])
+
+
+def id_batches(ids: pd.Index) -> Iterator[pl.Series]:
+    """The ids for polars, without making Python strings of those that Arrow holds."""
+    for start in range(0, len(ids), _BATCH):
+        part = ids[start : start + _BATCH]
+        is_arrow = isinstance(part.array, pd.arrays.ArrowExtensionArray)
+        yield pl.Series(part) if is_arrow else pl.Series(part.tolist(), dtype=pl.String, strict=False)
+
+
+def joined_ids(batches: Iterator[pl.Series], n_ids: int) -> pd.Index:
+    if n_ids <= GENOME_WIDE:
+        return pd.Index(np.concatenate([each.to_numpy() for each in batches]), dtype=object, copy=False)
+    texts = pyarrow.chunked_array([each.to_arrow() for each in batches])
+    return pd.Index(pd.array(texts, pd.StringDtype("pyarrow", np.nan)), copy=False)
+
+
+def ids_of_positions(chromosomes: pd.Categorical, positions: NDArray[Any]) -> pd.Index:
+    prefixes = pl.Series([f"{name}:" for name in chromosomes.categories])
+    batches = (
+        prefixes.gather(chromosomes.codes[at : at + _BATCH])
+        + pl.Series(positions[at : at + _BATCH]).cast(pl.String)
+        for at in range(0, len(positions), _BATCH)
+    )
+    return joined_ids(batches, len(positions))
+
+
+@once_per_index
+def are_unique(ids: pd.Index) -> bool:
+    """For a genome's ids, pandas' hash table would take gigabytes, and is needed only if hashes collide."""
+    if len(ids) > GENOME_WIDE:
+        hashes = np.empty(len(ids), np.uint64)
+        for start, batch in zip(range(0, len(ids), _BATCH), id_batches(ids), strict=True):
+            hashes[start : start + _BATCH] = batch.hash().to_numpy()
+        hashes.sort()
+        if (hashes[1:] != hashes[:-1]).all():
+            return True
+    return ids.is_unique
+
+
 @once_per_index
 def _maybe_no_cpgs(ids: pd.Index) -> Index:
+    if is_genome_wide(ids):
+        return np.empty(0, np.intp)
     kinds = ids.to_numpy().astype("U2")
     return np.flatnonzero((kinds == "rs") | (kinds == "nv") | (kinds == "ct"))
 

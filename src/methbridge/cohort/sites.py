@@ -9,7 +9,7 @@ import pandas as pd
 import polars as pl
 from numpy.typing import NDArray
 
-from methbridge.cohort.site_ids import control_probes, variant_probes
+from methbridge.cohort.site_ids import control_probes, is_genome_wide, variant_probes
 
 REPLICATE_SUFFIX = r"_[TB][CO][12]\d+$"
 
@@ -22,13 +22,13 @@ def locations(sites: pd.DataFrame) -> pd.DataFrame:
         pos = pd.arrays.IntegerArray(np.zeros(len(sites), dtype=np.int64), np.ones(len(sites), dtype=bool))
     elif not pd.api.types.is_integer_dtype(pos := sites["pos"]):
         pos = pd.to_numeric(pos.astype(object), errors="coerce").round()
-    columns = {"chrom": chrom, "pos": pd.array(pos, dtype="Int64"), "gene": gene}
+    columns = {"chrom": chrom, "pos": pd.array(pos, dtype="Int64", copy=False), "gene": gene}
     return pd.DataFrame(columns, index=sites.index, copy=False)
 
 
 def loci(ids: pd.Index) -> pd.Index:
     """Ids without the suffix by which EPICv2 and MSA tell the replicates of a probe apart."""
-    if "_" not in "".join(ids.to_numpy().tolist()):
+    if is_genome_wide(ids) or "_" not in "".join(ids.to_numpy().tolist()):
         return ids
     bare = pl.Series(ids.tolist(), dtype=pl.String).str.replace(REPLICATE_SUFFIX, "")
     return pd.Index(bare.to_numpy(), dtype=ids.dtype if ids.dtype != "category" else object, name=ids.name)

@@ -1,5 +1,6 @@
 """What a reader has parsed while the size of the whole is still unknown."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ class Spool:
     def __init__(self, on_disk: bool | None) -> None:
         self._room = {None: 4 * disk.LARGE_CELLS, True: 0, False: np.inf}[on_disk]
         self._held: list[NDArray[Any]] = []
-        self._places: list[int] = []
+        self._places: list[tuple[int, np.dtype[Any], tuple[int, ...]]] = []
         self._scratch: Scratch | None = None
 
     @property
@@ -30,17 +31,26 @@ class Spool:
             self._scratch = self._scratch or Scratch()
             with (self._scratch.path / "spool").open("ab") as file:
                 for each in self._held:
-                    self._places.append(file.tell())
-                    np.save(file, each)
+                    self._places.append((file.tell(), each.dtype, each.shape))
+                    np.ascontiguousarray(each).tofile(file)
             self._held.clear()
         return len(self._held) + len(self._places) - 1
 
     def __getitem__(self, number: int) -> NDArray[Any]:
+        return (
+            self._held[number] if self._scratch is None else self.part(number, 0, self._places[number][2][0])
+        )
+
+    def part(self, number: int, start: int, stop: int) -> NDArray[Any]:
+        """Some rows of one array."""
         if self._scratch is None:
-            return self._held[number]
-        with (self._scratch.path / "spool").open("rb") as file:
-            file.seek(self._places[number])
-            return np.load(file)
+            return self._held[number][start:stop]
+        offset, dtype, (_, *others) = self._places[number]
+        width, path = math.prod(others), self._scratch.path / "spool"
+        values = np.fromfile(
+            path, dtype, (stop - start) * width, offset=offset + start * width * dtype.itemsize
+        )
+        return values.reshape(stop - start, *others)
 
     def drain(self) -> NDArray[Any]:
         """The arrays in memory, end to end. Each is freed once it is copied, so that none is held twice."""

@@ -5,9 +5,10 @@ from pathlib import Path
 import numpy as np
 from anndata import AnnData
 
-from methbridge._runtime.errors import InputError, listing
+from methbridge._runtime.errors import InputError, count, listing
 from methbridge.cohort.contract import BETA_SLACK, are_betas, check_betas
 from methbridge.cohort.scale import betas_from_m
+from methbridge.io._summary import leave_out
 from methbridge.matrix.assembly import Arrays, assemble
 from methbridge.matrix.blocks import MatrixView, evenly_spaced
 
@@ -47,6 +48,22 @@ def convert_to_betas(adata: AnnData, values: str, where: str) -> None:
         return {"X": betas_from_m(block) if values == "m" else block / np.float32(unit)}
 
     adata.X = assemble(converted, adata.shape, ["X"], by="sites", on_disk=matrix.on_disk)["X"]
+
+
+def zero_negative_differences(adata: AnnData, where: str) -> None:
+    """5hmC is often bisulfite minus oxidative bisulfite, which noise takes below zero."""
+    matrix = MatrixView.of(adata)
+    lowest, highest = matrix.extremes()
+    if -1 <= lowest < 0 < highest <= 1:
+        n_negative = int(matrix.count(lambda values: values < 0)[0].sum())
+        leave_out(f"{count(n_negative, 'value')} of 5hmC in {where}, down to {lowest:.3g}, were set to zero.")
+        adata.X = assemble(
+            lambda sites: {"X": matrix.read_sites(sites).clip(0)},
+            adata.shape,
+            ["X"],
+            by="sites",
+            on_disk=matrix.on_disk,
+        )["X"]
 
 
 def _blame_few_samples(adata: AnnData, unit: int, where: str) -> None:

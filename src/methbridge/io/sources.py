@@ -15,6 +15,7 @@ from methbridge import io, r
 from methbridge._runtime.errors import InputError, listing
 from methbridge._runtime.options import choice
 from methbridge.cohort.contract import check_cohort, metadata, record_step
+from methbridge.cohort.cytosines import Cytosines, same_cytosines
 from methbridge.cohort.genome import UNKNOWN, agreed, known_genome
 from methbridge.cohort.names import casefold
 from methbridge.cohort.state import set_state, state_of
@@ -32,6 +33,7 @@ from methbridge.io._values import (
     convert_to_betas,
     holds_counts,
     looks_like_betas_on_disk,
+    zero_negative_differences,
 )
 from methbridge.matrix.layers import layers_of
 
@@ -56,6 +58,8 @@ class Reading:
         coverage: str | Path | None = None,
         min_depth: int = 1,
         merge_strands: bool = True,
+        context: str = "CG",
+        modification: str = "5mC",
         r_object: str | None = None,
         on_disk: bool | None = None,
         preview: bool = False,
@@ -86,6 +90,7 @@ class Reading:
             r_args=r_args or {},
             min_depth=min_depth,
             merge_strands=merge_strands,
+            cytosines=Cytosines.named(context, modification),
             r_object=r_object,
             on_disk=on_disk,
             values=self._values,
@@ -105,6 +110,17 @@ class Reading:
             check_cohort(adata, where)
         if self.contents.are_calls and self._values == "m":
             raise InputError(f"{where} holds calls, and no M-values.")
+        if self.contents.are_calls or request.cytosines != Cytosines():
+            if "context" in metadata(adata):
+                same_cytosines({"this call": request.cytosines, where: Cytosines.of(adata)})
+            metadata(adata).update(request.cytosines._asdict())
+        if (
+            request.cytosines.modification == "5hmC"
+            and self._values == "beta"
+            and not self.contents.are_calls
+        ):
+            with collected(self._findings):
+                zero_negative_differences(adata, where)
         if self._coverage is not None:
             add_coverage(adata, Path(self._coverage).expanduser())
             if self._values == "beta" and holds_counts(adata, where):
@@ -150,6 +166,8 @@ class Reading:
             "Platform": info["platform"],
             "Genome build": info["genome"],
         }
+        if "context" in info:
+            facts["Calls"] = str(Cytosines.of(adata))
         sheet = (
             adata.obs
             if rows is None or len(rows) == adata.n_obs

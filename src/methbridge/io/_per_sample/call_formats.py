@@ -148,6 +148,10 @@ class CallLayout:
         )
 
     @property
+    def has_strands(self) -> bool:
+        return bool({"strand", "base"} & set(self.fields))
+
+    @property
     def has_counts(self) -> bool:
         return bool({"meth", "depth"} & set(self.fields))
 

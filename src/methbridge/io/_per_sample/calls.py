@@ -1,15 +1,21 @@
-"""One file of calls, as the methylated and all reads at each cytosine of a CpG."""
+"""One file of calls, as the methylated and all reads at each cytosine."""
 
-import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
+from dataclasses import dataclass, field
+from itertools import islice, pairwise, starmap
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
-from methbridge._runtime.errors import InputError, listing
+from methbridge._runtime.errors import InputError
+from methbridge.cohort.cytosines import Cytosines
 from methbridge.io._per_sample.call_formats import SUMMARY_ROW, CallLayout
+from methbridge.io._per_sample.call_kinds import Rank, RowFilter
 from methbridge.io._summary import leave_out
 from methbridge.io._tables.dialect import SPACES
 from methbridge.io._tables.layout import MISSING
@@ -22,52 +28,124 @@ _TYPES = {
     "pos": pl.Float64,
 }
 _WHOLE = ("pos", "meth", "unmeth", "depth")
-# The SAM specification's codes and ChEBI's numbers, modbam2bed's names, and modkit's motifs after either.
-_MODIFICATION = re.compile(r"(?P<code>[a-zACGTN]|\d{5,6}|\d[a-z]{1,3}[ACGTUc])(,(?P<motif>\w+),\d+)?")
-# modkit calls any modification of cytosine C, where it was asked to combine them.
-_METHYLCYTOSINE = ("m", "5mC", "5mc", "27551", "C")
 # Rounding a percentage to a whole number moves it by up to this share.
 _ROUNDING = 0.0051
 
 
-def read_calls(path: Path, layout: CallLayout, *, is_percent: bool) -> pl.DataFrame:
-    """`chrom`, `pos` (1-based), `is_minus`, `meth` and `depth`. Without counts the depth is 1.
+class Rows(NamedTuple):
+    """Positions from 1 with their reads, in the smallest types. Without counts the depth is 1.
 
     Rows without reads or without a call stay, since they too tell which strand a position is on.
     """
+
+    pos: NDArray[np.uint32]
+    meth: NDArray[Any]
+    depth: NDArray[Any]
+    is_minus: NDArray[np.bool_]
+
+
+@dataclass
+class Tally:
+    """What files hold beside the wanted calls: the other rows by kind, and the reads outside CpGs."""
+
+    n_rows: int = 0
+    passed_over: Counter[str] = field(default_factory=Counter)
+    non_cpg_meth: float = 0
+    non_cpg_depth: float = 0
+
+    def add_non_cpg(self, table: pl.DataFrame, layout: CallLayout, path: Path) -> None:
+        if len(table):
+            meth, depth = _reads(table, layout, path, is_percent=False)
+            called = table.select(meth=meth, depth=depth).cast(pl.Float64).drop_nans()
+            self.non_cpg_meth += float(called["meth"].sum())
+            self.non_cpg_depth += float(called["depth"].sum())
+
+
+def read_calls(
+    path: Path, layout: CallLayout, wanted: Cytosines, tally: Tally, *, is_percent: bool
+) -> dict[str, list[Rows]]:
+    """The wanted rows of each chromosome, in pieces."""
+    row_filter = RowFilter(wanted, path)
+
+    def of_context(table: pl.DataFrame) -> pl.DataFrame:
+        rows, non_cpg = row_filter.by_context(table)
+        tally.n_rows += len(table)
+        tally.add_non_cpg(non_cpg, layout, path)
+        return rows
+
+    tables: Iterator[pl.DataFrame] = map(of_context, chunks_of_calls(path, layout))
+    # Only all of a file's rows tell what its levels, or two bare counts, are.
+    if "meth" not in layout.fields or len(layout.format.names) == 4:
+        tables = iter([pl.concat(tables, how="vertical_relaxed")])
+    found = defaultdict[Rank, defaultdict[str, list[Rows]]](lambda: defaultdict(list))
+    for rank, table in map(row_filter.by_code, tables):
+        if len(table):
+            table, runs = _by_chromosome(_split_groups(table) if "cpgs" in table else table)
+            rows = _rows(table, layout, path, is_percent)
+            for name, run in runs.items():
+                found[rank][name].append(Rows._make(column[run] for column in rows))
+    tally.passed_over += row_filter.passed_over
+    best = found[min(found)] if found else {}
+    if not any(rows.depth.any() for pieces in best.values() for rows in pieces):
+        others = ", ".join(sorted(row_filter.passed_over))
+        raise InputError(
+            f"{path} has no covered call of {wanted}"
+            + (f", but rows of {others}; choose with context= and modification=." if others else ".")
+        )
+    return best
+
+
+def chunks_of_calls(path: Path, layout: CallLayout) -> Iterator[pl.DataFrame]:
     with open_text(path) as stream:
         for _ in islice(stream, layout.first_line - 1):
             pass
-        tables = []
+        is_first = True
         while chunk := stream.read(_CHUNK_CHARACTERS):
-            tables.append(_parse(_without_summary(chunk + stream.readline(), path), layout, path))
-    table = _of_methylated_cpgs(pl.concat(tables), path)
-    if table["pos"].is_nan().any():
-        raise InputError(f"{path} has a row without a position.")
-    if len(odd := table.filter(pl.col("pos").floor() != pl.col("pos"))):
-        raise InputError(f"In {path} the position {_place(odd)} is no whole number; remove its separators.")
-    meth, depth = _reads(table, layout, path, is_percent)
-    is_called = (depth != 0) & (meth + depth).is_not_nan()
-    strand = pl.col("strand" if "strand" in table else "base")
-    calls = table.select(
-        "chrom",
-        pos=pl.col("pos").cast(pl.Int64, strict=False).fill_null(-1) + 1 - layout.format.first_base,
-        is_minus=strand.is_in(["-", "R", "r", "G", "g"])
-        if {"strand", "base"} & {*table.columns}
-        else pl.lit(None, pl.Boolean),
-        meth=pl.when(is_called).then(meth).otherwise(0).cast(pl.Float32),
-        depth=pl.when(is_called).then(depth).otherwise(0).cast(pl.Float32),
-    )
+            yield _parse(_without_summary(chunk + stream.readline(), path), layout, path, is_first)
+            is_first = False
+
+
+def _by_chromosome(table: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, slice]]:
+    """The table with each chromosome's rows together, and where those lie."""
+    starts = table["chrom"].ne_missing(table["chrom"].shift()).arg_true()
+    names = table["chrom"].gather(starts)
+    if names.n_unique() < len(names):
+        return _by_chromosome(table.sort("chrom", maintain_order=True))
+    return table, dict(zip(names, starmap(slice, pairwise([*starts, len(table)])), strict=True))
+
+
+def _rows(table: pl.DataFrame, layout: CallLayout, path: Path, is_percent: bool) -> Rows:
+    if table["pos"].dtype.is_float():
+        if table["pos"].is_nan().any():
+            raise InputError(f"{path} has a row without a position.")
+        if len(odd := table.filter(pl.col("pos").floor() != pl.col("pos"))):
+            raise InputError(
+                f"In {path} the position {_place(odd)} is no whole number; remove its separators."
+            )
+    reads, first_base = _reads(table, layout, path, is_percent), layout.format.first_base
+    pos, meth, depth = (each.to_numpy() for each in table.select("pos", meth=reads[0], depth=reads[1]))
+    is_called = (depth != 0) & ~np.isnan(meth + depth)
+    if not is_called.all():
+        meth, depth = np.where(is_called, meth, 0), np.where(is_called, depth, 0)
     is_possible = (
-        pl.col("meth").is_between(0, "depth")
-        & (pl.col("depth").floor() == pl.col("depth"))
-        & pl.col("pos").is_between(1, 2**32 - 1)
+        (meth >= 0) & (meth <= depth) & (depth < 2**32 - 1) & (pos >= first_base) & (pos < 2**32 - 1)
     )
-    if len(wrong := calls.filter(~is_possible)):
-        raise InputError(f"{path} is no {layout.format.name} file: its row at {_place(wrong)} is impossible.")
-    if not (calls["depth"] > 0).any():
-        raise InputError(f"{path} has no covered CpG with a call of 5-methylcytosine.")
-    return calls
+    if depth.dtype.kind == "f":
+        is_possible &= np.floor(depth) == depth
+    if not is_possible.all():
+        place = _place(table[int(is_possible.argmin())].with_columns(pl.col("pos") + 1 - first_base))
+        raise InputError(f"{path} is no {layout.format.name} file: its row at {place} is impossible.")
+    is_minus = np.zeros(len(pos), bool)
+    if layout.has_strands:
+        is_minus = (
+            table["strand" if "strand" in table else "base"].is_in(["-", "R", "r", "G", "g"]).to_numpy()
+        )
+    return Rows(pos.astype(np.uint32) + (1 - first_base), _narrowed(meth), _narrowed(depth), is_minus)
+
+
+def _narrowed(reads: NDArray[Any]) -> NDArray[Any]:
+    whole = reads.astype(np.min_scalar_type(int(reads.max())))
+    return whole if (whole == reads).all() else reads.astype(np.float32)
 
 
 def _without_summary(chunk: str, path: Path) -> str:
@@ -82,11 +160,14 @@ def _place(rows: pl.DataFrame) -> str:
     return f"{rows['chrom'][0]}:{str(rows['pos'][0]).removesuffix('.0')}"
 
 
-def _parse(chunk: str, layout: CallLayout, path: Path) -> pl.DataFrame:
+def _parse(chunk: str, layout: CallLayout, path: Path, is_first: bool) -> pl.DataFrame:
     names = [f"_{at}" if name.startswith("_") else name for at, name in enumerate(layout.fields)]
     types = {name: _TYPES.get(name, pl.Float32) for name in names if not name.startswith("_")}
     # Whole numbers parse fastest, but pandas and R may write them as 12.0 or 1e+05.
     whole = types | {name: pl.UInt32 for name in _WHOLE if name in types}
+    # A level beside counts only confirms what those are, which the first rows do for all plain ones.
+    if not is_first and "unmeth" in types:
+        whole.pop("level", None)
     text = chunk.encode()
     for schema in (whole, types) if " " not in chunk and '"' not in chunk else ():
         with suppress(pl.exceptions.PolarsError):
@@ -98,10 +179,10 @@ def _parse(chunk: str, layout: CallLayout, path: Path) -> pl.DataFrame:
                 truncate_ragged_lines=True,
                 schema={name: schema.get(name, pl.String) for name in names},
                 # The last field shows whether a row is whole.
-                columns=[at for at, name in enumerate(names) if name in types or name == names[-1]],
+                columns=[at for at, name in enumerate(names) if name in schema or name == names[-1]],
             )
             if not any(column.has_nulls() for column in table):
-                return table.select(pl.col(name).cast(kind) for name, kind in types.items())
+                return table.select(list(schema))
     return _parse_by_cell(chunk, layout.delimiter, names, types, path)
 
 
@@ -131,39 +212,6 @@ def _parse_by_cell(
     return pl.DataFrame(columns)
 
 
-def _of_methylated_cpgs(table: pl.DataFrame, path: Path) -> pl.DataFrame:
-    """Without the rows of other contexts, other modifications and single haplotypes."""
-
-    def levels(name: str) -> list[str]:
-        return sorted(table[name].unique().to_list()) if name in table else []
-
-    if contexts := levels("context"):
-        if unknown := [
-            name for name in contexts if not re.fullmatch(r"(?i)cpg|[acgthnw]+|-+", name, re.ASCII)
-        ]:
-            raise InputError(f"{path} has the context {unknown[0]!r}, which is none of CG, CHG and CHH.")
-        # For NOMe-seq, ALLC's contexts begin a base before the cytosine. A GCG is then the enzyme's work.
-        begins_before = {name[1:2] for name in contexts} == {"C"} != {name[0] for name in contexts}
-        of_cpg = "(?i)[act]cg" if begins_before and len(contexts[0]) > 3 else "(?i)cp?g|h?cg"
-        table = table.filter(pl.col("context").is_in([name for name in contexts if re.match(of_cpg, name)]))
-    parsed = list(filter(None, map(_MODIFICATION.fullmatch, codes := levels("code"))))
-    of_cpgs = [each for each in parsed if each["motif"] in (None, "CG")]
-    if ranked := [each[0] for code in _METHYLCYTOSINE for each in of_cpgs if each["code"] == code]:
-        table = table.filter(pl.col("code") == ranked[0])
-    # ENCODE's files have a name of any kind in the place of the code.
-    elif 0 < len(parsed) == len(codes):
-        raise InputError(f"{path} has no call of 5-methylcytosine in a CpG; its codes are {listing(codes)}.")
-    if len(haplotypes := levels("haplotype")) > 1:
-        if unknown := [name for name in haplotypes if not re.fullmatch(r"(?i)total|hap\d", name)]:
-            raise InputError(
-                f"{path} has the haplotype {unknown[0]!r}, which is none of Total, hap1 and hap2."
-            )
-        table = table.filter(
-            pl.col("haplotype").is_in([name for name in haplotypes if name.lower() == "total"] or haplotypes)
-        )
-    return _split_groups(table) if "cpgs" in table else table
-
-
 def _split_groups(table: pl.DataFrame) -> pl.DataFrame:
     """nanopolish gives neighbouring CpGs one row, with a sequence that shows where each lies."""
     places = pl.col("sequence").str.to_uppercase().str.find_many(["CG"]).cast(pl.List(pl.Int64))
@@ -181,7 +229,7 @@ def _split_groups(table: pl.DataFrame) -> pl.DataFrame:
 def _reads(table: pl.DataFrame, layout: CallLayout, path: Path, is_percent: bool) -> tuple[pl.Expr, pl.Expr]:
     """The methylated and all reads. Counts are taken wherever the file has them."""
     if "unmeth" in table:
-        _check_counts(table, path)
+        _check_counts(table, layout, path)
         depth = pl.col("meth") + pl.col("unmeth") + (pl.col("other_mod") if "other_mod" in table else 0)
         return pl.col("meth"), depth
     if "meth" in table:
@@ -253,7 +301,7 @@ def _check_levels(called: pl.DataFrame, path: Path) -> None:
         )
 
 
-def _check_counts(table: pl.DataFrame, path: Path) -> None:
+def _check_counts(table: pl.DataFrame, layout: CallLayout, path: Path) -> None:
     """Where nothing but their order tells what two counts are."""
     if "level" in table:
         share = pl.col("meth") / (pl.col("meth") + pl.col("unmeth"))
@@ -266,7 +314,7 @@ def _check_counts(table: pl.DataFrame, path: Path) -> None:
                 "of counts, so they are not the methylated and the unmethylated reads."
             )
     elif (
-        table.width == 4
+        len(layout.format.names) == 4
         and len(table) > 50
         and min((table["meth"] > table["unmeth"]).sum(), (table["meth"] < table["unmeth"]).sum()) == 0
     ):

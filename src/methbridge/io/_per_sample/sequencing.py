@@ -1,8 +1,10 @@
 """Per-sample files of calls, merged by position."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterable
+from itertools import pairwise
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,71 +13,76 @@ from anndata import AnnData
 from numpy.typing import NDArray
 
 from methbridge._runtime.errors import InputError, listing, warn
-from methbridge._runtime.parallel import parallel_map, parallel_stream, worker_count
+from methbridge._runtime.memory import release_freed_memory
+from methbridge._runtime.parallel import parallel_map, parallel_stream
 from methbridge.cohort.contract import new_cohort
+from methbridge.cohort.cytosines import CPG, Cytosines
+from methbridge.cohort.site_ids import ids_of_positions
 from methbridge.cohort.sites import chromosome_order, position_keys
 from methbridge.io._per_sample.call_formats import CallLayout
-from methbridge.io._per_sample.calls import read_calls
+from methbridge.io._per_sample.call_kinds import has_context, stated_context
+from methbridge.io._per_sample.calls import Rows, Tally, chunks_of_calls, read_calls
 from methbridge.io._samples.files import SampleFiles
 from methbridge.io._sites.facts import chromosome_names
 from methbridge.io._spool import Spool
-from methbridge.matrix.assembly import Arrays, assemble, stack_samples
-from methbridge.matrix.blocks import spans
+from methbridge.io._summary import leave_out
+from methbridge.matrix.assembly import Arrays, assemble
 from methbridge.matrix.disk import stays_on_disk
 
 Keys = NDArray[np.int64]
-
-
-_ID_BATCH = 2**18
-
-
-class _Rows(NamedTuple):
-    """Positions, as `position_keys` codes them, with their reads and their strands."""
-
-    keys: Keys
-    meth: NDArray[np.float32]
-    depth: NDArray[np.float32]
-    is_minus: NDArray[np.bool_]
+# Small chromosomes are merged together, in blocks of about this many rows a sample.
+_BLOCK_ROWS = 2**18
+# Beyond two files, so many bytes of them are parsed at once.
+_BYTES_AT_ONCE = 2**29
 
 
 class _Sample(NamedTuple):
-    """`numbers` are those of its rows' arrays in the spool. Their keys count in its own `chromosomes`."""
+    """`numbers` are those of its `Rows` in the spool, and `sizes` counts the rows of each chromosome."""
 
     numbers: list[int]
-    chromosomes: list[str]
+    sizes: dict[str, int]
     has_strands: bool
+    tally: Tally
 
 
 class _Calls:
-    """The samples' calls on one numbering of the chromosomes, and on the plus strand if that is wanted."""
+    """The samples' calls in blocks of whole chromosomes, and on the plus strand if that is wanted."""
 
     def __init__(self, spool: Spool, samples: list[_Sample], min_depth: int, merge_strands: bool) -> None:
-        self._spool, self._min_depth, self._merge_strands = spool, max(min_depth, 1), merge_strands
-        self.chromosomes = sorted(
-            {name for each in samples for name in each.chromosomes}, key=chromosome_order
-        )
-        stranded = [sample for sample in samples if sample.has_strands]
+        self._spool, self._samples = spool, samples
+        self._min_depth, self._merge_strands = max(min_depth, 1), merge_strands
+        self.chromosomes = sorted({name for each in samples for name in each.sizes}, key=chromosome_order)
+        sizes = [[0, *(each.sizes.get(name, 0) for name in self.chromosomes)] for each in samples]
+        self._starts = np.cumsum(sizes, axis=1)
+        edges = np.unique(self._starts.max(axis=0)[:-1] // _BLOCK_ROWS, return_index=True)[1]
+        self.blocks = [range(*pair) for pair in pairwise([*edges.tolist(), len(self.chromosomes)])]
+        stranded = [number for number, sample in enumerate(samples) if sample.has_strands]
         # Files with strands tell those without where the minus strand is.
         told = stranded if merge_strands and len(stranded) < len(samples) else []
-        self._minus = _union(rows.keys[rows.is_minus] for rows in map(self._rows, told))
+        self._minus = {
+            block: _union(keys[rows.is_minus] for keys, rows in (self._rows(each, block) for each in told))
+            for block in self.blocks
+        }
 
-    def _rows(self, sample: _Sample) -> _Rows:
-        rows = _Rows(*(self._spool[number] for number in sample.numbers))
-        codes = pd.Index(self.chromosomes).get_indexer(sample.chromosomes)
-        shifts = (codes - np.arange(len(codes))) << 32
-        return rows._replace(keys=rows.keys + shifts[rows.keys >> 32]) if shifts.any() else rows
+    def _rows(self, number: int, block: range) -> tuple[Keys, Rows]:
+        starts = self._starts[number, block.start : block.stop + 1]
+        rows = Rows(
+            *(self._spool.part(each, starts[0], starts[-1]) for each in self._samples[number].numbers)
+        )
+        return np.repeat(position_keys(np.array(block), np.zeros(1)), np.diff(starts)) + rows.pos, rows
 
-    def of(self, sample: _Sample) -> tuple[Keys, NDArray[np.float32], NDArray[np.float32]]:
-        """Keys in order and each once, with the methylated and all reads, where those are enough."""
-        keys, meth, depth, is_minus = self._rows(sample)
-        if self._merge_strands and (sample.has_strands or len(self._minus)):
+    def of(self, number: int, block: range) -> tuple[Keys, NDArray[Any], NDArray[Any]]:
+        """A sample's keys in order and each once, with the methylated and all reads, if those are enough."""
+        keys, (_, meth, depth, is_minus) = self._rows(number, block)
+        has_strands, minus = self._samples[number].has_strands, self._minus[block]
+        if self._merge_strands and (has_strands or len(minus)):
             # The C of a CpG's minus strand lies one base on.
-            keys = keys - (is_minus if sample.has_strands else np.isin(keys, self._minus))
+            keys -= is_minus if has_strands else np.isin(keys, minus)
         if not (keys[1:] > keys[:-1]).all():
             order = np.argsort(keys, kind="stable")
             starts = np.flatnonzero(np.diff(keys[order], prepend=-1))
             keys = keys[order[starts]]
-            meth, depth = (np.add.reduceat(reads[order], starts) for reads in (meth, depth))
+            meth, depth = (np.add.reduceat(reads[order], starts, dtype=np.float32) for reads in (meth, depth))
         deep = depth >= self._min_depth
         return (keys, meth, depth) if deep.all() else (keys[deep], meth[deep], depth[deep])
 
@@ -83,6 +90,7 @@ class _Calls:
 def read_sequencing(
     samples: list[SampleFiles],
     layouts: dict[Path, CallLayout],
+    wanted: Cytosines,
     *,
     is_percent: bool,
     min_depth: int,
@@ -97,60 +105,103 @@ def read_sequencing(
         )
     if 0 < len(uncounted) < len(samples):
         warn(f"The cohort gets no coverage, since the bedGraph files of {listing(uncounted)} have none.")
-    files = [{path.absolute(): layouts[path] for path in sample.paths} for sample in samples]
+    files = [
+        [{path.absolute(): layouts[path] for path in paths} for paths in (sample.paths, sample.spare)]
+        for sample in samples
+    ]
+    largest = max(sum(path.stat().st_size for path in sample.paths) for sample in samples)
     spool = Spool(on_disk)
     loaded = [
-        _Sample([spool.append(np.asarray(each)) for each in rows], chromosomes, has_strands)
-        for rows, chromosomes, has_strands in parallel_stream(
-            lambda each: _load(each, is_percent), files, "Reading calls", remote=True
+        sample._replace(numbers=list(map(spool.append, rows)))
+        for rows, sample in parallel_stream(
+            lambda each: _load(each[0], each[1], wanted, is_percent),
+            files,
+            "Reading calls",
+            remote=True,
+            most_at_once=max(_BYTES_AT_ONCE // largest, 2),
         )
     ]
+    release_freed_memory()
+    _tell_of_other_kinds([sample.tally for sample in loaded], wanted)
     calls = _Calls(spool, loaded, min_depth, merge_strands)
-    shares = [loaded[first :: worker_count()] for first in range(min(worker_count(), len(loaded)))]
-    keys = _union(parallel_map(lambda share: _union(calls.of(sample)[0] for sample in share), shares))
-    if not len(keys):
+    arrays, keys = _merged(calls, len(loaded), ["X"] if uncounted else ["X", "coverage"], on_disk)
+    if not sum(map(len, keys)):
         raise InputError(f"No site of any sample reaches a depth of {min_depth}.")
-    shape, names = (len(loaded), len(keys)), ["X"] if uncounted else ["X", "coverage"]
-
-    def placed(sample: _Sample) -> Arrays:
-        own, meth, depth = calls.of(sample)
-        # polars is four times as fast here as NumPy.
-        at = pl.Series(keys).search_sorted(pl.Series(own)).to_numpy().astype(np.intp)
-        betas, coverage = np.full(len(keys), np.nan, np.float32), np.zeros(len(keys), np.float32)
-        betas[at], coverage[at] = meth / depth, depth
-        covered = coverage[:: max(len(keys) // 100_000, 1)] > 0
-        return {"X": betas, "covered": covered} | ({} if uncounted else {"coverage": coverage})
-
-    arrays = assemble(
-        lambda rows: stack_samples(map(placed, loaded[rows]), len(loaded[rows])),
-        shape,
-        names,
-        by="samples",
-        on_disk=stays_on_disk(shape, on_disk),
-        doing="Merging the samples" if spool.spilled else None,
-    )
     _warn_of_strangers(arrays.pop("covered"), samples)
     obs = pd.DataFrame(index=[sample.name for sample in samples])
-    adata = new_cohort(arrays.pop("X"), obs, _sites(keys, calls.chromosomes))
+    meth, depth = np.array([(each.tally.non_cpg_meth, each.tally.non_cpg_depth) for each in loaded]).T
+    if wanted.context == CPG and depth.any():
+        obs["qc_conversion"] = 1 - meth / np.where(depth > 0, depth, np.nan)
+    chromosomes = calls.chromosomes
+    del calls, spool
+    adata = new_cohort(arrays.pop("X"), obs, _sites(keys, chromosomes))
     adata.layers.update(arrays)
     return adata
 
 
-def _load(files: dict[Path, CallLayout], is_percent: bool) -> tuple[_Rows, list[str], bool]:
-    """A sample may have a file for each chromosome."""
-    parts = [read_calls(path, layout, is_percent=is_percent) for path, layout in files.items()]
-    if len(parts) > 1 and not pl.concat([part["chrom"].unique() for part in parts]).is_unique().all():
-        raise InputError(
-            f"These files are for one sample; rename or move all but one: {', '.join(map(str, files))}."
+def _load(
+    files: dict[Path, CallLayout], spare: dict[Path, CallLayout], wanted: Cytosines, is_percent: bool
+) -> tuple[Rows, _Sample]:
+    """A sample may have a file for each chromosome. `spare` ones may tell the conversion."""
+    tally, pieces, owners = Tally(), defaultdict[str, list[Rows]](list), dict[object, Path]()
+    for path, layout in files.items():
+        found, context = (
+            read_calls(path, layout, wanted, tally, is_percent=is_percent),
+            stated_context(path, layout),
         )
-    table = pl.concat(parts)
-    runs = table["chrom"].rle().struct.unnest()
-    names = runs.select(chromosome_names(pl.col("value")).fill_null(pl.col("value")))
-    codes, chromosomes = pd.factorize(names.to_series().to_numpy())
-    keys = np.repeat(position_keys(codes, np.zeros(1)), runs["len"].to_numpy())
-    keys += table["pos"].to_numpy()
-    others = (table[name].fill_null(strategy="zero").to_numpy() for name in _Rows._fields[1:])
-    return _Rows(keys, *others), list(chromosomes), not table["is_minus"].has_nulls()
+        spelled = pl.DataFrame({"name": list(found)})
+        usual = spelled.select(chromosome_names(pl.col("name")).fill_null(pl.col("name"))).to_series()
+        for name, own in zip(usual, found.values(), strict=True):
+            if owners.setdefault((name, context if wanted.context == "CH" else None), path) != path:
+                twins = ", ".join(map(str, files))
+                raise InputError(f"These files are for one sample; rename or move all but one: {twins}.")
+            pieces[name] += own
+    for path, layout in spare.items() if wanted.context == CPG and not tally.non_cpg_depth else ():
+        if layout.has_counts and not has_context(path, layout, CPG):
+            # The first rows are hundreds of thousands, of a file that may have a billion.
+            tally.add_non_cpg(next(chunks_of_calls(path, layout)), layout, path)
+    names = sorted(pieces, key=chromosome_order)
+    rows = Rows(*map(np.concatenate, zip(*(each for name in names for each in pieces[name]), strict=True)))
+    sizes = {name: sum(len(each.pos) for each in pieces[name]) for name in names}
+    return rows, _Sample([], sizes, all(layout.has_strands for layout in files.values()), tally)
+
+
+def _tell_of_other_kinds(tallies: list[Tally], wanted: Cytosines) -> None:
+    if others := sum((tally.passed_over for tally in tallies), Counter[str]()):
+        kinds = ", ".join(f"{n_rows:,} of {kind}" for kind, n_rows in sorted(others.items()))
+        leave_out(
+            f"Only calls of {wanted} were read. Passed over {others.total():,} of the files' "
+            f"{sum(tally.n_rows for tally in tallies):,} rows: {kinds}. To read those, use context= or "
+            "modification= (--context, --modification)."
+        )
+
+
+def _merged(
+    calls: _Calls, n_samples: int, names: list[str], on_disk: bool | None
+) -> tuple[dict[str, Any], list[Keys]]:
+    """The matrices, with `covered` for some of their columns, and the keys of each block's sites."""
+    keys = parallel_map(lambda block: _union(calls.of(n, block)[0] for n in range(n_samples)), calls.blocks)
+    starts = np.cumsum([0, *map(len, keys)]).tolist()
+    if not (n_sites := starts[-1]):
+        return {}, keys
+
+    def placed(samples: slice) -> Arrays:
+        numbers = range(n_samples)[samples]
+        betas = np.full((len(numbers), n_sites), np.nan, np.float32)
+        coverage = np.zeros(betas.shape, np.float32)
+        for row, number in enumerate(numbers):
+            for block, united, start in zip(calls.blocks, keys, starts, strict=False):
+                own, meth, depth = calls.of(number, block)
+                # polars is four times as fast here as NumPy.
+                at = pl.Series(united).search_sorted(pl.Series(own)).to_numpy().astype(np.intp)
+                betas[row, start:][at] = np.divide(meth, depth, dtype=np.float32)
+                coverage[row, start:][at] = depth
+        made = {"X": betas, "coverage": coverage, "covered": coverage[:, :: max(n_sites // 100_000, 1)] > 0}
+        return {name: made[name] for name in (*names, "covered")}
+
+    stays = stays_on_disk((n_samples, n_sites), on_disk)
+    doing = "Merging the samples" if stays else None
+    return assemble(placed, (n_samples, n_sites), names, by="samples", on_disk=stays, doing=doing), keys
 
 
 def _union(parts: Iterable[Keys]) -> Keys:
@@ -164,13 +215,18 @@ def _union(parts: Iterable[Keys]) -> Keys:
     return keys
 
 
-def _sites(keys: Keys, chromosomes: list[str]) -> pd.DataFrame:
-    codes, pos, ids = keys >> 32, keys & 0xFFFFFFFF, np.empty(len(keys), object)
-    for part in spans(len(keys), _ID_BATCH):
-        names = pl.format("{}:{}", pl.Series(chromosomes).gather(codes[part]), pl.Series(pos[part]))
-        ids[part] = pl.select(names).to_series().to_numpy()
-    columns = {"chrom": pd.Categorical.from_codes(codes, chromosomes), "pos": pd.array(pos, "Int64")}
-    return pd.DataFrame(columns, pd.Index(ids, dtype=object, copy=False), copy=False)
+def _sites(blocks: list[Keys], chromosomes: list[str]) -> pd.DataFrame:
+    """`blocks` is emptied, to free its memory."""
+    code_type = np.min_scalar_type(-len(chromosomes))
+    chrom = pd.Categorical.from_codes(
+        np.concatenate([(keys >> 32).astype(code_type) for keys in blocks]), chromosomes
+    )
+    pos = np.concatenate(blocks)
+    pos &= 0xFFFFFFFF
+    blocks.clear()
+    release_freed_memory()
+    columns = {"chrom": chrom, "pos": pd.arrays.IntegerArray(pos, np.zeros(len(pos), bool))}
+    return pd.DataFrame(columns, ids_of_positions(chrom, pos), copy=False)
 
 
 def _warn_of_strangers(covered: NDArray[np.bool_], samples: list[SampleFiles]) -> None:

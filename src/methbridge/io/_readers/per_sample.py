@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from methbridge.cohort.cytosines import CPG
 from methbridge.io._per_sample.call_formats import CallLayout, call_layout
 from methbridge.io._per_sample.sequencing import read_sequencing
 from methbridge.io._per_sample.tables import name_of, read_sample_tables, sample_layout
@@ -20,13 +21,16 @@ def _read_calls(request: Request) -> Contents | None:
 
     if not (layouts := recognise(request.files, layout_of, request.named)):
         return None
-    samples, rows = request.matched(samples_of_calls(layouts, merge_strands=request.merge_strands))
+    context = request.cytosines.context
+    merge_strands = request.merge_strands and context == CPG
+    samples, rows = request.matched(samples_of_calls(layouts, context, merge_strands=merge_strands))
     adata = read_sequencing(
         samples,
         layouts,
+        request.cytosines,
         is_percent=request.values == "percent",
         min_depth=request.min_depth,
-        merge_strands=request.merge_strands,
+        merge_strands=merge_strands,
         on_disk=request.on_disk,
     )
     name = ", ".join(dict.fromkeys(layouts[sample.paths[0]].format.name for sample in samples))

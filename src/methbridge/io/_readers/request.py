@@ -10,6 +10,7 @@ import pandas as pd
 from anndata import AnnData
 
 from methbridge._runtime.errors import count
+from methbridge.cohort.cytosines import Cytosines
 from methbridge.illumina.platforms import Annotation
 from methbridge.io._samples.files import SampleFiles, files_under
 from methbridge.io._samples.join import match_sheet
@@ -37,6 +38,7 @@ class Request:
     r_args: dict[str, Any]
     min_depth: int
     merge_strands: bool
+    cytosines: Cytosines
     r_object: str | None
     on_disk: bool | None
     values: str

@@ -12,8 +12,11 @@ MAX_FILES = 200_000
 
 @dataclass(frozen=True)
 class SampleFiles:
+    """`spare` are the sample's files that hold other calls, or the same ones in a poorer format."""
+
     name: str
     paths: tuple[Path, ...]
+    spare: tuple[Path, ...] = ()
 
 
 def named_by_folder(samples: list[SampleFiles]) -> list[SampleFiles]:

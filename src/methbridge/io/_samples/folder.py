@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import TypeVar
 
 from methbridge._runtime.errors import InputError, count, listing
+from methbridge.cohort.cytosines import CPG
 from methbridge.io._per_sample.call_formats import FORMATS, MERGED_COVERAGE, CallLayout
+from methbridge.io._per_sample.call_kinds import has_context, stated_context
 from methbridge.io._samples.files import SampleFiles, named_by_folder
 from methbridge.io._samples.names import sample_name
 from methbridge.io._summary import leave_out
@@ -48,40 +50,44 @@ def _endings(path: Path) -> tuple[str, str]:
     return suffix(path), plain_name(path).removeprefix(sample_name(path)).lower()
 
 
-def samples_of_calls(layouts: dict[Path, CallLayout], *, merge_strands: bool) -> list[SampleFiles]:
-    """Of a sample's files, those with all the calls at its CpGs, in the richest format."""
+def samples_of_calls(
+    layouts: dict[Path, CallLayout], context: str, *, merge_strands: bool
+) -> list[SampleFiles]:
+    """Of a sample's files, those with all its calls in the `context`, in the richest format."""
 
     def rank(path: Path) -> tuple[int, ...]:
         layout = layouts[path]
         return (
-            _is_of_other_context(path, layout),
+            not has_context(path, layout, context),
             bool(layout.other_values),
             layout.first_row.get("haplotype", "total").lower() != "total",
             layout.format is MERGED_COVERAGE and not merge_strands,
             FORMATS.index(layout.format),
             layout.spans_cpgs != merge_strands,
+            "context" in layout.fields and stated_context(path, layout) is None,
         )
 
     groups = defaultdict[str, list[Path]](list)
     for file in named_by_folder([SampleFiles(sample_name(path), (path,)) for path in layouts]):
         groups[file.name] += file.paths
     best = {name: min(map(rank, paths)) for name, paths in groups.items()}
-    if 0 < len(lacking := [name for name in best if best[name][0]]) < len(best):
-        raise InputError(f"The files of {listing(lacking)} hold CHG or CHH calls, and none holds their CpGs.")
-    if spare := [path.name for name, paths in groups.items() for path in paths if rank(path) != best[name]]:
-        leave_out(f"Not read, since another file has their samples' CpGs in full: {listing(spare)}.")
-    return [
-        SampleFiles(name, tuple(path for path in paths if rank(path) == best[name]))
+    if lacking := [name for name in best if best[name][0]]:
+        advice = (
+            "Their names or track lines say CHG or CHH; choose one with context= (--context)."
+            if context == CPG
+            else "A file without a column of contexts must have CHG or CHH in its name, as in s1_CHH.cov."
+        )
+        raise InputError(f"No file of {listing(lacking)} is known to hold calls in {context}. {advice}")
+    samples = [
+        SampleFiles(
+            name,
+            *(tuple(path for path in paths if (rank(path) == best[name]) is kept) for kept in (True, False)),
+        )
         for name, paths in groups.items()
     ]
-
-
-def _is_of_other_context(path: Path, layout: CallLayout) -> bool:
-    """Most formats have no column for it, so that only the track line or the name can tell."""
-    added = plain_name(path).replace(sample_name(path), "", 1)
-    return bool(
-        re.search(r"(?i)(?<![a-z])CH[GH](?![a-z])", added) or re.search("CH[GH] methylation", layout.title)
-    )
+    if spare := [path.name for sample in samples for path in sample.spare]:
+        leave_out(f"Not read, since another file has their samples' calls in {context}: {listing(spare)}.")
+    return samples
 
 
 def illumina_sheet(files: list[Path]) -> Path | None:

@@ -9,6 +9,7 @@ from anndata import AnnData
 from methbridge._runtime.errors import InputError, count, listing, warn
 from methbridge.cohort.contract import metadata
 from methbridge.cohort.genome import UNKNOWN, agreed
+from methbridge.cohort.site_ids import id_batches, is_genome_wide, joined_ids
 from methbridge.cohort.sites import SEX_LINKED, is_position, loci, on_chromosomes
 from methbridge.illumina.platforms import PLATFORMS, Annotation, platform_of_probes
 from methbridge.io._sites.facts import categorical, chromosome_names
@@ -25,12 +26,13 @@ _WHOLE = {27_578: "27k", 485_512: "450k", 485_577: "450k", 865_859: "epic", 865_
 
 def describe_by_ids(adata: AnnData) -> None:
     """Add what ids say by themselves: the locus, the position of `chr7:1234`, the end of `chr7:1-9`."""
+    if is_genome_wide(adata.var_names) and adata.var_names.dtype == object:
+        adata.var.index = joined_ids(id_batches(adata.var_names), adata.n_vars)
     ids = adata.var_names
     # Positions have no suffix, and a store of millions would hold each id twice.
     implied = {} if is_position(ids[0]) else {"locus": loci(ids)}
     if "pos" not in adata.var and not ids[0].startswith("cg"):
-        names = pl.Series(ids.tolist(), dtype=pl.String)
-        parts = names.str.extract_groups(_PLACE_ID).struct.unnest()
+        parts = pl.concat(each.str.extract_groups(_PLACE_ID).struct.unnest() for each in id_batches(ids))
         if not parts["pos"].is_null().all():
             implied["chrom"] = categorical(parts.select(chromosome_names(pl.coalesce("a", "b"))).to_series())
             for column in parts.select("pos", "end").cast(pl.Int64, strict=False):

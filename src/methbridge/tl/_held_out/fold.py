@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
-from typing import Any, NamedTuple, Self, TypeAlias, TypeVar
+from typing import Any, NamedTuple, Protocol, Self, TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -38,12 +38,19 @@ from methbridge.tl._panel import Panel
 
 Result = TypeVar("Result")
 DEFAULT_PANEL_SIZE = 25
-# What gives a fold its markers: a selector, or a list that is fixed beforehand.
-MarkerSource: TypeAlias = "Selector | pd.Index"
+# What gives a fold its markers: a selector, a list that is fixed beforehand, or a search for other markers.
+MarkerSource: TypeAlias = "Selector | pd.Index | MarkerSearch"
 # A classifier's name, and the size of its panel. A size of None is the selector's own.
 Candidate: TypeAlias = tuple[str, int | None]
 # What a fit holds for each site, and how many sites all folds that share their passes may have together.
 _BYTES_A_SITE, _INTERLEAVED_SITES = 500, 2**22
+
+
+class MarkerSearch(Protocol):
+    """Finds markers that are not single sites, and so reads them itself."""
+
+    def choose(self, rows: Index, size: int | None) -> tuple[Panel, Array]:
+        """The panel that these of the study's samples choose, and all its samples' betas there."""
 
 
 class Split(NamedTuple):
@@ -172,8 +179,12 @@ def run_fold(
     outcomes = dict[str, FoldResult | Exception]()
     for name, source in methods.items():
         try:
-            rankings, markers = _choose_markers(experiment, studies, source, split.train)
-            outcomes[name] = _classify(experiment, rankings, markers, split, weights)
+            if isinstance(source, Selector | pd.Index):
+                rankings, markers = _choose_markers(experiment, studies, source, split.train)
+                panel, betas = Panel(markers=list(markers), means=[]), None
+            else:
+                rankings, (panel, betas) = [], source.choose(split.train, experiment.sizes[-1])
+            outcomes[name] = _classify(experiment, rankings, panel, betas, split, weights)
         except Exception as error:
             outcomes[name] = error
     return outcomes
@@ -192,7 +203,7 @@ def _training_weights(experiment: Experiment, design: Design) -> Array | None:
 
 
 def _choose_markers(
-    experiment: Experiment, studies: list[Study], source: MarkerSource, rows: Index
+    experiment: Experiment, studies: list[Study], source: "Selector | pd.Index", rows: Index
 ) -> tuple[list[Fit], pd.Index]:
     """The loci of the largest panel, best first."""
     if not isinstance(source, Selector):
@@ -211,17 +222,20 @@ def _choose_markers(
 
 
 def _classify(
-    experiment: Experiment, rankings: list[Fit], markers: pd.Index, split: Split, weights: Array | None
+    experiment: Experiment,
+    rankings: list[Fit],
+    panel: Panel,
+    betas: Array | None,
+    split: Split,
+    weights: Array | None,
 ) -> FoldResult:
-    result = FoldResult(rankings, Panel(markers=list(markers), means=[]), {}, {}, np.empty(0, np.intp), {})
+    result = FoldResult(rankings, panel, {}, {}, np.empty(0, np.intp), {})
     if not len(split.test):
         return result
     known, new = experiment.samples, experiment.test_samples
-    betas = known.values.at(markers)
-    seen, unseen = betas[split.train], (betas if new is known else new.values.at(markers))[split.test]
-    panel = replace(
-        result.panel, means=pd.DataFrame(seen).mean().fillna(0.5).tolist(), features=experiment.features
-    )
+    betas = known.values.at(panel.markers) if betas is None else betas
+    seen, unseen = betas[split.train], (betas if new is known else new.values.at(panel.markers))[split.test]
+    panel = replace(panel, means=pd.DataFrame(seen).mean().fillna(0.5).tolist(), features=experiment.features)
     classes, subjects = known.design.classes[split.train], known.design.subjects[split.train]
     for size in experiment.sizes:
         # The largest panel is the whole list, which for several classes has `size` markers of each.

@@ -1,7 +1,6 @@
 """How a model is made, as one procedure that any set of samples can go through."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 from operator import itemgetter
 from typing import Any, Self
 
@@ -26,7 +25,6 @@ from methbridge.tl._held_out.fold import (
     FoldResult,
     MarkerSource,
     Split,
-    map_splits,
     result_or_raise,
     run_fold,
     run_folds,
@@ -45,7 +43,7 @@ class Procedure:
     """An experiment with one source of markers, one classifier and one panel size."""
 
     experiment: Experiment
-    markers: "MarkerSource | WindowSource"
+    markers: MarkerSource
     max_missing: float
     record: Record
 
@@ -81,10 +79,13 @@ class Procedure:
             features=feature_levels(sheet, as_list(features)),
         )
         experiment.samples.require_enough()
+        markers: MarkerSource
         if sites is not None:
             markers = listed_sites(adata, sites)
         elif of_assay is not None:
             markers = WindowSource.of(adata, study, of_assay, background, given["clean"])
+            # Windows are read from measured values, so no fold needs to impute.
+            experiment = replace(experiment, measured=None)
         else:
             (markers,) = named_selectors([("method", method)], seed, None).values()
         if sites is None and study.exclusions:
@@ -98,16 +99,11 @@ class Procedure:
         return list(self.experiment.study.specification.labels)
 
     def _run_folds(self, splits: list[Split], doing: str) -> list[FoldResult]:
-        if isinstance(self.markers, WindowSource):
-            task = partial(self.markers.run_fold, self.experiment)
-            return map_splits(task, self.markers.study.matrix, splits, doing, most_at_once=len(splits))
         outcomes = run_folds(self.experiment, {"": self.markers}, splits, doing)
         return [result_or_raise(outcome[""]) for outcome in outcomes]
 
     def fit_to_all(self) -> FoldResult:
         split = Split(self.experiment.everyone, self.experiment.everyone)
-        if isinstance(self.markers, WindowSource):
-            return self.markers.run_fold(self.experiment, split)
         result = result_or_raise(run_fold(self.experiment, {"": self.markers}, split)[""])
         for message in dict.fromkeys(message for ranking in result.rankings for message in ranking.warnings):
             warn(message)

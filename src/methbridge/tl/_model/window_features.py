@@ -8,13 +8,12 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from methbridge._runtime.arrays import Array
+from methbridge._runtime.arrays import Array, Index
 from methbridge.cohort.genome import UNKNOWN
 from methbridge.study.study import Study
 from methbridge.tl._assay.search import ASSAY, AssayOptions, WindowSearch, measured_study
 from methbridge.tl._assay.windows import WindowReader, Windows
-from methbridge.tl._held_out.fold import Experiment, FoldResult, Split, result_or_raise, run_fold
-from methbridge.tl._panel import LocusValues, Panel
+from methbridge.tl._panel import Panel
 
 # Weak windows would add only noise, which a classifier magnifies when it standardises its inputs.
 _DEFAULT_WINDOWS, _LEAST_SHARE_OF_BEST = 10, 0.25
@@ -60,15 +59,12 @@ class WindowSource:
         search = WindowSearch.of(adata, study, AssayOptions.checked(**options), background, clean=clean)
         return cls(search, study, WindowReader(adata, study.rows))
 
-    def run_fold(self, experiment: Experiment, split: Split) -> FoldResult:
+    def choose(self, rows: Index, size: int | None) -> tuple[Panel, Array]:
         """The panel's members come first, since they catch different cases, and then the best of the rest."""
-        ranked = self.search.rank(self.study.take_rows(split.train))
-        scores, size = ranked.figures["score"].to_numpy(), experiment.sizes[-1]
+        ranked = self.search.rank(self.study.take_rows(rows))
+        scores = ranked.figures["score"].to_numpy()
         others = np.flatnonzero(scores >= (0 if size else _LEAST_SHARE_OF_BEST * scores[0]))
         windows = ranked.windows.take(pd.unique(np.append(ranked.panel, others))[: size or _DEFAULT_WINDOWS])
-        names = pd.Index(list(records := windows.records()))
-        values = LocusValues(AnnData(self.reader.betas(windows), var=pd.DataFrame(index=names)))
-        samples = replace(experiment.samples, values=values)
-        on_windows = replace(experiment, samples=samples, test_samples=samples, measured=None)
-        result = result_or_raise(run_fold(on_windows, {ASSAY: names}, split)[ASSAY])
-        return result._replace(panel=WindowPanel(**vars(result.panel), windows=records))
+        records = windows.records()
+        panel = WindowPanel(markers=list(records), means=[], windows=records)
+        return panel, self.reader.betas(windows).astype(np.float64)

@@ -164,3 +164,41 @@ def test_a_missing_code_is_seen_inside_a_function(sheet):
     with pytest.raises(mb.InputError, match="has 999 for 5 samples"):
         resolved(coded, "~ log(age)")
     assert len(resolved(coded, "~ log(I(age))").rows) == 36
+
+
+@pytest.mark.parametrize(("name", "arguments"), [("subject", {}), ("patient", {}), ("x", {"subject": "x"})])
+def test_a_formula_that_blocks_on_subjects_needs_no_other_option(sheet, name, arguments):
+    paired = sheet.assign(**{name: np.arange(36) // 2 * 17 + 1003, "visit": ["pre", "post"] * 18})
+    samples = resolved(paired, f"~ {name} + visit", test="visit", **arguments)
+    assert samples.design.nuisance_basis.shape[1] == 18
+    assert (samples.description.subject, samples.description.contrasts) == (name, ("post vs pre",))
+
+
+def test_an_effect_that_cannot_be_estimated_is_named(sheet, recwarn):
+    nested = sheet.assign(batch=np.where(sheet["stage"] == "stage III", "b", "a"))
+    resolved(nested, "~ stage + sex", test="stage")
+    resolved(nested, "~ stage + batch", contrast=("stage", "stage II", "stage I"))
+    assert not recwarn
+    with pytest.warns(mb.MethbridgeWarning, match="^'stage III vs stage I' cannot be estimated"):
+        resolved(nested, "~ stage + batch", test="stage")
+    with pytest.raises(mb.InputError, match="cannot be estimated"):
+        resolved(
+            nested, "~ stage + batch", contrast=[("stage", f"stage {n}", "stage I") for n in ("II", "III")]
+        )
+
+
+def test_a_level_of_one_sample_is_named(sheet):
+    with pytest.warns(mb.MethbridgeWarning, match="Only sample 's0' has the level 'other' of 'sex'"):
+        resolved(sheet.assign(sex=["other", *sheet["sex"][1:]]), "~ age + sex", test="age")
+
+
+def test_effects_within_cell_types_are_named_as_such(sheet):
+    mixed = sheet.assign(f_B=sheet["age"] / 100, f_T=1 - sheet["age"] / 100)
+    within = resolved(mixed, "~ 0 + `f_*` + `f_*`:sex", test="`f_*`:sex")
+    assert within.description.contrasts == ("M vs F in f_B", "M vs F in f_T")
+    assert resolved(mixed, "~ f_B * sex", test="f_B:sex").description.contrasts == ("f_B:sex[M]",)
+
+
+def test_a_genotype_is_one_group(sheet):
+    typed = sheet.assign(condition=["AA", "Aa", "aa", "other"] * 9)
+    assert len(resolve_samples(typed, Specification(labels=("other", "AA"))).rows) == 18

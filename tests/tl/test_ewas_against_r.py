@@ -275,7 +275,9 @@ def site_by_site(needs, few):
     ],
 )
 def test_cox_regression_is_coxphs(few, site_by_site, name, cohort, formula, survival):
-    markers = mb.tl.ewas(few[cohort], formula, survival=survival, clean=False)
+    # Without their labels, a subject's two tissues stand for repeated samples.
+    (adata := few[cohort].copy()).obs.pop("condition")
+    markers = mb.tl.ewas(adata, formula, survival=survival, clean=False)
     assert_as_in_r(markers, site_by_site.loc[name], rtol=1e-5)
     np.testing.assert_allclose(markers["hazard_ratio"], np.exp(markers["effect"]))
     assert (markers["p_value"] >= markers["p_wald"] * (1 - 1e-9)).all()

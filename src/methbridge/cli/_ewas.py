@@ -1,5 +1,6 @@
 """`methbridge ewas`."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -27,7 +28,8 @@ def ewas(
         option("COL,A,B", "Compare level A with level B, from the fit to all. May be repeated."),
     ] = None,
     survival: Annotated[
-        str | None, option("TIME,EVENT", "Fit Cox models. A third entry names the event, unless that is 1.")
+        str | None,
+        option("TIME,STATUS", "Fit Cox models. A+B names two columns of times, and a third entry the event."),
     ] = None,
     method: Annotated[
         str | None,
@@ -59,7 +61,7 @@ def ewas(
         arguments: dict[str, Any] = {
             "test": test,
             "contrast": [options.names(each) for each in contrast] if contrast else None,
-            "survival": survival and options.names(survival),
+            "survival": survival and [_several(entry) for entry in options.names(survival)],
             "method": method,
             "scale": scale.lower(),
             "surrogates": int(surrogates) if surrogates and surrogates.isdecimal() else surrogates,
@@ -81,6 +83,12 @@ def ewas(
                 adata, found, out, enrichment=enrichment, inputs=inputs, notes=notes, force=force
             )
     _summarise(found, report)
+
+
+def _several(entry: str) -> str | list[str]:
+    """The names that + joins. The plus of a label such as ER+ joins nothing."""
+    parts = re.split(r"(?<=\w)\+(?=\w)", entry)
+    return parts if len(parts) > 1 else entry
 
 
 def _summarise(found: Any, report: Path) -> None:

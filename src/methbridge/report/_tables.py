@@ -46,14 +46,16 @@ def marker_table(markers: pd.DataFrame) -> dict[str, Any]:
         **{name: _floats(markers[name]) for name in ("score", "hazard_ratio") if _has(markers, name)},
         **{f"contrast{at}": _floats(markers[f"delta_beta[{name}]"]) for at, name in enumerate(contrasts)},
     }
+    if "hazard_ratio" in fields:
+        with np.errstate(over="ignore"):
+            fields |= {f"ratio_{end}": np.exp(fields[end]) for end in ("ci_low", "ci_high") if end in fields}
     columns = [
         _column("Rank", "count", "rank"),
         _column("Site", "name", "name"),
         _column("Gene", "genes", "gene"),
         _column("Position", "position", "chrom", "start"),
         _column("Score", "number", "score"),
-        *_EFFECTS,
-        _column("Hazard ratio", "number", "hazard_ratio"),
+        *(_HAZARD_RATIOS if "hazard_ratio" in fields else _EFFECTS),
         *(_column(f"Δ beta, {name}", "signed", f"contrast{at}") for at, name in enumerate(contrasts)),
         *_ERROR_RATES,
         _column("Selected", "yes", "selected"),
@@ -105,6 +107,10 @@ _EFFECTS = (
     _column("Effect", "signed", "effect"),
     _column("95% interval", "interval", "ci_low", "ci_high"),
     _column("Δ beta", "signed", "delta_beta"),
+)
+_HAZARD_RATIOS = (
+    _column("Hazard ratio", "number", "hazard_ratio"),
+    _column("95% interval", "interval", "ratio_ci_low", "ratio_ci_high"),
 )
 _ERROR_RATES = (_column("p", "log10", "p_value"), _column("q", "log10", "q_value"))
 

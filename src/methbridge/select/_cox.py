@@ -66,6 +66,8 @@ class CoxRegression(SitewiseTest):
         with np.errstate(over="ignore", divide="ignore", invalid="ignore"):
             own = {
                 "hazard_ratio": np.exp(effect),
+                "hazard_ratio_low": np.exp(effect - special.ndtri(0.975) * se),
+                "hazard_ratio_high": np.exp(effect + special.ndtri(0.975) * se),
                 "z": effect / se,
                 "p_wald": 2 * special.ndtr(-np.abs(effect / se)),
             }

@@ -12,7 +12,7 @@ from formulaic.parser.types import Factor, Term
 
 from methbridge._runtime.arrays import Array
 from methbridge._runtime.errors import InputError, listing
-from methbridge.study.columns import covariate_values, quantity_values, trait_values
+from methbridge.study.columns import CATEGORY, covariate_values, quantity_values, subject_ids, trait_values
 from methbridge.study.formula_parser import AS_READ, FUNCTIONS, OPERAND, FormulaParser
 from methbridge.study.levels import as_factor
 
@@ -28,13 +28,22 @@ class ModelTerm:
     values: Array
 
 
+def _spans_intercept(columns: Array) -> bool:
+    columns = np.nan_to_num(columns.astype(np.float64), posinf=0, neginf=0)
+    return np.allclose(columns @ np.linalg.lstsq(columns, np.ones(len(columns)))[0], 1, atol=1e-3)
+
+
 class Formula:
     """The right-hand side of a formula. The model always has an intercept.
 
-    The columns in `as_factors` are read as levels, even if they hold numbers. `traits` are the tested ones.
+    The columns in `as_factors` and that of the `subject` are read as levels, even if they hold numbers.
+    `traits` are the tested columns.
     """
 
-    def __init__(self, text: str, sheet: pd.DataFrame, as_factors: Collection[str] = ()) -> None:
+    def __init__(
+        self, text: str, sheet: pd.DataFrame, as_factors: Collection[str] = (), subject: str | None = None
+    ) -> None:
+        self._subject = subject
         self._sheet, self._parser = sheet, FormulaParser(sheet, as_factors)
         self._terms = self._parser.parse(text)
         self._drops_intercept = self._parser.drops_intercept
@@ -54,6 +63,8 @@ class Formula:
     def _whole_column(self, column: pd.Series, way: Any) -> pd.Series:
         if isinstance(way, tuple):
             return as_factor(column).cat.set_categories(way)
+        if column.name == self._subject and way in (AS_READ, CATEGORY):
+            return subject_ids(column).astype("category")
         if way == OPERAND:
             return quantity_values(column)
         if way == AS_READ:
@@ -82,8 +93,8 @@ class Formula:
             all(spec.encoder_state[each.expr][0] is Factor.Kind.CATEGORICAL for each in term.factors)
             for term in self._terms
         )
-        # The levels of a factor add up to the intercept, so limma's `~ 0 + group` is the same model.
-        if self._drops_intercept and not any(factor_terms):
+        # A factor's levels add up to the intercept, as cell fractions do, so `~ 0 + group` is the same model.
+        if self._drops_intercept and not (any(factor_terms) or _spans_intercept(np.asarray(matrix)[:, 1:])):
             raise InputError(
                 "The model always has an intercept, since methylation is not 0 where the covariates are. "
                 "Take `0 +` or `- 1` out of the formula."

@@ -1,12 +1,14 @@
 """From a formula and what to test in it to the samples that take part, and their design."""
 
+from itertools import compress
+
 import numpy as np
 import pandas as pd
 
 from methbridge._runtime.arrays import Array, Index
 from methbridge._runtime.errors import InputError, listing, warn
 from methbridge._runtime.options import as_list
-from methbridge.study.columns import subject_codes
+from methbridge.study.columns import subject_codes, subject_ids
 from methbridge.study.complete_samples import complete_samples
 from methbridge.study.design import Design
 from methbridge.study.formula import Formula, ModelTerm
@@ -15,27 +17,32 @@ from methbridge.study.hypothesis import (
     Hypothesis,
     hypothesis_of_contrasts,
     hypothesis_of_terms,
+    inestimable,
     listed_contrasts,
     tested_columns,
     where_tested,
 )
+from methbridge.study.outcome_samples import other_tissues, require_one_kind
 from methbridge.study.specification import Description, Samples, Specification
-from methbridge.study.survival import log_rank_scores, survival_outcome
+from methbridge.study.survival import log_rank_scores, require_both_outcomes, survival_outcome
 
 
-def resolve_formula(obs: pd.DataFrame, specification: Specification) -> Samples:
+def resolve_formula(obs: pd.DataFrame, specification: Specification, subject: str | None) -> Samples:
+    """`subject` is the column that names the subjects."""
     formula, test, survival = specification.formula, specification.test, specification.survival
     assert formula is not None
     contrasts = listed_contrasts(specification.contrast, obs)
-    model = Formula(formula, obs, as_factors=[name for name, *_ in contrasts])
+    model = Formula(formula, obs, as_factors=[name for name, *_ in contrasts], subject=subject)
     if test is not None:
         model.traits = [name for each in as_list(test) for name in Formula(each, obs).variables]
     elif not contrasts and survival is None:
         model.traits = model.variables
-    outcome = survival_outcome(obs, survival) if survival is not None else pd.DataFrame(index=obs.index)
-    rows, left_out = complete_samples(
-        obs, outcome.assign(**{name: model.values_of(name) for name in model.variables})
-    )
+    values = pd.DataFrame({name: model.values_of(name) for name in model.variables}, obs.index)
+    if survival is None:
+        outcome, (rows, left_out) = obs[[]], complete_samples(obs, values)
+    else:
+        outcome = survival_outcome(obs, survival)
+        rows, left_out = _survival_samples(obs, outcome, values, subject)
     if len(rows) < 3:
         raise InputError("Fewer than three samples can be used.")
     terms = model.terms(rows)
@@ -43,8 +50,6 @@ def resolve_formula(obs: pd.DataFrame, specification: Specification) -> Samples:
         {name: model.values_of(name, rows) for name in model.variables}, index=obs.index[rows]
     )
     if survival is not None:
-        if shared := set(outcome) & set(model.variables):
-            raise InputError(f"{listing(shared)} is the outcome, and cannot be in the formula too.")
         times = outcome.iloc[rows].to_numpy(np.float64)
         name = f"hazard of {outcome.columns[1]}"
         scores = ModelTerm(name, frozenset(), (), (name,), log_rank_scores(times)[:, None])
@@ -80,6 +85,14 @@ def resolve_formula(obs: pd.DataFrame, specification: Specification) -> Samples:
         survival=times,
         table=sheet.drop(columns=variables),
     ).checked()
+    if lost := list(compress(hypothesis.names, inestimable(design, weights))):
+        cause = (
+            f"{listing(lost)} cannot be estimated: a combination of levels has no sample, or other terms of "
+            "the formula predict it exactly."
+        )
+        if contrasts:
+            raise InputError(cause)
+        warn(f"{cause} Such effects are left empty, and the F-test covers only what can be estimated.")
     where = " and ".join(modifiers)
     if where:
         warn(f"Since it interacts, {hypothesis.text} is tested where {where}.")
@@ -92,6 +105,22 @@ def resolve_formula(obs: pd.DataFrame, specification: Specification) -> Samples:
         left_out=left_out,
     )
     return Samples(rows, design, description)
+
+
+def _survival_samples(
+    obs: pd.DataFrame, outcome: pd.DataFrame, covariates: pd.DataFrame, subject: str | None
+) -> tuple[Index, dict[str, list[str]]]:
+    if shared := set(outcome) & set(covariates):
+        raise InputError(f"{listing(shared)} is the outcome, and cannot be in the formula too.")
+    subjects = subject_ids(obs[subject]) if subject else pd.Series(None, obs.index, object)
+    unwanted = other_tissues(obs, outcome, subjects)
+    variables = pd.concat([outcome.iloc[:, ::-1], covariates], axis=1)
+    require_both_outcomes(outcome[unwanted.isna()], variables[unwanted.isna()].notna().all(axis=1))
+    rows, left_out = complete_samples(obs, variables, unwanted)
+    require_one_kind(
+        obs.iloc[rows].drop(columns=outcome.columns, errors="ignore"), subjects.iloc[rows], list(covariates)
+    )
+    return rows, left_out
 
 
 def _standardised(columns: Array) -> Array:

@@ -7,7 +7,14 @@ import pandas as pd
 from methbridge._runtime.arrays import Index
 from methbridge._runtime.errors import InputError, listing
 from methbridge.cohort.quality import failure_causes
-from methbridge.study.columns import SUBJECT, as_text, expand_wildcards, named_covariate, require_column
+from methbridge.study.columns import (
+    SUBJECT,
+    as_levels,
+    as_text,
+    expand_wildcards,
+    named_covariate,
+    require_column,
+)
 from methbridge.study.complete_samples import complete_samples
 from methbridge.study.design import Design
 from methbridge.study.specification import Description, Samples, Specification
@@ -46,9 +53,11 @@ def covariate_table(sheet: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
 
 def match_labels(given: pd.Series, labels: tuple[str, ...]) -> Index:
     """Each sample's place in `labels`, or -1."""
-    # Letter case is a slip of the hand, unless it is all that tells two groups apart.
-    key = str.casefold if len(set(map(str.casefold, labels))) == len(labels) else str
-    return pd.Index(list(map(key, labels))).get_indexer(given.map(key, na_action="ignore"))
+    # Letter case is a slip of the hand, unless it tells genotypes or two of the groups apart.
+    texts = pd.Series([*labels, *given], dtype=object)
+    keys = as_levels(texts).where(lambda levels: levels.notna(), texts.str.casefold())
+    keys = keys if keys.iloc[: len(labels)].is_unique else texts
+    return pd.Index(keys.iloc[: len(labels)]).get_indexer(keys.iloc[len(labels) :])
 
 
 def _classes(given: pd.Series, labels: tuple[str, ...]) -> Index:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy import linalg
 
 from methbridge._runtime.arrays import Array
@@ -14,6 +15,7 @@ from methbridge.study.columns import (
     label_text,
     require_column,
 )
+from methbridge.study.design import Design
 from methbridge.study.formula import Formula, ModelTerm
 from methbridge.study.levels import find_level
 
@@ -75,8 +77,26 @@ def hypothesis_of_terms(
         return Hypothesis(
             chosen, effects.to_numpy(), names, f"{text} ({names[0]})" if len(names) == 1 else text
         )
-    names = [name for term in chosen for name in term.names]
+    names = [name for term in chosen for name in _within_cell_type(term, terms, sheet) or term.names]
     return Hypothesis(chosen, np.eye(len(names)), names, text)
+
+
+def _within_cell_type(term: ModelTerm, terms: list[ModelTerm], sheet: pd.DataFrame) -> list[str]:
+    """Without the factor's main effect, its product with a fraction is its effect in that cell type."""
+    factors, shares = (sheet[list(term.variables)].select_dtypes(kind) for kind in ("category", "number"))
+    if not factors.shape[1] == shares.shape[1] == 1 or any(each.variables == (*factors,) for each in terms):
+        return []
+    factor, share = factors.iloc[:, 0], shares.iloc[:, 0].to_numpy()
+    levels = [
+        level
+        for column in term.values.T
+        for level in factor.cat.categories
+        if np.array_equal(column, share * (factor == level))
+    ]
+    references = [level for level in factor.cat.categories if level not in levels]
+    if len(levels) < len(term.names) or len(references) != 1 or not 0 <= share.min() <= share.max() <= 1:
+        return []
+    return [f"{level} vs {references[0]} in {shares.columns[0]}" for level in levels]
 
 
 def _coding(term: ModelTerm, sheet: pd.DataFrame) -> pd.DataFrame | None:
@@ -133,6 +153,15 @@ def tested_columns(hypothesis: Hypothesis) -> tuple[Array, Array, Array]:
         values @ linalg.null_space(independent),
         (weights @ inverse).round(14),
     )
+
+
+def inestimable(design: Design, weights: Array) -> NDArray[np.bool_]:
+    """Which rows of `weights` the samples cannot tell apart from the covariates or from other effects."""
+    sizes = np.linalg.norm(design.tested, axis=0)
+    sizes[sizes == 0] = 1
+    _, strengths, directions = np.linalg.svd(design.adjust(design.tested / sizes), full_matrices=False)
+    seen, wanted = directions[strengths > 1e-7], weights / sizes
+    return np.linalg.norm(wanted - wanted @ seen.T @ seen, axis=1) > 1e-6 * np.linalg.norm(wanted, axis=1)
 
 
 def where_tested(

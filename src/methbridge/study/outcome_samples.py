@@ -1,0 +1,58 @@
+"""An outcome belongs to a subject, so of a subject's tissues only one kind may stand for it."""
+
+import re
+from collections.abc import Collection
+
+import pandas as pd
+
+from methbridge._runtime.errors import InputError, listing
+from methbridge.cohort.quality import measures_quality
+from methbridge.study.columns import as_levels
+
+_BARCODE = r"(?i)^(TCGA[-._]\w\w[-._]\w{4})[-._](\d\d)"
+_NORMAL = re.compile(
+    r"(?<![a-z])normal(?![ _-]?like)|^(adjacent|(non|para|peri)[ _-]?tumou?r(al|ous)?)( tissue)?$"
+)
+_TUMOR = re.compile(r"tumou?r|cancer|carcinoma|malignant|primary|metasta")
+_MOST_KINDS, _FEWEST_SUBJECTS = 5, 3
+
+
+def other_tissues(obs: pd.DataFrame, outcome: pd.DataFrame, subjects: pd.Series) -> pd.Series:
+    """Where there are tumours, the reason to leave out each sample that is not a subject's own tumour."""
+    reasons, events = pd.Series(None, obs.index, object), outcome.iloc[:, 1]
+    for _, column in obs.drop(columns=events.name).select_dtypes(exclude=["number", "bool"]).items():
+        levels = as_levels(column)
+        names = levels.dropna().unique()
+        is_normal = levels.isin([name for name in names if _NORMAL.search(name)])
+        is_tumor = levels.isin([name for name in names if _TUMOR.search(name)]) & ~is_normal
+        # Where "normal" subjects all have one outcome, the word is a diagnosis or a cause of death.
+        is_paired = subjects[is_normal].dropna().isin(subjects[is_tumor]).any()
+        are_tissues = is_paired or events[is_normal].nunique() > 1
+        if are_tissues and events[is_tumor].count():
+            reasons[is_normal] = "normal tissue"
+    patient, kind = (part for _, part in obs.index.to_series().astype(str).str.extract(_BARCODE).items())
+    if (is_tumor := kind.astype(float) < 10).any():
+        has_primary = patient.isin(patient[kind == "01"])
+        reasons[is_tumor & has_primary & (kind != "01")] = "not the primary tumour"
+        reasons[kind.notna() & ~is_tumor] = "normal tissue"
+    return reasons
+
+
+def require_one_kind(obs: pd.DataFrame, subjects: pd.Series, modelled: Collection[str]) -> None:
+    """Refuse samples of one subject that a column outside the model tells apart, such as blood and brain."""
+    repeats = subjects.notna() & subjects.duplicated(keep=False)
+    if subjects[repeats].nunique() < _FEWEST_SUBJECTS:
+        return
+    separating = {
+        name: levels
+        for name, column in obs.items()
+        if not measures_quality(name) and (levels := as_levels(column)).nunique() <= _MOST_KINDS
+        if (levels[repeats].groupby(subjects[repeats]).nunique() > 1).mean() > 0.9
+    }
+    if separating and not set(separating) & set(modelled):
+        name, levels = next(iter(separating.items()))
+        raise InputError(
+            f"An outcome belongs to a subject, but {subjects[repeats].nunique():,} subjects have samples "
+            f"that differ in {name!r} ({listing(levels.dropna().unique())}). Keep one kind of sample, or "
+            f"add {name!r} to the formula if all kinds are to predict the outcome."
+        )

@@ -105,6 +105,9 @@ def cohorts(real_cohort):
     sheet["smoking"] = np.select(
         [sheet["smoking_current"] == 1, sheet["smoking_ex"] == 1], ["current", "ex"], "never"
     )
+    # R takes the first level in the alphabet for the reference.
+    sheet["smoking"] = sheet["smoking"].astype(pd.CategoricalDtype(["current", "ex", "never"], ordered=True))
+    sheet["condition"] = sheet["condition"].astype(pd.CategoricalDtype(["case", "control"], ordered=True))
     # The age at which arthritis was seen has many ties.
     sheet["arthritis"] = sheet["condition"] != "control"
     colon = colon[:, ~np.isnan(colon.X).any(axis=0)][:, :150].copy()

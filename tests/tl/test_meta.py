@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import run
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import ndtr
@@ -93,3 +94,148 @@ def test_the_empirical_null_leaves_real_effects_aside(bias, inflation, share):
     rng = np.random.default_rng(0)
     z = rng.normal(bias, inflation, 20_000) + (rng.random(20_000) < share) * rng.normal(4, 1, 20_000)
     assert empirical_null(z, 2 * ndtr(-np.abs(z))) == pytest.approx((bias, inflation), abs=0.07)
+
+
+def simulated(seed, n_sites=400, **columns):
+    """A tenth of the sites have an effect, which is the same in every study."""
+    rng = np.random.default_rng(seed)
+    se = rng.uniform(0.08, 0.12, n_sites)
+    effects = np.where(np.arange(n_sites) % 10, 0, 0.6) + rng.normal(0, se)
+    table = study([f"cg{number:08}" for number in range(n_sites)], effects, se, **columns)
+    return table.assign(p_value=2 * ndtr(-np.abs(effects / se)))
+
+
+def at_positions(table, positions):
+    return pd.DataFrame(
+        table.drop(columns=["chrom", "pos"]).to_dict("list"), [f"chr1:{at}" for at in positions]
+    )
+
+
+FIRST, SECOND = simulated(0), simulated(1)
+BARE = SECOND[["effect", "se", "n"]]
+
+
+@pytest.mark.parametrize(
+    ("other", "message"),
+    [
+        (SECOND.query("p_value < 0.05"), "cut to its best sites"),
+        (SECOND.query("p_value < 0.3"), "cut to its best sites"),
+        (SECOND.nsmallest(10, "p_value"), "cut to its best sites"),
+        (FIRST.round(1), "they are one study"),
+        (FIRST.assign(effect=-FIRST["effect"] / 2, se=FIRST["se"] / 2), "they are one study"),
+        (BARE, "No scale is stated for the effects of 'b'"),
+        (BARE.assign(effect=-BARE["effect"], effect_scale="M-value"), "State the direction of 'b'"),
+    ],
+)
+def test_tables_that_would_give_false_finds_are_refused(other, message):
+    with pytest.raises(mb.InputError, match=message):
+        mb.tl.meta_analyze({"a": FIRST, "b": other})
+
+
+def test_the_user_settles_what_a_table_does_not_state():
+    expected = mb.tl.meta_analyze({"a": FIRST, "b": SECOND})
+    turned = BARE.assign(effect=-BARE["effect"])
+    found = mb.tl.meta_analyze({"a": FIRST, "b": turned}, scale="m", contrast={"b": "control vs case"})
+    pd.testing.assert_series_equal(found["effect"], expected["effect"])
+    panel = mb.tl.meta_analyze({"a": FIRST, "b": SECOND[::10]}, unfiltered=True)
+    assert panel["selected"].sum() == 40
+
+
+def test_sound_subsets_and_panels_are_pooled():
+    assert mb.tl.meta_analyze({"a": FIRST, "b": SECOND[:30]})["selected"].sum() >= 3
+    assert mb.tl.meta_analyze({"a": FIRST[::10], "b": SECOND[::10]})["selected"].all()
+
+
+def test_betas_beside_m_values_are_noticed_where_neither_is_stated():
+    on_betas = BARE.assign(effect=BARE["effect"] * 0.17, se=BARE["se"] * 0.17)
+    with pytest.raises(mb.InputError, match="One may be on betas"):
+        mb.tl.meta_analyze({"a": FIRST[list(BARE)], "b": on_betas})
+    assert mb.tl.meta_analyze({"a": FIRST[list(BARE)], "b": BARE})["selected"].sum() >= 40
+
+
+def test_positions_that_overlap_by_chance_need_a_build():
+    first = at_positions(FIRST, range(400))
+    with pytest.raises(mb.InputError, match="share only 10% of their positions"):
+        mb.tl.meta_analyze({"a": first, "b": (second := at_positions(SECOND, range(360, 760)))})
+    assert len(mb.tl.meta_analyze({"a": first, "b": second}, genome="hg38")) == 760
+    assert len(mb.tl.meta_analyze({"a": first, "b": at_positions(SECOND, range(40, 440))})) == 440
+
+
+WRITERS = {
+    "metal": lambda table, path: mb.io.write_metal(table, path),
+    "catalog": lambda table, path: mb.io.write_ewas_catalog(table, path),
+    "semicolons": lambda table, path: table.to_csv(path, sep=";", decimal=","),
+    "limma": lambda table, path: pd.DataFrame(
+        {"logFC": table["effect"], "t": table["effect"] / table["se"], "P.Value": table["p_value"], "B": 1.0}
+    ).to_csv(path, sep=" ", index_label=False),
+    "meffil": lambda table, path: (
+        table[["p_value", "effect", "se"]].set_axis(["p.value", "coefficient", "coefficient.se"], axis=1)
+    ).to_csv(path),
+}
+
+
+@pytest.mark.parametrize("layout", WRITERS)
+def test_other_programs_files_give_the_same_result(layout, tmp_path):
+    WRITERS[layout](SECOND, path := tmp_path / "b.txt")
+    found = mb.tl.meta_analyze({"a": FIRST, "b": path}, scale="m")
+    expected = mb.tl.meta_analyze({"a": FIRST, "b": SECOND}).loc[found.index]
+    np.testing.assert_allclose(found[["effect", "se"]], expected[["effect", "se"]], atol=1e-7)
+
+
+@pytest.mark.parametrize("write", [mb.io.write_metal, mb.io.write_ewas_catalog])
+@pytest.mark.parametrize("labels", [("tumor", "solid tissue normal"), ("-1", "ER+")])
+def test_an_exported_file_keeps_its_direction_and_its_scale(write, labels, tmp_path):
+    scale, contrast = "absolute deviation of the M-value", " vs ".join(labels)
+    first, second = (each.assign(contrast=contrast, effect_scale=scale) for each in (FIRST, SECOND))
+    path = write(second.assign(effect=-second["effect"], contrast=" vs ".join(labels[::-1])), tmp_path / "b")
+    assert mb.tl.meta_analyze({"a": first, "b": path})["selected"].sum() >= 40
+    if write is mb.io.write_metal:
+        assert {len(line.split()) for line in path.read_text().splitlines()} == {7}
+
+
+@pytest.mark.parametrize("method", ["robust", "diffvar"])
+def test_pooling_keeps_the_guard_against_the_wald_test(real_cohort, method, tmp_path):
+    blood, tables = real_cohort("arthritis_gse42861"), {}
+    for part in (0, 1):
+        half = blood[part::4, :1000].copy()
+        half.obs["label"] = np.random.default_rng(part).permutation(25) % 2
+        tables[str(part)] = mb.tl.ewas(half, "~ label", method=method, clean=False)
+    found = mb.tl.meta_analyze(tables)
+    assert not found["selected"].any()
+    wald = mb.tl.meta_analyze({name: table[["effect", "se"]] for name, table in tables.items()})
+    assert wald["selected"].any()
+    np.testing.assert_allclose(found["p_wald"], wald["p_value"][found.index])
+    files = [mb.io.write_metal(table, tmp_path / f"{name}.tsv") for name, table in tables.items()]
+    figures = ["effect", "p_value", "p_wald"]
+    np.testing.assert_allclose(mb.tl.meta_analyze(files).loc[found.index, figures], found[figures])
+    metal = pd.read_table(files[0])
+    assert (2 * ndtr(-(metal["EFFECT"] / metal["STDERR"]).abs()) >= metal["PVALUE"] * 0.998).all()
+
+
+@pytest.mark.parametrize("model", ["fixed", "random"])
+def test_leaving_a_study_out_is_pooling_the_others(model):
+    tables = {"a": FIRST, "b": SECOND, "c": simulated(2)[:200]}
+    without = mb.tl.leave_one_out(mb.tl.meta_analyze(tables, model=model))
+    for name, found in without.groupby("left_out"):
+        others = mb.tl.meta_analyze({key: tables[key] for key in tables if key != name}, model=model)
+        figures = ["effect", "ci_low", "p_value"]
+        np.testing.assert_allclose(found[figures], others.loc[found.index, figures])
+    assert set(without["left_out"]) == set(tables)
+
+
+def test_the_command_pools_files_and_folders(tmp_path):
+    (tmp_path / "first").mkdir()
+    FIRST.to_csv(tmp_path / "first/markers.csv")
+    BARE.to_csv(theirs := tmp_path / "<b>.csv")
+    arguments = ("meta", tmp_path / "first", theirs, "-o", out := tmp_path / "out")
+    assert "--scale" in run(*arguments).output
+    assert not out.exists()
+    result = run(*arguments, "--scale", "<b>=m")
+    assert result.exit_code == 0, result.output
+    markers, page = pd.read_csv(out / "markers.csv", index_col=0), (out / "report.html").read_text()
+    expected = mb.tl.meta_analyze({"a": FIRST, "b": SECOND})
+    np.testing.assert_allclose(markers["effect"], expected["effect"])
+    assert f"<b>{expected['selected'].sum()}</b>sites selected" in page
+    assert "<td>&lt;b&gt;</td>" in page
+    assert set(pd.read_csv(out / "leave_one_out.csv")["left_out"]) == {"first", "<b>"}
+    assert mb.report.write_meta_analysis(out / "markers.csv", tmp_path / "again").exists()

@@ -83,10 +83,9 @@ def test_a_resumed_comparison_fits_nothing_and_keeps_its_hidden_factors(cohort, 
 
 
 def test_a_table_that_has_been_through_csv_is_pooled_the_right_way_round(tmp_path):
-    first, second = (mb.datasets.confounded_cohort(n_pairs=20, n_unpaired=0, effect=1) for _ in range(2))
-    second.X = (
-        (second.X + np.random.default_rng(0).normal(0, 0.01, second.shape)).clip(0, 1).astype(np.float32)
-    )
+    both = mb.datasets.confounded_cohort(n_pairs=40, n_unpaired=0, effect=1)
+    is_first = both.obs["subject"].isin(both.obs["subject"].unique()[:20])
+    first, second = both[is_first].copy(), both[~is_first].copy()
     own, other = select(first, "moderated_t"), mb.tl.ewas(second, "~ C(condition, contr.treatment('case'))")
     own.to_csv(tmp_path / "own.csv")
     in_memory = mb.tl.meta_analyze({"own": own, "other": other})

@@ -10,6 +10,7 @@ from methbridge.cli._assay import assay
 from methbridge.cli._discover import compare, demo, discover
 from methbridge.cli._ewas import ewas
 from methbridge.cli._inspect import inspect
+from methbridge.cli._meta import meta
 from methbridge.cli._methods import methods
 from methbridge.cli._model import predict, train
 from methbridge.cli._prepare import convert, fetch, preprocess
@@ -25,6 +26,7 @@ app = typer.Typer(
 for _command in (
     discover,
     ewas,
+    meta,
     assay,
     compare,
     train,

@@ -3,6 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
+from scipy import special
 
 from methbridge._runtime.arrays import Array
 
@@ -15,6 +17,20 @@ class Pooled(NamedTuple):
     effect: Array
     se: Array
     cochran_q: Array
+
+
+def guarded_errors(table: pd.DataFrame) -> Array:
+    """A marker table's standard errors, widened where its p-value is larger than that of the Wald test.
+
+    Such methods guard against the Wald test's false finds, and pooling sees only effects and errors.
+    """
+    effects, errors, p_values, df = table.reindex(columns=["effect", "se", "p_value", "df"]).to_numpy(float).T
+    with np.errstate(divide="ignore", invalid="ignore"):
+        plain = 2 * special.stdtr(df, -np.abs(effects / errors))
+    if "p_wald" not in table and not (p_values > 1.1 * plain + 1e-300).any():
+        return errors
+    implied = np.abs(effects) / -special.ndtri(p_values.clip(0, 0.999) / 2)
+    return np.where((implied > errors * (1 + 1e-6)) & (p_values > 1e-300), implied, errors)
 
 
 def pooled(effects: Array, variances: Array) -> Pooled:

@@ -9,6 +9,7 @@ from ._ewas import Association as Association
 from ._ewas import association as association
 from ._ewas import ewas as ewas
 from ._held_out.fold import SubjectSplitter as SubjectSplitter
+from ._meta import leave_one_out as leave_one_out
 from ._meta import meta_analyze as meta_analyze
 from ._model.evaluation import agreement as agreement
 from ._model.evaluation import evaluate as evaluate

@@ -1,146 +1,195 @@
-"""The marker tables of a meta-analysis: checked, and named alike by locus."""
+"""The tables of a meta-analysis: on one scale, in one direction, and named alike by locus."""
 
+import re
 from collections.abc import Mapping
-from itertools import combinations
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from methbridge._runtime.arrays import Array
 from methbridge._runtime.errors import InputError, listing, warn
 from methbridge.cohort.genome import UNKNOWN
-from methbridge.cohort.marker_lists import eligible, stated_contrast
-from methbridge.cohort.names import require_unique
+from methbridge.cohort.marker_lists import eligible, stated
+from methbridge.cohort.record import record_of
+from methbridge.cohort.scale import SCALE_NAMES
 from methbridge.cohort.sites import is_position, locations, loci
+from methbridge.io import read_summary_statistics
+from methbridge.stats.meta_analysis import guarded_errors
+from methbridge.study.levels import reference_level
 
-_SMALL_STUDY = 30
-# Tables on different builds share about this many positions by chance, at most.
-_LEAST_SHARED = 0.01
+_COMPARISON = re.compile(r"(?P<case>.+?) vs (?P<control>.+?)(?P<place> in .+)?")
+_POSITION = r"^(\w+?)[:_.-](\d+)$"
 
 
-def study_by_locus(name: str, table: pd.DataFrame) -> pd.DataFrame:
-    """The sites that are tested and not set aside, with `effect`, `se`, `n`, `flag` and their places."""
-    if not isinstance(table, pd.DataFrame) or not {"effect", "se"} <= set(table):
-        raise InputError(
-            f"Study {name!r} has no columns `effect` and `se`. A meta-analysis needs one effect a site, as "
-            "from a trait or a single contrast."
+@dataclass(frozen=True, eq=False)
+class StudyResult:
+    """`sites` has the loci that were tested and not set aside. Its `se` keeps the method's guard."""
+
+    sites: pd.DataFrame
+    scale: str | None
+    contrast: str | None
+    genome: str
+    is_sequenced: bool
+
+    @classmethod
+    def of(cls, name: str, source: Any, scale: str | None, contrast: str | None, genome: str | None) -> Self:
+        """The last three arguments stand in for what the table does not state."""
+        source = source if isinstance(source, pd.DataFrame) else getattr(source, "markers", source)
+        if not isinstance(source, pd.DataFrame | str | Path):
+            raise InputError(f"Study {name!r} is no marker table or file, but a {type(source).__name__}.")
+        try:
+            table = read_summary_statistics(source)
+        except InputError as error:
+            raise InputError(f"Study {name!r}: {error}") from None
+        sites = locations(table).join(table.reindex(columns=["effect", "n", "flag"]))
+        sites["se"], sites["se_wald"] = guarded_errors(table), table.get("se_wald", table["se"])
+        sites = sites[np.isfinite(eligible(table, "effect")) & sites["se"].between(0, np.inf, "neither")]
+        if sites.empty:
+            raise InputError(f"Study {name!r} has no site with an effect and a standard error.")
+        if (is_sequenced := is_position(sites.index[0])) and sites["pos"].isna().all():
+            places = sites.index.str.extract(_POSITION).set_axis(["chrom", "pos"], axis=1)
+            sites = sites.assign(**locations(places.set_axis(sites.index))[["chrom", "pos"]])
+        build = record_of(table).get("genome", UNKNOWN)
+        return cls(
+            _replicates_joined(sites.set_axis(loci(sites.index))),
+            stated(table, "effect_scale") or (scale and SCALE_NAMES.get(scale.lower(), scale)),
+            stated(table, "contrast") or contrast,
+            genome if genome and build == UNKNOWN else build,
+            is_sequenced,
         )
-    if pd.api.types.is_numeric_dtype(table.index):
-        raise InputError(f"The rows of study {name!r} have no site ids; read it with index_col=0.")
-    require_unique(table.index, "site", f"study {name!r}")
-    study = locations(table).join(table.reindex(columns=["effect", "se", "n"]).astype(np.float64))
-    study["flag"] = table.get("flag")
-    study = study[
-        np.isfinite(eligible(table, "effect").astype(np.float64)) & study["se"].between(0, np.inf, "neither")
-    ]
-    if study.empty:
-        raise InputError(f"Study {name!r} has no site with an effect and a standard error.")
-    return _replicates_joined(study.set_axis(loci(study.index.astype(str))))
 
 
-def _replicates_joined(study: pd.DataFrame) -> pd.DataFrame:
+Studies = dict[str, StudyResult]
+
+
+def named_sources(tables: Any) -> dict[str, Any]:
+    """Files go by their names, or where those are alike by their folders'."""
+    if isinstance(tables, Mapping):
+        sources = {str(name): table for name, table in tables.items()}
+    elif isinstance(tables, list | tuple) and all(isinstance(each, str | Path) for each in tables):
+        paths = [Path(each).expanduser().absolute() for each in tables]
+        if len({path.resolve() for path in paths}) < len(paths):
+            raise InputError("One file is given twice, and a study may count only once.")
+        stems, folders = [path.name.partition(".")[0] for path in paths], [path.parent.name for path in paths]
+        names = [
+            folder if stems.count(stem) > 1 else stem for stem, folder in zip(stems, folders, strict=True)
+        ]
+        sources = dict(zip(names if len(set(names)) == len(names) else map(str, tables), paths, strict=True))
+    else:
+        sources = {}
+    if len(sources) < 2:
+        raise InputError(
+            "A meta-analysis takes two studies or more: a list of files, or tables by name, as in "
+            "{'a': table_a, 'b': table_b}."
+        )
+    return sources
+
+
+def _replicates_joined(sites: pd.DataFrame) -> pd.DataFrame:
     """Replicate probes read the same samples, so their mean is taken to be no more precise than one."""
-    repeated = study.index.duplicated(keep=False)
-    joined = study[~study.index.duplicated()].copy()
+    repeated, figures = sites.index.duplicated(keep=False), ["effect", "se", "se_wald"]
+    joined = sites[~sites.index.duplicated()].copy()
     if repeated.any():
-        means = study.loc[repeated, ["effect", "se"]].groupby(level=0).mean()
-        joined.loc[means.index, ["effect", "se"]] = means
+        means = sites.loc[repeated, figures].groupby(level=0).mean()
+        joined.loc[means.index, figures] = means
     return joined
 
 
-def common_scale(tables: Mapping[str, pd.DataFrame]) -> str | None:
-    scales = {
-        name: str(table["effect_scale"].iloc[0]) for name, table in tables.items() if "effect_scale" in table
-    }
-    if len(set(scales.values())) > 1:
+def common_scale(studies: Studies) -> str | None:
+    scales = {name: study.scale for name, study in studies.items() if study.scale}
+    if len({scale.casefold() for scale in scales.values()}) > 1:
         told = "; ".join(f"{name} has {scale}" for name, scale in scales.items())
         raise InputError(
             f"The effects are on different scales ({told}). Run each study with the same scale=."
         )
+    if scales and (unstated := [name for name in studies if name not in scales]):
+        scale = next(iter(scales.values()))
+        option = {text: key for key, text in SCALE_NAMES.items()}.get(scale, scale)
+        raise InputError(
+            f"No scale is stated for the effects of {listing(unstated)}, while those of {listing(scales)} "
+            f"are on the scale {scale!r}. If they are on it too, pass scale={option!r} (--scale)."
+        )
     return next(iter(scales.values()), None)
 
 
-def common_contrast(tables: Mapping[str, pd.DataFrame]) -> tuple[str | None, list[int]]:
-    """The first study's contrast, and -1 for each study that has compared the same groups the other way."""
-    contrasts = {name: text for name, table in tables.items() if (text := stated_contrast(table))}
+def in_one_direction(studies: Studies) -> tuple[Studies, str | None]:
+    """All studies in the direction of the first that states its contrast, and that contrast."""
+    contrasts = {name: study.contrast for name, study in studies.items() if study.contrast}
     first = next(iter(contrasts.values()), "")
-    opposite = " vs ".join(reversed(first.casefold().split(" vs ")))
-    turned = [name for name, text in contrasts.items() if text.casefold() == opposite != first.casefold()]
-    if turned:
+    if turned := [name for name, text in contrasts.items() if _are_opposite(first, text)]:
         warn(
             f"The effects of {listing(turned)} were turned round, to give {first!r} as the first study does."
         )
-    if others := {text for text in contrasts.values() if text.casefold() not in (first.casefold(), opposite)}:
-        warn(
-            f"The studies tested {listing([first, *sorted(others)])}. Check that these have one direction "
-            "and unit."
+    same = (plain_contrast(first), _reversed(first))
+    if others := {text for text in contrasts.values() if plain_contrast(text) not in same}:
+        warn(f"The studies tested {listing([first, *sorted(others)])}. Check that these mean the same.")
+    for name in turned:
+        sites = studies[name].sites
+        studies = studies | {
+            name: replace(studies[name], sites=sites.assign(effect=-sites["effect"]), contrast=first)
+        }
+    return studies, first or None
+
+
+def plain_contrast(text: str) -> str:
+    """METAL's files have underscores for spaces."""
+    return " ".join(text.casefold().replace("_", " ").split())
+
+
+def _reversed(contrast: str) -> str | None:
+    sides = _COMPARISON.fullmatch(plain_contrast(contrast))
+    return sides and f"{sides['control']} vs {sides['case']}{sides['place'] or ''}"
+
+
+def _are_opposite(first: str, second: str) -> bool:
+    """Also under other names, as `case vs control` and `normal vs tumor` are."""
+    if plain_contrast(second) in (plain_contrast(first), _reversed(first)):
+        return plain_contrast(second) != plain_contrast(first)
+    places = set()
+    for sides in filter(None, map(_COMPARISON.fullmatch, map(plain_contrast, (first, second)))):
+        places.add(
+            {sides["case"]: 0, sides["control"]: 1}.get(reference_level(sides.group("case", "control")) or "")
         )
-    return first or None, [-1 if name in turned else 1 for name in tables]
+    return places == {0, 1}
 
 
-def named_alike(studies: dict[str, pd.DataFrame], genomes: Mapping[str, str]) -> dict[str, pd.DataFrame]:
+def named_alike(studies: Studies) -> Studies:
     """A sequenced site takes the id of the probe at its position, if there is one."""
-    sequenced = [name for name, study in studies.items() if is_position(study.index[0])]
+    sequenced = [name for name, study in studies.items() if study.is_sequenced]
     if not sequenced:
         return studies
-    builds = {genomes[name] for name in sequenced} - {UNKNOWN}
+    builds = {studies[name].genome for name in sequenced} - {UNKNOWN}
     arrays = [name for name in studies if name not in sequenced]
-    placed = [name for name in arrays if not builds or genomes[name] in (*builds, UNKNOWN)]
+    placed = [name for name in arrays if not builds or studies[name].genome in (*builds, UNKNOWN)]
     if len(builds) > 1 or (arrays and not placed):
-        told = "; ".join(f"{name} is on {build}" for name, build in genomes.items())
+        told = "; ".join(f"{name} is on {study.genome}" for name, study in studies.items())
         raise InputError(f"Sequenced sites are joined by position, which needs one genome build ({told}).")
-    ids = pd.concat(
-        [pd.Series(studies[name].index, _positions(studies[name])) for name in [*placed, *sequenced]]
-    )
+    positions = {name: _positions(studies[name].sites) for name in [*placed, *sequenced]}
+    ids = pd.concat([pd.Series(studies[name].sites.index, places) for name, places in positions.items()])
     ids = ids[ids.index.notna() & ~ids.index.duplicated()]
-    renamed = {
-        name: _replicates_joined(
-            study.set_axis(_positions(study).map(ids).where(study["pos"].notna(), study.index))
-        )
-        for name, study in studies.items()
-        if name in sequenced
-    }
-    return studies | renamed
+    for name in sequenced:
+        sites = studies[name].sites
+        renamed = sites.set_axis(positions[name].map(ids).where(positions[name].notna(), sites.index))
+        studies = studies | {name: replace(studies[name], sites=_replicates_joined(renamed))}
+    return studies
 
 
-def _positions(study: pd.DataFrame) -> pd.Index:
-    chrom = study["chrom"].astype("string").str.removeprefix("chr")
-    return pd.Index((chrom + ":" + study["pos"].astype("string")).astype(object))
+def _positions(sites: pd.DataFrame) -> pd.Index:
+    chrom = sites["chrom"].astype("string").str.removeprefix("chr")
+    return pd.Index((chrom + ":" + sites["pos"].astype("string")).astype(object))
 
 
-def check_studies(names: list[str], effects: Array, sizes: Array) -> None:
-    known = ~np.isnan(effects)
-    for row, name in enumerate(names):
-        others = np.delete(known, row, axis=0).any(axis=0)
-        if (known[row] & others).sum() < max(_LEAST_SHARED * min(known[row].sum(), others.sum()), 1):
-            raise InputError(
-                f"Study {name!r} shares hardly any locus with the others. Check its ids and its genome build."
-            )
-    for first, second in combinations(range(len(names)), 2):
-        both = known[first] & known[second]
-        if both.sum() > 2 and np.allclose(effects[first, both], effects[second, both], 1e-4, 0):
-            raise InputError(
-                f"Studies {names[first]!r} and {names[second]!r} have the same effects, so they are one "
-                "study."
-            )
-    if small := [
-        name for name, n in zip(names, np.fmax.reduce(sizes, axis=1), strict=True) if n < _SMALL_STUDY
-    ]:
-        warn(
-            f"With under {_SMALL_STUDY} samples, the errors of {listing(small)} are rough, and pooled "
-            "p-values too small."
-        )
-
-
-def shared_annotation(aligned: Mapping[str, pd.DataFrame], genomes: Mapping[str, str]) -> pd.DataFrame:
+def shared_annotation(aligned: Studies) -> pd.DataFrame:
     """`chrom`, `pos`, `gene` and `flag` from the first study that has them. Positions keep to one build."""
-    build = next((genome for genome in genomes.values() if genome != UNKNOWN), UNKNOWN)
+    build = next((study.genome for study in aligned.values() if study.genome != UNKNOWN), UNKNOWN)
     columns = {}
     for column in ("chrom", "pos", "gene", "flag"):
         first, *others = (
-            study[column].astype(object)
-            for name, study in aligned.items()
-            if column != "pos" or genomes[name] in (build, UNKNOWN)
+            study.sites[column].astype(object)
+            for study in aligned.values()
+            if column != "pos" or study.genome in (build, UNKNOWN)
         )
         for other in others:
             first = first.where(first.notna(), other)

@@ -48,7 +48,7 @@ def test_discover_reports_held_out_figures_and_clears_outdated_files(cohort, tmp
         out := tmp_path / "out",
     ]
     result = CliRunner().invoke(app, [*map(str, arguments), f"--gene-sets={gmt}"])
-    assert "Held-out AUROC of its top 25" in result.output
+    assert "Held-out AUROC of the best 25 of the sites that each fold selected" in result.output
     assert json.loads((out / "run.json").read_text())["held_out"]["auroc"] > 0.9
     assert pd.read_csv(out / "enrichment.csv", index_col=0).loc["planted", "q_value"] < 0.01
     assert re.search(

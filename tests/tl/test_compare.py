@@ -2,7 +2,7 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import CONTRAST, NATIVE, QUICK, with_holes
+from helpers import CONTRAST, NATIVE, QUICK, as_cohort, with_holes
 from scipy import stats
 from sklearn import metrics
 from sklearn.feature_selection import SelectKBest
@@ -187,3 +187,36 @@ def test_functions_are_told_apart_and_keep_their_order(cohort, tmp_path):
 def test_an_interval_rests_on_the_subjects_that_were_tested(cohort):
     whole, part = (compare(cohort, design=design).summary["auroc_low"].item() for design in ("cv", "split"))
     assert part < whole - 0.1
+
+
+def test_discover_judges_only_the_sites_that_are_selected():
+    """Two clear markers, and a hundred that are too weak to be selected but would classify together."""
+    rng, is_case = np.random.default_rng(0), np.arange(120) % 2
+    effects = np.concatenate([np.full(2, 0.9), np.full(100, 0.22), np.zeros(400)])
+    betas = 0.5 + 0.05 * (rng.normal(size=(120, len(effects))) + is_case[:, None] * effects)
+    adata = as_cohort(pd.DataFrame(betas.T).rename(index="cg{}".format, columns="s{}".format))
+    adata.obs["condition"] = np.where(is_case, "case", "control")
+    result = mb.tl.discover(adata, method="ttest", **CONTRAST)
+    assert "the sites that each fold selected (" in result.run["judged"]
+    by_size = result.curves["auroc"].droplevel(["method", "classifier"])
+    assert by_size[15] == by_size[50] == result.summary["auroc"].item()
+    assert compare(adata, "ttest").run["judged"] == "the top 10 sites"
+
+
+def test_a_fold_that_selects_nothing_is_chance_and_a_cohort_that_does_has_no_figure(cohort, monkeypatch):
+    score = mb.select.TTest._score
+
+    def selects_from(fewest):
+        def patched(self, study):
+            columns = score(self, study)
+            return columns | {"selected": columns["selected"] & (len(study.rows) >= fewest)}
+
+        monkeypatch.setattr(mb.select.TTest, "_score", patched)
+        return mb.tl.discover(cohort, method="ttest", **CONTRAST)
+
+    result = selects_from(cohort.n_obs)
+    assert result.summary["auroc"].item() == pytest.approx(0.5)
+    assert "5 folds without any counted as chance" in result.run["judged"]
+    result = selects_from(cohort.n_obs + 1)
+    assert result.curves.empty
+    assert "auroc" not in result.summary

@@ -35,7 +35,8 @@ def figures(workflow, adata, covariate):
     if workflow == "train":
         return mb.tl.train(adata, method="moderated_t", classifier="logistic", **study).evaluation.iloc[0]
     if workflow == "discover":
-        return mb.tl.discover(adata, method="moderated_t", **study).summary.iloc[0]
+        # At this rate, sites are selected even where there is no signal.
+        return mb.tl.discover(adata, method="moderated_t", fdr=0.999, **study).summary.iloc[0]
     test = confounded(99, covariate) if workflow == "test" else None
     return mb.tl.compare(
         adata, methods="moderated_t", repeats=1, panel_sizes=[], test=test, **study
@@ -86,8 +87,9 @@ def test_covariates_that_part_the_groups_leave_no_figure():
 
 def test_the_command_and_its_report_give_both_figures(tmp_path):
     data = mb.write(confounded(0), tmp_path / "cohort.h5ad")
+    options = ["--covariates=plate", "--method=moderated_t", "--set=fdr=0.999"]
     output = run(
-        "discover", data, "--case=case", "--control=control", "--covariates=plate", "-o", tmp_path / "out"
+        "discover", data, "--case=case", "--control=control", *options, "-o", tmp_path / "out"
     ).output
     record = json.loads((tmp_path / "out/run.json").read_text())
     assert f"beyond plate: {record['held_out']['auroc']:.3f}" in output

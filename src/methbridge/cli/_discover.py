@@ -14,7 +14,7 @@ from methbridge.cli._gene_sets import GeneSets, checked_gene_sets, enrichment_of
 from methbridge.cli._options import grouped, option
 from methbridge.select import COMPARED_BY_DEFAULT, DEFAULT_METHOD, METHODS
 
-TopK = Annotated[int, option("N", "The size of the panel that is judged on held-out samples.")]
+TopK = Annotated[int, option("N", "The most sites that are judged on held-out samples.")]
 
 
 @grouped
@@ -155,9 +155,7 @@ def _summarise(result: Any, report: Path) -> None:
         interval = f"95% interval {row['auroc_low']:.2f} to {row['auroc_high']:.2f}"
         adjusted = ", ".join(result.run["adjusted_for"])
         beyond = f", beyond {adjusted}" if adjusted else ""
-        typer.echo(
-            f"Held-out AUROC of its top {result.run['top_k']}{beyond}: {row['auroc']:.3f} ({interval})."
-        )
+        typer.echo(f"Held-out AUROC of {result.run['judged']}{beyond}: {row['auroc']:.3f} ({interval}).")
         if adjusted:
             typer.echo(f"The covariates alone reach {result.run['covariates_auroc']:.3f}.")
     typer.echo(f"Report: {report.absolute()}")

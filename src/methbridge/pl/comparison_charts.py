@@ -52,8 +52,9 @@ def panel_size_chart(result: Comparison, metric: str = "accuracy", classifier: s
         layers.append(Layer("curve", sizes, mean, colour, str(method)[:24], dashed=is_repeated))
     ticks = [(size, str(size)) for size in sorted(curves.index.unique("k"))]
     lowest = pd.Series([each for layer in layers for each in layer.y]).fillna(1).min()
+    sites = "Selected sites, at most" if result.run["selected_only"] else "Top sites in the panel"
     return Chart(
-        Axis(f"Top sites in the panel ({CLASSIFIER_NAMES[classifier.lower()]})", ticks=ticks, is_log=True),
+        Axis(f"{sites} ({CLASSIFIER_NAMES[classifier.lower()]})", ticks=ticks, is_log=True),
         Axis(f"Held-out {METRIC_NAMES[metric]}", score_limits(lowest)),
         layers,
     )

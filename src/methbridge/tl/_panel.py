@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -22,17 +22,30 @@ from methbridge.matrix.blocks import MatrixView
 from methbridge.study.columns import CATEGORY, NUMBER, covariate_values, named_covariate, require_column
 
 
+class Reads(NamedTuple):
+    """Samples by markers: the betas, NaN where not measured, and for sequencing the depth behind each."""
+
+    betas: Array
+    depth: Array | None = None
+
+
 class LocusValues:
     """Some samples' measured betas, by locus. Imputed values count as not measured."""
 
     def __init__(self, adata: AnnData, rows: Index | None = None) -> None:
         matrix = MatrixView.of(adata, measured=True)
         self._matrix, self.loci = matrix if rows is None else matrix.take_rows(rows), loci(adata.var_names)
+        self._coverage = MatrixView.of(adata, "coverage") if "coverage" in adata.layers else None
+        if self._coverage is not None and rows is not None:
+            self._coverage = self._coverage.take_rows(rows)
         has_replicates = self.loci is not adata.var_names
         self._screened = adata.var if has_replicates and state_of(adata).cleaned else None
 
     def at(self, wanted: Collection[str]) -> Array:
         """Samples by loci, with replicate probes averaged, and NaN where a locus was not measured."""
+        return self.reads(wanted).betas
+
+    def reads(self, wanted: Collection[str]) -> Reads:
         columns = np.unique(self.loci.get_indexer_for(pd.Index(wanted)))
         columns = columns[columns >= 0]
         if self._screened is not None:
@@ -41,7 +54,10 @@ class LocusValues:
         if not np.isnan(values).all():
             check_betas(np.nanmin(values), np.nanmax(values), "the cohort")
         members = membership(pd.Index(wanted).get_indexer(self.loci[columns]), len(wanted))
-        return average_columns(values, members).astype(np.float64)
+        betas = average_columns(values, members).astype(np.float64)
+        if self._coverage is None:
+            return Reads(betas)
+        return Reads(betas, average_columns(self._coverage.take_sites(columns), members).astype(np.float64))
 
 
 @dataclass(kw_only=True, eq=False)

@@ -90,4 +90,5 @@ class Comparison:
         beyond = f"; skill beyond {adjusted}" if adjusted else ""
         if self.planted is not None:
             table += f"\n\nPlanted regions\n{self.planted.round(2).to_string(index=False)}"
-        return f"Top {self.run['top_k']} sites; {self.run['design']}{beyond}\n{table}"
+        judged = f"Judged {self.run['judged']}; " if "judged" in self.run else ""
+        return f"{judged}{self.run['design']}{beyond}\n{table}"

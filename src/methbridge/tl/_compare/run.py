@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from methbridge._runtime.errors import MethbridgeError, RUnavailableError, quiet, warn
+from methbridge._runtime.errors import MethbridgeError, RUnavailableError, count, quiet, warn
 from methbridge._runtime.progress import progress
 from methbridge.pp.studies import study_record
 from methbridge.select import Selector
@@ -15,6 +15,7 @@ from methbridge.tl._analysis import Analysis
 from methbridge.tl._compare import statistics
 from methbridge.tl._compare.judging import METRICS, Plan, score_records
 from methbridge.tl._compare.result import Comparison
+from methbridge.tl._held_out.equal_depth import THINNED
 from methbridge.tl._held_out.fold import Experiment, FoldResult, Split, result_or_raise, run_fold, run_folds
 
 OK = "ok"
@@ -43,6 +44,9 @@ class ComparisonRun:
                 self.failures[name] = error
         usable = {name: each for name, each in selectors.items() if name not in self.failures}
         parts = self._fit(usable) if usable else []
+
+        if self.experiment.selected_only and not any(each.panel.markers for each in self.wholes.values()):
+            self.plan = None
 
         study = self.experiment.study
         analyses = {
@@ -90,6 +94,10 @@ class ComparisonRun:
 
     def _sum_up(self, result: Comparison, plan: Plan, parts: list[dict[str, FoldResult | Exception]]) -> None:
         records, stable, samples = [], {}, self.experiment.test_samples
+        result.run["judged"] = f"the top {count(self.top_k, 'site')}"
+        result.run["selected_only"] = self.experiment.selected_only
+        if self.experiment.samples.depth_differs or samples.depth_differs:
+            warn(THINNED)
         for name, whole in self.wholes.items():
             if errors := [error for each in parts if isinstance(error := each[name], Exception)]:
                 self.failures[name] = errors[0]
@@ -105,6 +113,8 @@ class ComparisonRun:
             )
             records += [{"method": name, "split": n, **row} for n, rows in enumerate(judged) for row in rows]
             stable[name] = statistics.stability([fold.panel.markers[: self.top_k] for fold in folds])
+            if self.experiment.selected_only:
+                result.run["judged"] = _selected_sites(folds, self.top_k)
             if unconverged := sum(not fold.rankings[0].converged for fold in folds):
                 warn(f"{name} did not converge in {unconverged} of {len(folds)} splits.")
         if not records:
@@ -143,6 +153,16 @@ class ComparisonRun:
                 result.embeddings[name] = table.assign(is_case=design.is_case, subject=design.subjects)
         described = pd.DataFrame.from_dict(rows, "index")
         result.summary = result.summary.join(described.astype({"selected": "Int64"}) if rows else described)
+
+
+def _selected_sites(folds: list[FoldResult], top_k: int) -> str:
+    """What the folds have judged, as a phrase."""
+    sizes = [min(len(fold.panel.markers), top_k) for fold in folds]
+    if min(sizes) == top_k:
+        return f"the best {top_k} of the sites that each fold selected"
+    span = f"{min(sizes)} to {max(sizes)}" if min(sizes) < max(sizes) else min(sizes)
+    empty = f"; {count(sizes.count(0), 'fold')} without any counted as chance" if 0 in sizes else ""
+    return f"the sites that each fold selected ({span}{empty})"
 
 
 def _warn_once(analyses: dict[str, Analysis], *, prefixed: bool) -> None:

@@ -42,6 +42,7 @@ def curves(scores: pd.DataFrame, overlap: float, n_cases: float, n_controls: flo
 
 def stability(lists: Sequence[Sequence[str]]) -> float:
     """The share of its sites that a list has in common with another, averaged over all pairs."""
+    lists = [each for each in lists if len(each)]
     if len(lists) < 2:
         return np.nan
     times = pd.Series(np.concatenate(lists)).value_counts()

@@ -165,14 +165,18 @@ def discover(
     key_added: str | None = None,
     **options: Any,
 ) -> Comparison:
-    """`mb.tl.select`, and one round of cross-validation for the SVM on its top sites.
+    """`mb.tl.select`, and one round of cross-validation for an SVM on the sites that it hands over.
+
+    For a method that states an error rate, each fold judges the sites that it has selected itself. A fold
+    that selects none counts as chance, and if the whole cohort selects none, there is no held-out figure.
+    Other methods are judged by their top sites.
 
     Parameters
     ----------
     adata, method, case, control, condition, subject, covariates, join_replicates, clean, seed, **options
         As in `mb.tl.select`.
     top_k
-        The number of top sites whose held-out figures the summary gives.
+        The most sites that the held-out figures of the summary rest on.
     folds
         With 0, or where the cohort allows no honest held-out figure, it only ranks.
     key_added
@@ -203,7 +207,14 @@ def discover(
     given, (adata, study) = adata, build_study(adata, specification)
     top_k, sizes = _panel_sizes(study, top_k, None)
     classifiers, plan = {"svm": SVM(balanced=True)}, None
-    experiment = Experiment.of(adata, study, classifiers=classifiers, sizes=sizes, gives_tables=True)
+    experiment = Experiment.of(
+        adata,
+        study,
+        classifiers=classifiers,
+        sizes=sizes,
+        gives_tables=True,
+        selected_only=selector.record.states_error_rate,
+    )
     try:
         if folds:
             require_unseen_labels(adata, study, "the cohort")

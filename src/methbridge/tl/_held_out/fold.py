@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import chain
+from itertools import chain, product
 from typing import Any, NamedTuple, Protocol, Self, TypeAlias, TypeVar
 
 import numpy as np
@@ -34,7 +34,7 @@ from methbridge.tl._fit import Fit
 from methbridge.tl._held_out.checkpoint import Checkpoints
 from methbridge.tl._held_out.logit_scale import LogitScale
 from methbridge.tl._held_out.samples import LabelledSamples
-from methbridge.tl._panel import Panel
+from methbridge.tl._panel import Panel, Reads
 
 Result = TypeVar("Result")
 DEFAULT_PANEL_SIZE = 25
@@ -49,8 +49,8 @@ _BYTES_A_SITE, _INTERLEAVED_SITES = 500, 2**22
 class MarkerSearch(Protocol):
     """Finds markers that are not single sites, and so reads them itself."""
 
-    def choose(self, rows: Index, size: int | None) -> tuple[Panel, Array]:
-        """The panel that these of the study's samples choose, and all its samples' betas there."""
+    def choose(self, rows: Index, size: int | None) -> tuple[Panel, Reads]:
+        """The panel that these of the study's samples choose, and all its samples' reads there."""
 
 
 class Split(NamedTuple):
@@ -88,6 +88,8 @@ class Experiment:
     calibrates: bool = False
     # Whether the fit to all samples is to give tables, and not just a panel.
     gives_tables: bool = False
+    # Whether a panel stops at the sites that the method has selected. An empty one classifies by chance.
+    selected_only: bool = False
     # For a cohort that was imputed: its values as they were measured, and how they were filled in.
     measured: MatrixView | None = None
     imputation: dict[str, Any] | None = None
@@ -181,10 +183,10 @@ def run_fold(
         try:
             if isinstance(source, Selector | pd.Index):
                 rankings, markers = _choose_markers(experiment, studies, source, split.train)
-                panel, betas = Panel(markers=list(markers), means=[]), None
+                panel, reads = Panel(markers=list(markers), means=[]), None
             else:
-                rankings, (panel, betas) = [], source.choose(split.train, experiment.sizes[-1])
-            outcomes[name] = _classify(experiment, rankings, panel, betas, split, weights)
+                rankings, (panel, reads) = [], source.choose(split.train, experiment.sizes[-1])
+            outcomes[name] = _classify(experiment, rankings, panel, reads, split, weights)
         except Exception as error:
             outcomes[name] = error
     return outcomes
@@ -213,7 +215,7 @@ def _choose_markers(
     rankings = [experiment.checkpoints.fit(source, study, rows, kept) for study in studies]
     best = []
     for study, ranking in zip(studies, rankings, strict=True):
-        order = ranking.order
+        order = ranking.order[: ranking.n_selected] if experiment.selected_only else ranking.order
         own = ranking.n_selected if source.record.chooses_panel else 0
         if is_whole and size is None and source.record.chooses_panel and not own:
             warn(f"As nothing is selected, the model reads the {DEFAULT_PANEL_SIZE} best sites.")
@@ -225,7 +227,7 @@ def _classify(
     experiment: Experiment,
     rankings: list[Fit],
     panel: Panel,
-    betas: Array | None,
+    reads: Reads | None,
     split: Split,
     weights: Array | None,
 ) -> FoldResult:
@@ -233,8 +235,12 @@ def _classify(
     if not len(split.test):
         return result
     known, new = experiment.samples, experiment.test_samples
-    betas = known.values.at(panel.markers) if betas is None else betas
-    seen, unseen = betas[split.train], (betas if new is known else new.values.at(panel.markers))[split.test]
+    if not panel.markers:
+        candidates = product(experiment.classifiers, experiment.sizes)
+        return result._replace(logits=dict.fromkeys(candidates, np.zeros((len(split.test), 2))))
+    reads = reads or known.values.reads(panel.markers)
+    test_reads, betas = reads if new is known else new.values.reads(panel.markers), known.comparable(reads)
+    seen, unseen = betas[split.train], (betas if new is known else new.comparable(test_reads))[split.test]
     panel = replace(panel, means=pd.DataFrame(seen).mean().fillna(0.5).tolist(), features=experiment.features)
     classes, subjects = known.design.classes[split.train], known.design.subjects[split.train]
     for size in experiment.sizes:
@@ -249,4 +255,4 @@ def _classify(
                 result.scales[name, size] = LogitScale.of(fitted.logits(inputs), classes, weights)
             if len(split.train) == len(betas):
                 result.classifiers[name, size] = fitted
-    return result._replace(panel=panel, missing=np.isnan(unseen).sum(axis=1))
+    return result._replace(panel=panel, missing=np.isnan(test_reads.betas[split.test]).sum(axis=1))

@@ -14,8 +14,9 @@ from methbridge.stats.propensity import auroc_of_columns, overlap_weights
 from methbridge.study.design import Design
 from methbridge.study.splits import fewest_subjects
 from methbridge.study.study import Study
+from methbridge.tl._held_out.equal_depth import at_equal_depth, depth_differs
 from methbridge.tl._held_out.leaks import NoHeldOutError
-from methbridge.tl._panel import LocusValues
+from methbridge.tl._panel import LocusValues, Reads
 
 _FEWEST_SUBJECTS = 3
 
@@ -28,6 +29,7 @@ class LabelledSamples:
     sheet: pd.DataFrame
     design: Design
     weights: Array
+    depth_differs: bool
 
     @classmethod
     def of(cls, adata: AnnData, study: Study) -> Self:
@@ -38,7 +40,14 @@ class LabelledSamples:
             sheet=adata.obs.iloc[study.rows],
             design=design,
             weights=weights,
+            depth_differs=depth_differs(study),
         )
+
+    def comparable(self, reads: Reads) -> Array:
+        """These samples' betas, without any difference in depth between the classes."""
+        if reads.depth is None or not self.depth_differs:
+            return reads.betas
+        return at_equal_depth(reads.betas, reads.depth, self.design.classes)
 
     def effective_subjects(self, number: int, among: Index | None = None) -> float:
         """How many subjects of a class count, under the weights."""

@@ -20,6 +20,7 @@ from methbridge.pp.studies import build_study, study_record
 from methbridge.stats.metrics import WEIGHT
 from methbridge.study.columns import as_text, require_column
 from methbridge.study.specification import Specification
+from methbridge.tl._held_out.equal_depth import THINNED
 from methbridge.tl._held_out.fold import (
     Experiment,
     FoldResult,
@@ -79,6 +80,8 @@ class Procedure:
             features=feature_levels(sheet, as_list(features)),
         )
         experiment.samples.require_enough()
+        if experiment.samples.depth_differs:
+            warn(THINNED)
         markers: MarkerSource
         if sites is not None:
             markers = listed_sites(adata, sites)

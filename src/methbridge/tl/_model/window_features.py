@@ -13,7 +13,7 @@ from methbridge.cohort.genome import UNKNOWN
 from methbridge.study.study import Study
 from methbridge.tl._assay.search import ASSAY, AssayOptions, WindowSearch, measured_study
 from methbridge.tl._assay.windows import WindowReader, Windows
-from methbridge.tl._panel import Panel
+from methbridge.tl._panel import Panel, Reads
 
 # Weak windows would add only noise, which a classifier magnifies when it standardises its inputs.
 _DEFAULT_WINDOWS, _LEAST_SHARE_OF_BEST = 10, 0.25
@@ -59,7 +59,7 @@ class WindowSource:
         search = WindowSearch.of(adata, study, AssayOptions.checked(**options), background, clean=clean)
         return cls(search, study, WindowReader(adata, study.rows))
 
-    def choose(self, rows: Index, size: int | None) -> tuple[Panel, Array]:
+    def choose(self, rows: Index, size: int | None) -> tuple[Panel, Reads]:
         """The panel's members come first, since they catch different cases, and then the best of the rest."""
         ranked = self.search.rank(self.study.take_rows(rows))
         scores = ranked.figures["score"].to_numpy()
@@ -67,4 +67,13 @@ class WindowSource:
         windows = ranked.windows.take(pd.unique(np.append(ranked.panel, others))[: size or _DEFAULT_WINDOWS])
         records = windows.records()
         panel = WindowPanel(markers=list(records), means=[], windows=records)
-        return panel, self.reader.betas(windows).astype(np.float64)
+        return panel, _window_reads(self.reader, windows)
+
+
+def _window_reads(reader: WindowReader, windows: Windows) -> Reads:
+    betas = reader.betas(windows).astype(np.float64)
+    if reader.coverage is None:
+        return Reads(betas)
+    members = reader.members(windows)
+    columns = np.unique(members.indices)
+    return Reads(betas, np.nan_to_num(reader.coverage.take_sites(columns)) @ members[:, columns].T)

@@ -9,7 +9,7 @@ import methbridge as mb
 from methbridge.cohort.genotypes import contamination
 from methbridge.cohort.probe_designs import probe_designs
 from methbridge.cohort.site_ids import snp_probes
-from methbridge.illumina.controls import ControlMetrics
+from methbridge.illumina.controls import RATIOS, ControlMetrics
 from methbridge.illumina.platforms import Annotation
 from methbridge.illumina.signals import Probes, Scan
 
@@ -35,7 +35,7 @@ def real_450k(shared, real_controls, tmp_path_factory):
 
 
 @given(st.integers(0, 10**6))
-def test_poobah_is_the_better_alleles_tail_of_the_background(seed):
+def test_poobah_is_the_best_signals_tail_of_the_background(seed):
     rng, number = np.random.default_rng(seed), np.arange(300)
     sites = pd.DataFrame(
         {
@@ -53,8 +53,12 @@ def test_poobah_is_the_better_alleles_tail_of_the_background(seed):
         for others in (probes.is_red, probes.is_green)
     )
     expected = [
-        min(np.mean((red if kind == 2 else green) > meth), np.mean((green if kind == 1 else red) > unmeth))
-        for kind, meth, unmeth in zip(number % 3, signals.meth, signals.unmeth, strict=True)
+        min(
+            np.mean((red if kind == 2 else green) > meth),
+            np.mean((green if kind == 1 else red) > unmeth),
+            np.mean((red if kind == 1 else green) > max(outside)) if kind else 1,
+        )
+        for kind, meth, unmeth, *outside in zip(number % 3, *signals[:4], strict=True)
     ]
     np.testing.assert_allclose(Scan(probes, signals).poobah_p(), [np.nan, *expected[1:]], atol=1e-6)
 
@@ -96,6 +100,27 @@ def test_control_ratios_with_and_without_names(real_controls):
     assert unnamed["qc_conversion"] == pytest.approx(found["qc_conversion"], abs=0.02)
     dark = np.full(len(controls), 200.0)
     assert np.isnan(ControlMetrics(controls)(dark, dark)["qc_conversion"])
+
+
+@pytest.mark.parametrize("named", [True, False])
+def test_controls_borrowed_from_epic_pass_sound_450k_arrays_and_catch_a_dark_channel(
+    shared, real_controls, named
+):
+    controls, *channels = real_controls
+    borrowed = mb.io.read_annotation(shared / "data/annotation/epic_controls.tsv.gz").controls
+    borrowed = borrowed if named else borrowed.assign(name=borrowed["type"])
+    for sample in channels[0]:
+        own, lent = (
+            [each[sample].reindex(table["address"]).to_numpy(float) for each in channels]
+            for table in (controls, borrowed)
+        )
+        expected, found = ControlMetrics(controls)(*own), ControlMetrics(borrowed)(*lent)
+        weak = {name for name, ratio in RATIOS.items() if found[name] < ratio.limit}
+        assert weak <= {name for name, ratio in RATIOS.items() if expected[name] < ratio.limit}
+        for name in ("qc_bisulfite_2_bkg", "qc_specificity_2_bkg"):
+            assert found[name] == pytest.approx(expected[name], rel=0.5)
+        dark = ControlMetrics(borrowed)(lent[0].clip(max=400), lent[1])
+        assert max(dark["qc_extension_green"], dark["qc_nonpolymorphic_green"]) < 5
 
 
 def test_mixtures_of_real_people_are_told_from_real_tumours(real_450k):

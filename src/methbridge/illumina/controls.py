@@ -27,7 +27,7 @@ class Ratio(NamedTuple):
 
     `kind`, `bright` and `dark` are patterns for types and names, without case, spaces and punctuation. A
     `bright` of None stands for the background. Where a manifest has no names, the `n_bright` brightest
-    controls of the kind are set against the two darkest.
+    controls of the kind are set against the two darkest, or against fewer if the scan lacks some.
     """
 
     label: str
@@ -101,10 +101,9 @@ class ControlMetrics:
     def _ratio(self, light: NDArray[Any], ratio: Ratio, kind: Any, bright: Any, dark: Any) -> float:
         own = light[ratio.channel]
         other = own if ratio.dark_channel is None else light[ratio.dark_channel]
-        # Two of the four extension controls are dark in each channel.
-        background = _nth(own[self._extension], 1) + _BACKGROUND_OFFSET
+        background = _bright_and_dark(light[:, self._extension], ratio.channel)[1] + _BACKGROUND_OFFSET
         if ratio.n_bright and not len(bright):
-            return _nth(own[kind], -ratio.n_bright) / _nth(own[kind], 1)
+            return float(np.divide(*_bright_and_dark(light[:, kind], ratio.channel, ratio.n_bright)))
         above = background if ratio.bright is None else _nth(own[bright], 0)
         return above / (_nth(other[dark], -1) if ratio.dark else background)
 
@@ -120,6 +119,20 @@ class ControlMetrics:
             if median(converted + unconverted) > _LEAST_BRIGHTNESS * background.mean()
         ]
         return min(rates, default=np.nan)
+
+
+def _bright_and_dark(light: NDArray[Any], channel: int, n_bright: int = 2) -> tuple[float, float]:
+    """In a channel, the dimmest control that should shine and the brightest that should not, without names.
+
+    Controls of one kind are green or red, so the widest gap in the ratio of the channels parts them. They are
+    counted since a scan may lack some: the 450k array has only two of EPIC's four extension controls.
+    """
+    light = light[:, ~np.isnan(light).any(axis=0)]
+    if light.shape[1] < 2:
+        return np.nan, np.nan
+    n_dark = int(np.diff(np.sort(np.log(light[channel] / light[1 - channel]))).argmax()) + 1
+    own = np.sort(light[channel])
+    return own[-min(n_bright, len(own) - n_dark)], own[min(2, n_dark) - 1]
 
 
 def _nth(values: NDArray[Any], place: int) -> float:

@@ -76,12 +76,12 @@ class Probes:
         self.is_green = ~self.is_two & ~self.is_red
         self.is_snp = np.zeros(len(self.sites), bool)
         self.is_snp[snp_probes(self.sites.index)] = True
+        self.type_one = np.flatnonzero(~self.is_two)
         # Like minfi, noob leaves SNP probes out of the background, and pOOBAH also the cross-reactive ones.
-        self.out_of_band = np.flatnonzero(~self.is_two & ~self.is_snp)
-        flags = (
-            with_published_flags(self.sites.iloc[self.out_of_band]) if len(self.out_of_band) else sites[:0]
-        )
-        self.may_cross_react = np.flatnonzero(np.tile(marked(flags, "cross_reactive"), 2))
+        is_snp = self.is_snp[self.type_one]
+        flags = with_published_flags(self.sites.iloc[self.type_one]) if len(self.type_one) else sites[:0]
+        self.out_of_band_snps = np.flatnonzero(np.tile(is_snp, 2))
+        self.may_cross_react = np.flatnonzero(np.tile(marked(flags, "cross_reactive") & ~is_snp, 2))
         self.is_negative = self.controls_of("NEGATIVE")
         self.control_metrics = ControlMetrics(self.controls)
         self._a = self.sites["address_a"].to_numpy(dtype=np.int64)
@@ -165,7 +165,7 @@ class Scan:
 
     def __init__(self, probes: Probes, signals: Signals) -> None:
         self.probes, self.signals = probes, signals
-        ones, negative = probes.out_of_band, probes.is_negative
+        ones, negative = probes.type_one, probes.is_negative
         parts = [
             (signals.meth, probes.is_red),
             (signals.unmeth, ~probes.is_green),
@@ -181,7 +181,7 @@ class Scan:
         n_signals = 2 * len(signals.meth)
         self.cells, self._outside, self._negative = np.split(cells, [n_signals, n_signals + 2 * len(ones)])
         self._meth, self._unmeth = map(self._counts, np.split(self.cells, 2))
-        self._background = self._counts(self._outside)
+        self._background = self._counts(self._outside) - self._counts(self._outside[probes.out_of_band_snps])
 
     def _counts(self, cells: NDArray[np.intp]) -> NDArray[np.intp]:
         return np.bincount(cells, minlength=2 * len(self.levels)).reshape(-1, 2)
@@ -219,7 +219,10 @@ class Scan:
         return table.take(cells)
 
     def poobah_p(self) -> Values:
-        """pOOBAH (Zhou et al. 2018): the share of out-of-band signals above a probe's better allele."""
+        """pOOBAH (Zhou et al. 2018): the share of out-of-band signals above a probe's best signal.
+
+        As in sesame, a type I probe counts with both channels, since a variant can switch its colour.
+        """
         counts = (self._background - self._counts(self._outside[self.probes.may_cross_react]))[:-1].T
         if min(map(np.sum, counts)) < _FEWEST_OUT_OF_BAND:
             return np.full(len(self.signals.meth), np.nan, np.float32)
@@ -227,7 +230,9 @@ class Scan:
         for colour, negative in enumerate(self._counts(self._negative)[:-1].T):
             below = np.cumsum(counts[colour] + negative)
             table[:-1, colour] = 1 - below / below[-1]
-        return np.minimum(*self.look_up(table))
+        p_values, ones = np.minimum(*self.look_up(table)), self.probes.type_one
+        p_values[ones] = np.minimum(p_values[ones], table.take(self._outside).reshape(2, -1).min(axis=0))
+        return p_values
 
     def measures(self, beads: Values | None = None) -> dict[str, Any]:
         """The two layers of detection p-values, and the sample's figures for `obs`."""

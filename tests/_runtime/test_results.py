@@ -36,6 +36,29 @@ def test_force_replaces_and_removes_only_what_a_run_wrote(tmp_path):
     assert set(contents(tmp_path)) == {"b.csv", "notes.txt", "run.json"}
 
 
+def write_other(folder, names, inputs=()):
+    """As a command with other files does."""
+    record = {"versions": {"methbridge": ""}, "inputs": {path.name: {"path": str(path)} for path in inputs}}
+    with written_folder(folder, [*names, "run.json"], record, force=True) as stage:
+        for name in names:
+            (stage / name).write_text("other")
+
+
+def test_force_removes_another_commands_files_unless_they_were_edited(tmp_path):
+    write_other(tmp_path, ["metal.tsv", "edited.txt"])
+    (tmp_path / "edited.txt").write_text("mine")
+    write(tmp_path, "second")
+    assert set(contents(tmp_path)) == {"a.csv", "b.csv", "edited.txt", "run.json"}
+
+
+@pytest.mark.parametrize("read", ["cohort.txt", ""])
+def test_the_result_that_a_run_reads_stays_beside_it(tmp_path, read):
+    write_other(tmp_path, ["cohort.txt", "qc.html"])
+    write_other(tmp_path, ["metal.tsv"], inputs=[tmp_path / read])
+    write(tmp_path, "third", inputs=[tmp_path / read])
+    assert set(contents(tmp_path)) == {"a.csv", "b.csv", "cohort.txt", "qc.html", "run.json"}
+
+
 @pytest.mark.parametrize("force", [False, True])
 @pytest.mark.parametrize("mine", ["a.csv", "b.csv", "methods/mine.txt", "run.json"])
 def test_a_file_that_the_user_made_or_edited_is_never_replaced(tmp_path, mine, force):

@@ -82,6 +82,33 @@ def test_other_versions_and_another_result_are_named(study):
         assert said in result.output.partition("The result differs")[2]
 
 
+def test_a_changed_held_out_figure_is_another_result(study):
+    run("discover", "cohort.h5ad", *CONTRAST, "--method", "moderated_t", "--folds", 2, "-o", "out")
+    edit(study / "out/run.json", lambda record: record["held_out"].update(auroc=0.61))
+    result = run("rerun", "out")
+    assert result.exit_code == 3
+    assert "The held-out auroc is" in result.output
+
+
+@pytest.mark.parametrize("place", ["out/rerun", "linked"])
+def test_an_unrelated_result_is_replaced_only_with_force(study, place):
+    run("discover", "cohort.h5ad", *CONTRAST, *QUICK, "-o", "out")
+    run("discover", "cohort.h5ad", *CONTRAST, *QUICK, "--covariates", "age", "-o", place)
+    if place == "linked":
+        (study / "out/rerun").symlink_to(study / place)
+    before = (study / place / "markers.csv").read_bytes()
+    result = run("rerun", "out")
+    assert (result.exit_code, "--force" in result.output) == (1, True)
+    assert (study / place / "markers.csv").read_bytes() == before
+    assert run("rerun", "out", "--force").exit_code == 0
+
+
+def test_a_link_to_the_recorded_run_is_no_place_for_its_rerun(study):
+    run("discover", "cohort.h5ad", *CONTRAST, *QUICK, "-o", "out")
+    (study / "out/rerun").symlink_to(study / "out")
+    assert "holds the recorded run" in run("rerun", "out", "--force").output
+
+
 def test_a_changed_input_stops_it_before_any_work(study, cohort):
     run("discover", "cohort.h5ad", *CONTRAST, *QUICK, "-o", "out")
     mb.write(cohort[1:], "cohort.h5ad", force=True)
@@ -124,6 +151,10 @@ def test_a_record_decides_neither_where_it_runs_nor_what_is_replaced(study):
         (lambda record: record.pop("invocation"), "names no command"),
         (lambda record: record["invocation"].update(command="fetch"), "is not the run.json"),
         (lambda record: record.update(inputs=[1]), "is not the run.json"),
+        (lambda record: record.update(outputs=3), "is not the run.json"),
+        (lambda record: record.update(held_out=[1]), "is not the run.json"),
+        (lambda record: record["results"]["markers.csv"].update(first=[[]]), "is not the run.json"),
+        (lambda record: record["results"]["markers.csv"]["parts"].update(t=[1]), "is not the run.json"),
         (lambda record: record["invocation"]["options"].update(speed=1), "has no option 'speed'"),
     ],
 )

@@ -48,6 +48,35 @@ def differences(earlier: Mapping[str, Summary], later: Mapping[str, Summary]) ->
             yield f"{name} differs in {listing(changed, 8)}."
 
 
+def changed_figures(earlier: Mapping[str, Any] | None, later: Mapping[str, Any] | None) -> Iterator[str]:
+    """Of the held-out figures, which some commands write to no table."""
+    if not earlier or not later:
+        if earlier or later:
+            yield f"Only the {'recorded run' if earlier else 'rerun'} has a held-out figure."
+        return
+    for name, old in earlier.items():
+        new = later.get(name)
+        if isinstance(old, dict) and isinstance(new, dict):
+            yield from changed_figures(old, new)
+        elif isinstance(old, int | float) and isinstance(new, int | float):
+            if name != _TIMING and not np.isclose(old, new, rtol=TOLERANCE, equal_nan=True):
+                yield f"The held-out {name} is {new:.5g}, and was {old:.5g}."
+        elif old != new:
+            yield f"The held-out {name} is {new}, and was {old}."
+
+
+def is_summary(summary: Any) -> bool:
+    """Whether `differences` can read this part of a record."""
+    match summary:
+        case {"size": _, "first": list(first), "parts": dict(parts)}:
+            return all(isinstance(each, str | None) for each in first) and all(
+                len(part) == 3 and all(isinstance(each, int | float) for each in part)
+                for part in parts.values()
+                if not isinstance(part, str)
+            )
+    return False
+
+
 def _agree(old: Any, new: Any) -> bool:
     if not (isinstance(old, list) and isinstance(new, list)):
         return bool(old == new)

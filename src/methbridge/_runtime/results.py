@@ -62,31 +62,62 @@ def written_folder(
 ) -> Iterator[Path]:
     """Yield a folder to write some of `names` into. With `record` as run.json, they replace the last result.
 
-    The paths under `record["inputs"]` are never replaced.
+    That result's other files go too. The paths under `record["inputs"]` are never replaced.
     """
     inputs = [each["path"] for each in record["inputs"].values()]
-    with claim_folder(folder, names, force=force, inputs=inputs), staged(folder, outdated=names) as stage:
-        yield stage
-        _check_folder(folder, names, force, inputs)  # Writing a large result takes minutes.
-        # Another command's files stay, and stay known as ours.
-        kept = {name: mark for name, mark in recorded_outputs(folder).items() if name not in names}
-        written = {path.name: _fingerprint(path) for path in sorted(stage.iterdir())}
-        if invocation := current_invocation.get():
-            record = {**record, "invocation": invocation, "results": summarise_results(stage)}
-        write_json({**record, "outputs": kept | written}, stage / RECORD)
+    with claim_folder(folder, names, force=force, inputs=inputs):
+        outdated = list(names)
+        with staged(folder, outdated=outdated) as stage:
+            yield stage
+            _check_folder(folder, names, force, inputs)  # Writing a large result takes minutes.
+            others = _unchanged_outputs(folder, but=names)
+            sources = {name: others[name] for name in _sources(folder, others, inputs)}
+            outdated += others.keys() - sources.keys()
+            written = {path.name: _fingerprint(path) for path in sorted(stage.iterdir())}
+            if invocation := current_invocation.get():
+                record = {**record, "invocation": invocation, "results": summarise_results(stage)}
+            kept = {"kept_outputs": list(sources)} if sources else {}
+            write_json({**record, "outputs": sources | written, **kept}, stage / RECORD)
 
 
 def recorded_outputs(folder: Path) -> dict[str, str]:
     """The fingerprint of each file that a run has written into `folder`."""
+    return _record_in(folder).get("outputs", {})
+
+
+def _record_in(folder: Path) -> dict[str, Any]:
+    """What run.json says of the files, or nothing if it is damaged or another program's."""
     try:
         record = json.loads((folder / RECORD).read_bytes())
-        return dict(record["outputs"]) if "methbridge" in record["versions"] else {}
-    except (OSError, ValueError, KeyError, TypeError):
+        files = {
+            "outputs": dict(record["outputs"]),
+            "kept_outputs": set(record.get("kept_outputs", ())),
+            "inputs": {Path(each["path"]) for each in record["inputs"].values()},
+        }
+        return files if "methbridge" in record["versions"] else {}
+    except (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError):
         return {}
 
 
+def _unchanged_outputs(folder: Path, but: Collection[str]) -> dict[str, str]:
+    outputs = recorded_outputs(folder)
+    paths = (path for path in sorted(folder.iterdir()) if path.name in outputs and path.name not in but)
+    return {path.name: mark for path in paths if (mark := _fingerprint(path)) == outputs[path.name]}
+
+
+def _sources(folder: Path, outputs: Collection[str], inputs: Inputs) -> list[str]:
+    """The outputs that stay beside a new result: those of a run whose cohort or model was read since."""
+    record = _record_in(folder)
+    read = {Path(each).expanduser().resolve() for each in inputs}
+    own = [name for name in outputs if name not in record["kept_outputs"]]
+    is_read = any(path.is_relative_to((folder / name).resolve()) for path in read for name in own)
+    # A model is given as its folder. A folder that the earlier run read too holds the data instead.
+    is_read |= folder.resolve() in read - {each.resolve() for each in record.get("inputs", ())}
+    return [name for name in outputs if is_read or name not in own]
+
+
 def _check_folder(folder: Path, names: Collection[str], force: bool, inputs: Inputs) -> None:
-    existing, outputs = _existing(folder, names, inputs), recorded_outputs(folder)
+    existing, outputs = _existing(folder, dict.fromkeys([*names, RECORD]), inputs), recorded_outputs(folder)
     foreign = [
         path.name
         for path in existing

@@ -47,7 +47,10 @@ def _remove_if_empty(folder: Path) -> None:
 
 @contextmanager
 def staged(folder: Path, outdated: Iterable[str] = ()) -> Iterator[Path]:
-    """Yield an empty folder whose files move to `folder` on success. Others there stay, unless `outdated`."""
+    """Yield an empty folder whose files move to `folder` on success. Others there stay, unless `outdated`.
+
+    `outdated` is read only then, so the caller may still add to it.
+    """
     folder = folder.resolve()
     scratch = Scratch(nearest_existing(folder))
     try:

@@ -1,5 +1,6 @@
 """`methbridge rerun`."""
 
+import hashlib
 import json
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -36,34 +37,56 @@ def rerun(
     force: options.Force = False,
 ) -> None:
     """Repeat a recorded run from the same inputs, and say whether the result is the same."""
-    from methbridge._runtime.result_summary import differences
+    from methbridge._runtime.output import write_json
+    from methbridge._runtime.result_summary import changed_figures, differences
 
     with command():
         path = record.expanduser() / "run.json" if record.expanduser().is_dir() else record.expanduser()
         earlier, folder = _read_record(path), path.absolute().parent
-        if out is not None and out.expanduser().resolve() == folder.resolve():
-            raise InputError(f"{out} holds the recorded run; give the rerun another folder.")
+        name, target = earlier["invocation"]["command"], (out or folder / RERUN_FOLDER).expanduser()
+        if target.resolve() == folder.resolve():
+            raise InputError(f"{target} holds the recorded run; give the rerun another folder.")
+        force = force or (out is None and _holds_rerun_of(earlier, target))
         with status("Checking the inputs"):
             places = _find_inputs(earlier, folder, [each.expanduser() for each in inputs or []])
-        name, target = earlier["invocation"]["command"], (out or folder / RERUN_FOLDER).expanduser()
         repeated = context.find_root().command.commands[name]  # type: ignore[attr-defined]
-        here = {"out": str(target), "force": force or out is None, "scheduler": scheduler, "threads": threads}
+        here = {"out": str(target), "force": force, "scheduler": scheduler, "threads": threads}
         words = _command_line(repeated, _relocated(earlier["invocation"]["options"], places), here)
     typer.echo(f"Repeating {name}." + " Its inputs have the recorded checksums." * bool(places))
     with repeated.make_context(name, words, parent=context.find_root()) as own:
         repeated.invoke(own)
 
-    later = _read_record(target / "run.json")
+    with command():
+        later = _read_record(target / "run.json")
+        write_json({**later, "rerun_of": _identity(earlier)}, target / "run.json")
     typer.echo(_versions(earlier["versions"], later["versions"]))
     is_checked = {Path(each["path"]) for each in later["inputs"].values()} == set(places.values())
     found = [] if is_checked else ["The rerun has read other inputs than the recorded run."]
-    if found := [*found, *differences(earlier["results"], later["results"])]:
+    found += differences(earlier["results"], later["results"])
+    found += changed_figures(earlier.get("held_out"), later.get("held_out"))
+    if found:
         typer.echo("\n  ".join(["The result differs from the recorded one:", *found]))
         raise typer.Exit(DIFFERS)
-    typer.echo(f"The result is the same, up to rounding: {', '.join(later['results'])}.")
+    compared = [*later["results"], *["the held-out figures"] * bool(later.get("held_out"))]
+    typer.echo(f"The result is the same, up to rounding: {', '.join(compared)}.")
+
+
+def _identity(record: Mapping[str, Any]) -> str:
+    """What tells a recorded run from others, wherever its folder has moved."""
+    checksums = [each["sha256"] for each in record["inputs"].values()]
+    return hashlib.sha256(json.dumps([checksums, record["results"]]).encode()).hexdigest()[:16]
+
+
+def _holds_rerun_of(record: Mapping[str, Any], folder: Path) -> bool:
+    try:
+        return _read_record(folder / "run.json").get("rerun_of") == _identity(record)
+    except (InputError, OSError):
+        return False
 
 
 def _read_record(path: Path) -> dict[str, Any]:
+    from methbridge._runtime.result_summary import is_summary
+
     try:
         record = json.loads(path.read_bytes())
         if "methbridge" in record["versions"] and "invocation" not in record:
@@ -76,12 +99,13 @@ def _read_record(path: Path) -> dict[str, Any]:
             and all(
                 isinstance(each[key], str) for each in record["inputs"].values() for key in ("path", "sha256")
             )
-            and all(isinstance(each["first"], list) and "size" in each for each in record["results"].values())
-            and all(isinstance(each["parts"], dict) for each in record["results"].values())
+            and all(map(is_summary, record["results"].values()))
+            and isinstance(record.get("outputs", {}), dict)
+            and isinstance(record.get("held_out"), dict | None)
         )
     except InputError:
         raise
-    except (ValueError, KeyError, TypeError, AttributeError):
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         is_whole = False
     if not is_whole:
         raise InputError(f"{path} is not the run.json of a methbridge command, or it is damaged.")

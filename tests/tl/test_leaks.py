@@ -4,11 +4,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import CONTRAST, as_cohort, is_case, with_holes
+from scipy.special import logit
+from scipy.stats import ttest_ind
 
 import methbridge as mb
 from methbridge.pp.studies import build_study
 from methbridge.study.specification import Specification
 from methbridge.tl._held_out.fold import Experiment, run_fold
+from methbridge.tl._held_out.leaks import _looks_screened
 
 
 def train(adata, **options):
@@ -84,3 +87,35 @@ def test_a_held_out_sample_has_no_say_in_what_fills_the_gaps(cohort):
     betas = cohort.to_df()[panel.markers]
     np.testing.assert_allclose(panel.means, betas.iloc[split.train].mean(), rtol=1e-5)
     assert not np.allclose(panel.means, betas.mean(), rtol=1e-3)
+
+
+def cohort_of(betas, labels):
+    table = pd.DataFrame(betas.T.clip(0, 1)).rename(index=str, columns=str)
+    return as_cohort(table, pd.DataFrame({"condition": np.where(labels, "case", "control")}, table.columns))
+
+
+def looks_screened(adata):
+    return _looks_screened(mb.select.Study.from_anndata(adata, labels=("control", "case")))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_real_sites_are_refused_once_filtered_but_not_once_sorted(real_cohort, seed):
+    betas = real_cohort("arthritis_gse42861").X
+    labels = np.random.default_rng(seed).permutation(100) < 50
+    for values in (betas, logit(betas.clip(0.001, 0.999))):
+        order = np.argsort(ttest_ind(values[labels], values[~labels]).pvalue)
+        assert looks_screened(cohort_of(betas[:, order[:60]], labels))
+        assert not looks_screened(cohort_of(betas[:, order], labels))
+        assert not looks_screened(cohort_of(betas[:, order[::-1]], labels))
+
+
+@pytest.mark.parametrize("n_amplicons", [3, 6, 60])
+@pytest.mark.parametrize("carriers", ["all", "some", "diluted"])
+def test_a_targeted_panel_of_true_markers_is_not_taken_for_filtered(n_amplicons, carriers):
+    labels = np.arange(60) < 30
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        strength = {"all": 0.4, "some": rng.random((60, n_amplicons)) < 0.4, "diluted": rng.random((60, 1))}
+        levels = rng.normal(0.2, 0.05, (60, n_amplicons)) + 0.12 * strength[carriers] * labels[:, None]
+        betas = levels[:, np.arange(60) % n_amplicons] + rng.normal(0, 0.01, (60, 60))
+        assert not looks_screened(cohort_of(betas, labels))

@@ -1,14 +1,19 @@
 """Ways in which the labels of held-out samples can reach a model, and the refusal of each."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 from anndata import AnnData
+from scipy.special import ndtr, ndtri
 
-from methbridge._runtime.arrays import Array
+from methbridge._runtime.arrays import Array, Index
 from methbridge._runtime.errors import InputError, listing, warn
 from methbridge.cohort.names import find_column
+from methbridge.cohort.scale import Scale
 from methbridge.cohort.state import state_of
 from methbridge.matrix.algebra import column_basis
+from methbridge.matrix.blocks import evenly_spaced
 from methbridge.stats.p_values import two_sided_p
 from methbridge.stats.propensity import auroc_of_columns
 from methbridge.stats.ttest import t_tests
@@ -19,7 +24,13 @@ from methbridge.study.study import Study
 # A column of the sheet with such an AUROC all but is the condition. Only the very label is no fair feature.
 _GIVES_LABELS_AWAY, _IS_THE_LABEL = 0.9, 0.99
 # With fewer sites or samples, real markers can look as if they had been screened.
-_FEWEST_SITES, _FEWEST_SAMPLES, _CHECKED_SITES = 25, 24, 300
+_FEWEST_SITES, _FEWEST_SAMPLES, _FEWEST_IN_A_GROUP, _CHECKED_SITES = 20, 24, 6, 300
+# A filter's cut-off lies between these p-values. Chance takes too few sites of a genome below the first.
+_CUT_OFFS = 1e-5, 0.1
+# The weakest sites' spread, as a share of their sampling noise, under which they must have been cut off.
+_LEAST_SPREAD, _HALVINGS = 0.3, 6
+# Sites whose residuals correlate more than this count as one.
+_SHARED_NOISE = 0.8
 
 
 class NoHeldOutError(InputError):
@@ -93,19 +104,56 @@ def _encoded(values: pd.Series) -> Array:
 
 
 def _looks_screened(study: Study) -> bool:
-    """Whether a filter elsewhere has left chance findings. The p-values of real markers span many decades."""
-    columns = np.flatnonzero(study.testable)
-    if len(columns) < _FEWEST_SITES or study.design.n_subjects < _FEWEST_SAMPLES:
+    """Whether a filter elsewhere has kept just the sites that pass a test of these labels.
+
+    Sampling noise scatters the z-scores of true markers, however alike their effects are. A filter cuts off
+    the lower tail, and so leaves the weakest sites much closer together than that noise allows, and than the
+    strongest are.
+    """
+    design, columns = study.design, np.flatnonzero(study.testable)
+    smaller_group = min(len(np.unique(design.subjects[each])) for each in (design.is_case, ~design.is_case))
+    if (
+        len(columns) < _FEWEST_SITES
+        or design.n_subjects < _FEWEST_SAMPLES
+        or smaller_group < _FEWEST_IN_A_GROUP
+    ):
         return False
-    part = study.take_sites(columns[:_CHECKED_SITES])
-    p_values = two_sided_p(*t_tests(part, "beta")[1:])
-    if np.isnan(p_values).all():
+    # Scattered sites take a pass over a store. The two ends clear most cohorts, also one that is sorted.
+    ends = study.take_sites(np.union1d(columns[: _CHECKED_SITES // 2], columns[-_CHECKED_SITES // 2 :]))
+    if np.mean(two_sided_p(*t_tests(ends, "beta")[1:]) > 2 * _CUT_OFFS[1]) > 0.25:
         return False
-    cut_off = np.nanquantile(p_values, 0.95)
-    if cut_off > 0.1 or np.mean(p_values > cut_off / 10) < 0.6:
-        return False
-    # The sites of one amplicon share their noise, and so their p-value.
-    residuals, model = part.imputed(np.arange(len(p_values))), part.design.model_matrix
+    part = study.take_sites(evenly_spaced(columns, _CHECKED_SITES))
+    part = part.with_design(replace(design, covariates=design.covariates[:, :0]))
+    part = part.take_sites(_independent_sites(part))
+    return _is_cut_off(part, "beta") or _is_cut_off(part, "m")
+
+
+def _independent_sites(study: Study) -> Index:
+    """One of each set of sites that share their noise, and so their z-score, as those of an amplicon do."""
+    residuals, model = study.imputed(np.arange(study.matrix.shape[1])), study.design.model_matrix
     residuals -= model @ np.linalg.lstsq(model, residuals)[0]
-    strengths = np.square(np.linalg.svd(residuals, compute_uv=False))
-    return bool(strengths[0] < 0.5 * strengths.sum())
+    units = residuals / np.linalg.norm(residuals, axis=0).clip(1e-12)
+    return np.flatnonzero(~np.triu(np.abs(units.T @ units) > _SHARED_NOISE, 1).any(axis=0))
+
+
+def _is_cut_off(study: Study, scale: Scale) -> bool:
+    z = _z_scores(study, scale)
+    if np.count_nonzero(~np.isnan(z)) < _FEWEST_SITES:
+        return False
+    lowest, quartile, upper_quartile, highest = np.nanquantile(np.abs(z), [0.02, 0.25, 0.75, 0.98])
+    if not _CUT_OFFS[0] < 2 * ndtr(-lowest) < _CUT_OFFS[1]:
+        return False
+    # Two halves of the subjects differ by noise alone. What all sites share scatters none of them.
+    design, rng, variances = study.design, np.random.default_rng(0), []
+    case_shares = design.subject_means(np.ones(len(design.subjects), dtype=bool)) @ design.is_case
+    for _ in range(_HALVINGS):
+        first = np.isin(design.subjects, np.lexsort((rng.random(len(case_shares)), case_shares))[::2])
+        one, other = (_z_scores(study.take_rows(np.flatnonzero(half)), scale) for half in (first, ~first))
+        variances.append(pd.Series(np.sign(z) * (one - other)).var() / 2)
+    expected = (ndtri(0.25) - ndtri(0.02)) * np.sqrt(min(np.mean(variances), 1))
+    return bool(quartile - lowest < _LEAST_SPREAD * min(expected, highest - upper_quartile))
+
+
+def _z_scores(study: Study, scale: Scale) -> Array:
+    t, df = t_tests(study, scale)[1:]
+    return -np.sign(t) * ndtri(two_sided_p(t, df).clip(1e-300) / 2)

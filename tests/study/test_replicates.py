@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import methbridge as mb
-from methbridge.study.replicates import _largest, replicate_sets
+from methbridge.study.replicates import replicate_sets
 
 
 def measured_again(adata, times, noise, seed=0):
@@ -92,9 +92,83 @@ def test_one_genotype_is_one_subject(cohort):
         assert select(cohort, "ttest", subject=None).attrs["methbridge"]["samples"]["pairs"] == 10
 
 
-@pytest.mark.parametrize("width", [30, 1000, 1013])
-def test_the_nearest_samples_are_those_of_a_full_sort(width):
-    values = np.random.default_rng(width).permuted(
-        np.tile(np.arange(width, dtype=np.float32), (50, 1)), axis=1
-    )
-    np.testing.assert_array_equal(_largest(values, 24), np.argsort(-values, axis=1)[:, :24])
+def genotyped(betas, person, obs, alleles=(0.05, 0.5, 0.95)):
+    """With 60 SNP probes, at which the samples of one `person` agree."""
+    rng = np.random.default_rng(1)
+    snps = rng.choice(alleles, (max(person) + 1, 60))[person]
+    values = np.hstack([betas, snps + rng.normal(0, 0.01, snps.shape)]).clip(0, 1).astype(np.float32)
+    ids = [*(f"site{n}" for n in range(betas.shape[1])), *(f"rs{n}" for n in range(60))]
+    return anndata.AnnData(values, pd.DataFrame(obs).rename(index=str), pd.DataFrame(index=ids))
+
+
+def design_of(adata, **options):
+    return mb.select.Study.from_anndata(adata, labels=("control", "case"), **options).design
+
+
+def labels(is_case):
+    return np.where(is_case, "case", "control")
+
+
+@pytest.mark.parametrize("named", [True, False])
+def test_tissues_of_one_person_are_one_subject_and_are_not_averaged(named):
+    rng, person, is_brain = np.random.default_rng(0), np.arange(40) // 2, np.arange(40) % 2
+    betas = rng.uniform(0.2, 0.8, (2, 400))[is_brain] + rng.normal(0, 0.05, (40, 400))
+    obs = {"condition": labels(person < 10), "tissue": np.where(is_brain, "brain", "blood")}
+    design = design_of(genotyped(betas, person, obs | ({"subject": person} if named else {})))
+    assert design.n_subjects == 20
+    assert design.averaging_replicates()[1] is None
+
+
+def test_a_trial_finds_its_effect_though_the_visits_are_as_alike_as_replicates():
+    rng, person, is_after = np.random.default_rng(0), np.arange(48) // 2, np.arange(48) % 2
+    betas = rng.uniform(0.2, 0.8, (24, 600))[person] + rng.normal(0, 0.01, (48, 600))
+    betas[:, :10] += 0.08 * (is_after * (person < 12))[:, None]
+    obs = {"arm": labels(person < 12), "visit": np.where(is_after, "post", "pre"), "subject": person}
+    markers = mb.tl.ewas(genotyped(betas, person, obs), "~ arm * visit", test="arm:visit")
+    assert markers["selected"][[f"site{n}" for n in range(10)]].all()
+    assert markers["selected"].sum() <= 12
+
+
+@pytest.mark.parametrize(
+    ("n_strains", "alleles"), [(1, (0.05, 0.95)), (8, (0.05, 0.95)), (2, (0.05, 0.5, 0.95))]
+)
+def test_mice_of_one_strain_are_not_one_animal(n_strains, alleles):
+    rng, strain = np.random.default_rng(0), np.arange(32) // 2 % n_strains
+    betas = rng.uniform(0.2, 0.8, 400) + rng.normal(0, 0.03, (32, 400))
+    mice = genotyped(betas, strain, {"condition": labels(np.arange(32) % 2)}, alleles)
+    assert design_of(mice).n_subjects == 32
+    assert mb.pp.check_genotypes(mice)["problem"].isna().all()
+
+
+@pytest.mark.parametrize(("visits", "n_subjects", "n_pairs"), [(1, 10, 10), (3, 20, 0)])
+def test_discordant_twins_are_pairs_unless_their_visits_would_pass_for_people(visits, n_subjects, n_pairs):
+    rng, twin = np.random.default_rng(0), np.arange(20).repeat(visits)
+    betas = rng.normal(0.5, 0.05, (20, 400))[twin] + rng.normal(0, 0.05, (len(twin), 400))
+    design = design_of(genotyped(betas, twin // 2, {"condition": labels(twin % 2), "subject": twin}))
+    assert (design.n_subjects, design.n_pairs) == (n_subjects, n_pairs)
+
+
+def test_swapped_samples_are_named_as_such_and_join_no_subjects():
+    rng, subject = np.random.default_rng(0), np.arange(20) // 2
+    obs = {"condition": labels(np.arange(20) % 2), "subject": subject}
+    obs["Sample_Name"] = [f"{kind}{n}" for n in range(10) for kind in ("normal", "tumor")]
+    adata = genotyped(rng.normal(0.5, 0.05, (20, 400)), subject[[0, 3, 2, 1, *range(4, 20)]], obs)
+    with pytest.warns(mb.MethbridgeWarning, match=r"tumor0 \(1\): looks swapped with 'tumor1'"):
+        record = select(adata, "ttest").attrs["methbridge"]
+    assert (record["replicates"], record["samples"]["pairs"]) == ([], 10)
+
+
+@pytest.mark.parametrize("effect", [0, 0.3])
+def test_treated_cultures_of_several_lines_stay_apart(effect):
+    rng, line, is_treated = np.random.default_rng(0), np.arange(18) // 6, np.arange(18) % 2
+    betas = rng.uniform(0.2, 0.6, (3, 400))[line] + rng.normal(0, 0.01, (18, 400))
+    betas[:, :80] += effect * is_treated[:, None]
+    obs = pd.DataFrame({"condition": labels(is_treated), "line": np.array(list("abc"))[line]})
+    design = design_of(anndata.AnnData(betas, obs.rename(index=str)), covariates=["line"] * bool(effect))
+    assert design.n_subjects == 18
+
+
+def test_healthy_plasmas_are_no_copies_of_each_other():
+    rng, share = np.random.default_rng(0), np.r_[np.zeros(3), np.linspace(0.02, 0.4, 27)]
+    betas = rng.binomial(2000, 0.001 + np.outer(share, rng.random(200)) * rng.random((30, 200))) / 2000
+    assert len(set(replicate_sets(betas))) == 30

@@ -2,6 +2,8 @@
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
 
 from methbridge._runtime.arrays import Index
 from methbridge._runtime.parallel import parallel_map
@@ -14,26 +16,46 @@ FEWEST_SNP_PROBES = 20
 _MOST_IDENTITY_PROBES = 100
 # Between a homozygous and a heterozygous reading.
 _HALF_WAY = 0.25
+# People are heterozygous at over a third of the identity probes, and inbred animals at none.
+_LEAST_HETEROZYGOSITY = 0.03
 
 
-def same_genotype_pairs(betas: np.ndarray) -> tuple[Index, Index]:
-    """The rows of every two samples that are surely one person's, from their betas at the SNP probes."""
+def linked(size: int, first: Index, second: Index) -> Index:
+    """A code for each of `size` items, which those share that a chain of pairs connects."""
+    graph = sparse.coo_array((np.ones(len(first)), (first, second)), (size, size))
+    return sparse.csgraph.connected_components(graph, directed=False)[1].astype(np.intp)
+
+
+def genotype_codes(betas: np.ndarray) -> Index:
+    """A code for each sample, which those share that surely have one genotype, from their SNP probes."""
     betas = betas.astype(np.float64)
     # What all people have in common, such as a rare allele's absence, makes nobody a relative.
     if np.count_nonzero(np.fmax.reduce(betas) - np.fmin.reduce(betas) > 0.3) < FEWEST_SNP_PROBES:
-        return np.empty(0, np.intp), np.empty(0, np.intp)
+        return np.arange(len(betas))
 
     def pairs_of(rows: slice) -> np.ndarray:
-        is_same = genotype_correlations(betas[rows], betas[: rows.stop]) > SURELY_ONE_PERSON
+        is_same = correlations_of_rows(betas[rows], betas[: rows.stop]) > SURELY_ONE_PERSON
         own, others = np.divmod(np.flatnonzero(is_same), rows.stop)
         return np.array([own + rows.start, others])
 
-    first, second = np.hstack(parallel_map(pairs_of, tiles(len(betas), len(betas))))
-    return first, second
+    return linked(len(betas), *np.hstack(parallel_map(pairs_of, tiles(len(betas), len(betas)))))
 
 
-def genotype_correlations(some: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """Of each row of `some` with each of `others`, over the probes that both have."""
+def is_of_a_strain(betas: np.ndarray, genotypes: Index, subjects: Index, groups: Index) -> NDArray[np.bool_]:
+    """Whether each sample's genotype is that of a strain or a cell line, and so names no individual.
+
+    It is if it lacks heterozygous probes, or if in some group it has as many subjects as there are genotypes.
+    """
+    table = pd.DataFrame({"genotype": genotypes, "subject": subjects, "group": groups})
+    n_subjects = table.groupby(["group", "genotype"])["subject"].transform("nunique")
+    n_genotypes = table.groupby("group")["genotype"].transform("nunique")
+    n_heterozygous = np.count_nonzero(np.abs(betas - 0.5) < _HALF_WAY / 2, axis=1)
+    is_inbred = n_heterozygous < _LEAST_HETEROZYGOSITY * np.count_nonzero(~np.isnan(betas), axis=1)
+    return is_inbred | np.isin(genotypes, genotypes[n_subjects >= n_genotypes])
+
+
+def correlations_of_rows(some: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Of each row of `some` with each of `others`, over the columns that both have."""
     x, y = (each - each.mean(axis=1, keepdims=True) for each in (some, others))
     lengths = [np.linalg.norm(each, axis=1, keepdims=True) for each in (x, y)]
     x, y = (each / np.where(size > 1e-6, size, np.nan) for each, size in zip((x, y), lengths, strict=True))

@@ -1,7 +1,8 @@
 """Where sites lie: the columns `chrom`, `pos` and `gene` as numbers that methods can work with."""
 
+import operator
 import re
-from functools import cache
+from functools import cache, reduce
 from typing import Any
 
 import numpy as np
@@ -100,6 +101,7 @@ FLAGS = {
 }
 # Further columns of `var`. The first is for sites without a chromosome, and the last is only ever shown.
 SEX_LINKED, OFTEN_UNDETECTED, MINOR_MASK = "sex_linked", "often_undetected", "minor_mask"
+EXTREME_DEPTH = "extreme_depth"
 
 
 def marked(sites: pd.DataFrame, column: str) -> NDArray[np.bool_]:
@@ -128,12 +130,16 @@ def _faults(sites: pd.DataFrame) -> dict[str, NDArray[np.bool_]]:
     reasons = {label: marked(sites, column) for column, label in FLAGS.items()}
     is_control = np.zeros(len(sites), bool)
     reasons["SNP"][variant_probes(sites.index)] = is_control[control_probes(sites.index)] = True
-    return reasons | {"control probe": is_control, "often undetected": marked(sites, OFTEN_UNDETECTED)}
+    return reasons | {
+        "control probe": is_control,
+        "often undetected": marked(sites, OFTEN_UNDETECTED),
+        "extreme depth": marked(sites, EXTREME_DEPTH),
+    }
 
 
 def unreliable(sites: pd.DataFrame) -> NDArray[np.bool_]:
-    """The probes whose values need not be the methylation of their site."""
-    return np.any(list(_faults(sites).values()), axis=0)
+    """The probes and sites whose values need not be the methylation at their place."""
+    return reduce(operator.or_, _faults(sites).values())
 
 
 def outdone_replicates(sites: pd.DataFrame) -> NDArray[np.bool_]:

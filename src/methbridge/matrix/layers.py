@@ -1,5 +1,6 @@
 """The layers of a cohort, and how each is stored."""
 
+from copy import copy as shallow_copy
 from typing import Any
 
 import pandas as pd
@@ -17,5 +18,18 @@ def layers_of(adata: AnnData) -> dict[str, Any]:
 
 
 def sharing_values(adata: AnnData, *, obs: pd.DataFrame, var: pd.DataFrame) -> AnnData:
-    """The same matrices with another sheet and other sites."""
-    return AnnData(adata.X, obs=obs, var=var, layers=layers_of(adata), obsm=dict(adata.obsm), uns=adata.uns)
+    """The same matrices with another sheet and other sites. Steps may change it, as they replace matrices."""
+    parts = {
+        "obs": pd.DataFrame(obs, copy=True),
+        "var": pd.DataFrame(var, copy=False).copy(deep=False),
+        "layers": layers_of(adata),
+        "obsm": dict(adata.obsm),
+        "uns": {name: dict(part) if isinstance(part, dict) else part for name, part in adata.uns.items()},
+    }
+    if adata.is_view or adata.isbacked or adata.raw is not None:
+        return AnnData(adata.X, **parts)
+    # A new AnnData would search the ids for twins once more, which on few samples costs as much as the test.
+    twin = shallow_copy(adata)
+    for name, part in {"varm": {}, "obsp": {}, "varp": {}, **parts, "X": adata.X}.items():
+        setattr(twin, name, part)
+    return twin

@@ -10,10 +10,10 @@ from scipy.ndimage import gaussian_filter1d
 
 from methbridge._runtime.errors import InputError
 from methbridge.cohort.quality import own_names
-from methbridge.illumina.signals import DETECTED, MOST_UNDETECTED
+from methbridge.illumina.signals import DETECTED
 from methbridge.matrix.blocks import MatrixView, evenly_spaced, sites_that_fit
 from methbridge.pl._style import CASE, CONTROL, INK, axes, coloured_groups, legend_above, plain
-from methbridge.pp.sample_quality import most_missing
+from methbridge.pp.sample_quality import measures
 
 _DENSITY_SITES, _NAMED_SAMPLES = 50_000, 40
 
@@ -47,7 +47,7 @@ def detection(adata: AnnData, *, ax: Axes | None = None) -> Axes:
     """
     shares = checked(adata, "qc_undetected", "detection p-values")
     shares = shares.set_axis(own_names(adata.obs))
-    return _ranked_shares(shares, MOST_UNDETECTED, f"Detection p > {DETECTED}", ax)
+    return _ranked_shares(shares, measures(adata)["qc_undetected"].limit, f"Detection p > {DETECTED}", ax)
 
 
 def missingness(adata: AnnData, *, ax: Axes | None = None) -> Axes:
@@ -71,7 +71,7 @@ def missingness(adata: AnnData, *, ax: Axes | None = None) -> Axes:
     >>> ax = mb.pl.missingness(adata)
     """
     shares = checked(adata, "qc_missing", "betas").set_axis(own_names(adata.obs))
-    return _ranked_shares(shares, most_missing(adata), "Missing or masked", ax)
+    return _ranked_shares(shares, measures(adata)["qc_missing"].limit, "Missing or masked", ax)
 
 
 def _ranked_shares(shares: pd.Series, limit: float, label: str, ax: Axes | None) -> Axes:

@@ -24,7 +24,7 @@ from methbridge.cohort.sites import (
 from methbridge.cohort.state import update_state
 from methbridge.io import read_site_list
 from methbridge.pp._step import betas_of, check_share, editable, remove
-from methbridge.pp.sample_quality import mark_failures, most_missing
+from methbridge.pp.sample_quality import mark_failures, measures
 from methbridge.stats.p_values import two_sided_p
 from methbridge.stats.ttest import t_tests
 from methbridge.study.study import Study
@@ -133,7 +133,7 @@ def filter_samples(adata: AnnData, *, max_missing: float | None = None, copy: bo
     adata
         The cohort, which is changed in place unless `copy` is true.
     max_missing
-        The largest share of the usual sites that a sample may miss. By default 0.3, and for sequencing 0.5.
+        The largest share of the usual sites that a sample may miss. By default it follows the cohort.
     copy
         Return a changed copy, and leave `adata` as it is.
 
@@ -153,9 +153,8 @@ def filter_samples(adata: AnnData, *, max_missing: float | None = None, copy: bo
     check_share("max_missing", max_missing)
     adata = editable(adata, copy)
     betas_of(adata)
-    limit = most_missing(adata) if max_missing is None else max_missing
-    mark_failures(adata, limit)
-    remove_failed_samples(adata, max_missing=limit)
+    mark_failures(adata, max_missing=max_missing)
+    remove_failed_samples(adata, max_missing=measures(adata, max_missing)["qc_missing"].limit)
     return adata if copy else None
 
 

@@ -10,11 +10,11 @@ from methbridge.cohort.genotypes import FEWEST_SNP_PROBES
 from methbridge.cohort.quality import QC_FAILED, failure_causes, full_names, own_names
 from methbridge.cohort.site_ids import snp_probes
 from methbridge.pp._sex import can_predict_sex, predict_sex
-from methbridge.pp.sample_quality import FAILING, array_doubts
-from methbridge.study.genotypes import genotype_pairs
+from methbridge.pp.sample_quality import FAILING, doubts
+from methbridge.study.genotypes import DUPLICATE, NOT_ONE_PERSON, genotype_pairs
 from methbridge.study.sex import sex_mismatches
 
-_GENOTYPE = "qc_genotype"
+_GENOTYPE, _SWAPPED = "qc_genotype", "qc_swapped_with"
 
 
 def check_identities(adata: AnnData, subject: str | None, *, genotypes: bool = True) -> bool:
@@ -24,23 +24,37 @@ def check_identities(adata: AnnData, subject: str | None, *, genotypes: bool = T
         if "predicted_sex" not in adata.obs and can_predict_sex(adata):
             predict_sex(adata)
         if genotyped:
-            adata.obs[_GENOTYPE] = _genotype_problems(adata, subject)
+            adata.obs[_GENOTYPE], adata.obs[_SWAPPED] = _genotype_problems(adata, subject)
     return genotyped
 
 
-def _genotype_problems(adata: AnnData, subject: str | None) -> pd.Categorical:
+def _genotype_problems(adata: AnnData, subject: str | None) -> tuple[pd.Categorical, pd.Categorical]:
+    """For each sample, what its genotype says against the sheet, and the sample it looks swapped with."""
     pairs, names = genotype_pairs(adata, subject).dropna(subset="problem"), own_names(adata.obs)
     partners: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for first, second, problem in pairs[["first", "second", "problem"]].to_numpy():
-        partners[first][problem].append(names[second])
-        partners[second][problem].append(names[first])
-    return pd.Categorical(
-        [
-            "; ".join(f"{problem} (with {listing(others, 3)})" for problem, others in partners[name].items())
-            or None
-            for name in adata.obs_names
-        ]
-    )
+        partners[problem][first].append(second)
+        partners[problem][second].append(first)
+    strangers, matches = partners[NOT_ONE_PERSON], partners[DUPLICATE]
+
+    def swapped_with(sample: str) -> str | None:
+        """Each of two swapped samples matches what the other should have matched."""
+        own, found = set(strangers[sample]), set(matches[sample])
+        others = (other for match in matches[sample] for other in strangers[match] if own)
+        swapped = (each for each in others if set(strangers[each]) == found and set(matches[each]) == own)
+        return next((names[each] for each in swapped), None)
+
+    def told(sample: str, swapped: str | None) -> str | None:
+        if swapped is not None:
+            return f"looks swapped with {swapped!r}, as each has the other's genotype"
+        parts = (
+            (strangers[sample], "its genotype differs from {} of the same subject"),
+            (matches[sample], "it has the genotype of {} of another subject"),
+        )
+        return "; ".join(words.format(listing(names[others], 3)) for others, words in parts if others) or None
+
+    swaps = list(map(swapped_with, adata.obs_names))
+    return pd.Categorical(list(map(told, adata.obs_names, swaps))), pd.Categorical(swaps)
 
 
 def sample_problems(obs: pd.DataFrame) -> pd.Series:
@@ -52,7 +66,7 @@ def sample_problems(obs: pd.DataFrame) -> pd.Series:
     if _GENOTYPE in obs:
         for row in obs[_GENOTYPE].notna().to_numpy().nonzero()[0]:
             found[row].append(obs[_GENOTYPE].iloc[row])
-    for doubt, applies in array_doubts(obs).items():
+    for doubt, applies in doubts(obs).items():
         for row in applies.nonzero()[0]:
             found[row].append(doubt)
     causes = failure_causes(obs)
@@ -64,10 +78,11 @@ def sample_problems(obs: pd.DataFrame) -> pd.Series:
 
 
 def findings(obs: pd.DataFrame) -> pd.DataFrame:
-    """The `name`, the `problem` and `failed` of the samples that have a problem, the failed ones first."""
+    """The `name`, `problem`, `failed` and `swapped` of the samples with a problem, the failed ones first."""
     table = pd.DataFrame(
         {"name": full_names(obs), "problem": sample_problems(obs), "failed": failure_causes(obs).notna()}
     )
+    table["swapped"] = obs[_SWAPPED].notna() if _SWAPPED in obs else False
     contradicts = obs[_GENOTYPE].notna() if _GENOTYPE in obs else False
     contradicts |= sex_mismatches(obs) if "predicted_sex" in obs else False
     order = (-2 * table["failed"] - 1 * contradicts).argsort(kind="stable")

@@ -31,7 +31,7 @@ from methbridge.matrix.assembly import Arrays, assemble
 from methbridge.matrix.blocks import MatrixView
 from methbridge.matrix.disk import is_large
 from methbridge.matrix.layers import IMPUTED
-from methbridge.study.columns import as_levels
+from methbridge.study.columns import subject_ids
 
 _MERGED_LAYERS = ("detection_p", POOBAH, "coverage", IMPUTED)
 _OF_A_PROBE = ["address_a", "address_b", "channel", "n_cpg"]
@@ -191,7 +191,7 @@ def _stacked(parts: list[AnnData], sites: pd.Index, from_disk: bool) -> dict[str
 
 def _warn_of_shared_subjects(obs: pd.DataFrame, key: str) -> None:
     if column := find_column(obs.columns, "subject"):
-        seen_in = obs.groupby(as_levels(obs[column]))[key].nunique()
+        seen_in = obs.groupby(subject_ids(obs[column]))[key].nunique()
         if len(shared := seen_in.index[seen_in > 1]):
             warn(
                 f"{count(len(shared), 'subject id')} occur in several cohorts and count as one person each: "

@@ -14,7 +14,7 @@ from methbridge.matrix.blocks import MatrixView, evenly_spaced, sites_that_fit
 from methbridge.pp._findings import check_identities, sample_problems
 from methbridge.pp._sex import predict_sex
 from methbridge.pp._step import betas_of, editable
-from methbridge.pp.sample_quality import mark_failures, most_missing
+from methbridge.pp.sample_quality import mark_failures
 
 _PCA_SITES, _COMPONENTS = 20_000, 6
 
@@ -49,12 +49,7 @@ def qc(adata: AnnData, *, subject: str | None = "subject", copy: bool = False) -
     adata = editable(adata, copy)
     measured = betas_of(adata).count(np.isnan)[1] < adata.n_obs
     adata.var = with_published_flags(adata.var)
-    mark_failures(adata, most_missing(adata))
-    if "coverage" in adata.layers:
-        depths = MatrixView.of(adata, "coverage")
-        adata.obs["qc_coverage"] = depths.map_samples(
-            lambda rows: np.nan_to_num(depths.read_samples(rows)).mean(axis=1, dtype=np.float64)
-        )
+    mark_failures(adata)
     if on_sex_chromosomes(adata.var).any():
         predict_sex(adata)
     genotyped = check_identities(adata, subject)

@@ -1,31 +1,28 @@
 """The cleaning that every workflow starts with, unless it is told not to."""
 
-from copy import copy as shallow_copy
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 from anndata import AnnData
 
 from methbridge._runtime.errors import InputError, listing, quiet, warn
-from methbridge.cohort.contract import KEY, MOST_MISSING, check_cohort, record_step
+from methbridge.cohort.contract import MOST_MISSING, check_cohort, record_step
 from methbridge.cohort.names import find_column
 from methbridge.cohort.probe_masks import with_published_flags
 from methbridge.cohort.quality import QC_FAILED, failure_causes, full_names
-from methbridge.cohort.sites import OFTEN_UNDETECTED
+from methbridge.cohort.sites import EXTREME_DEPTH, OFTEN_UNDETECTED, marked
 from methbridge.cohort.state import set_state, state_of
-from methbridge.matrix.layers import layers_of
+from methbridge.matrix.layers import sharing_values
 from methbridge.pp._detection import Undetected, mask_undetected
 from methbridge.pp._findings import check_identities, finding_notes, findings
 from methbridge.pp._step import editable
-from methbridge.pp.sample_quality import mark_failures, most_missing
+from methbridge.pp.sample_quality import mark_failures
 
 __all__ = [
     "clean",
     "cleaned_copy",
     "finding_notes",
     "findings",
-    "for_estimator",
     "for_prediction",
     "for_study",
     "warn_of_failures",
@@ -48,8 +45,8 @@ def clean(adata: AnnData, *, copy: bool = False) -> AnnData | None:
     Returns
     -------
     None, or the changed cohort if `copy` is true. `obs["qc_failed"]` gives the cause for each sample that
-    analyses leave out. In `var`, `snp`, `cross_reactive`, `masked` and `often_undetected` mark the probes
-    that they do not select.
+    analyses leave out. In `var`, `snp`, `cross_reactive`, `masked`, `often_undetected` and `extreme_depth`
+    mark the sites that they do not select.
 
     Examples
     --------
@@ -64,22 +61,27 @@ def clean(adata: AnnData, *, copy: bool = False) -> AnnData | None:
     >>> adata.obs["qc_failed"] = None
     """
     adata = editable(adata, copy)
-    _clean(adata, most_missing(adata))
+    _clean(adata, against_others=True)
     return adata if copy else None
 
 
-def _clean(adata: AnnData, max_missing: float | None) -> None:
+def _clean(adata: AnnData, *, against_others: bool) -> None:
     if (flagged := with_published_flags(adata.var)) is not adata.var:
         adata.var = flagged
     if state_of(adata).cleaned:
         return
-    mark_failures(adata, max_missing)
+    mark_failures(adata, against_others=against_others)
     if (undetected := Undetected(adata)).views:
         passed = np.flatnonzero(adata.obs[QC_FAILED].isna())
         adata.var[OFTEN_UNDETECTED] = undetected.site_counts(passed) > MOST_MISSING * len(passed)
         mask_undetected(adata)
     set_state(adata, replace(state_of(adata), cleaned=True))
-    record_step(adata, "clean", failed_samples=adata.obs[QC_FAILED].dropna().to_dict())
+    record_step(
+        adata,
+        "clean",
+        failed_samples=adata.obs[QC_FAILED].dropna().to_dict(),
+        extreme_depth_sites=int(marked(adata.var, EXTREME_DEPTH).sum()),
+    )
 
 
 def for_study(adata: AnnData, *, clean: bool = True, subject: str | None = "subject") -> AnnData:
@@ -93,12 +95,6 @@ def for_study(adata: AnnData, *, clean: bool = True, subject: str | None = "subj
     return _checked(adata, subject) if clean else adata
 
 
-def for_estimator(adata: AnnData, *, clean: bool = True) -> AnnData:
-    """As `for_study`, where no argument names the subjects."""
-    check_cohort(adata)
-    return for_study(adata, clean=clean, subject=find_column(adata.obs.columns, "subject"))
-
-
 def for_prediction(adata: AnnData, *, clean: bool = True) -> AnnData:
     """As `for_study`, but a model has its own limit for missing values, and there may be no subjects."""
     adata = cleaned_copy(adata, clean, judges_missing=False)
@@ -109,7 +105,7 @@ def for_prediction(adata: AnnData, *, clean: bool = True) -> AnnData:
 def warn_of_failures(adata: AnnData) -> None:
     """For a model that must go on reading the values as they are."""
     with quiet():
-        mark_failures(adata := _sharing_values(adata, adata.var), None)
+        mark_failures(adata := sharing_values(adata, obs=adata.obs, var=adata.var), against_others=False)
     if len(failed := adata.obs[QC_FAILED].dropna()):
         told = full_names(adata.obs)[failed.index] + ": " + failed.astype(str)
         warn(
@@ -128,28 +124,10 @@ def _checked(adata: AnnData, subject: str | None, *, genotypes: bool = True) -> 
 def cleaned_copy(adata: AnnData, clean: bool, *, judges_missing: bool) -> AnnData:
     """Without cleaning the flags are still shown, but they decide nothing."""
     check_cohort(adata)
-    adata = _sharing_values(adata, with_published_flags(adata.var))
+    adata = sharing_values(adata, obs=adata.obs, var=with_published_flags(adata.var))
     if clean:
-        _clean(adata, most_missing(adata) if judges_missing else None)
+        _clean(adata, against_others=judges_missing)
     else:
         adata.obs = adata.obs.drop(columns=QC_FAILED, errors="ignore")
         set_state(adata, replace(state_of(adata), cleaned=False))
     return adata
-
-
-def _sharing_values(adata: AnnData, var: pd.DataFrame) -> AnnData:
-    """A cohort that steps may change. They replace matrices and never write into them."""
-    parts = {
-        "obs": pd.DataFrame(adata.obs, copy=True),
-        "var": pd.DataFrame(var, copy=False).copy(deep=False),
-        "layers": layers_of(adata),
-        "obsm": dict(adata.obsm),
-        "uns": {**adata.uns, **({KEY: dict(adata.uns[KEY])} if KEY in adata.uns else {})},
-    }
-    if adata.is_view or adata.isbacked or adata.raw is not None:
-        return AnnData(adata.X, **parts)
-    # A new AnnData would search the ids for twins once more, which on few samples costs as much as the test.
-    twin = shallow_copy(adata)
-    for name, part in {"varm": {}, "obsp": {}, "varp": {}, **parts, "X": adata.X}.items():
-        setattr(twin, name, part)
-    return twin

@@ -8,20 +8,29 @@ from anndata import AnnData
 from numpy.typing import NDArray
 
 from methbridge._runtime.errors import warn
-from methbridge.cohort.contract import IN_ALL_COHORTS, MOST_MISSING
+from methbridge.cohort.contract import MOST_MISSING
 from methbridge.cohort.genotypes import FEWEST_SNP_PROBES, contamination
 from methbridge.cohort.probe_designs import probe_designs
 from methbridge.cohort.quality import QC_FAILED
 from methbridge.cohort.site_ids import snp_probes
-from methbridge.cohort.sites import is_position, marked
+from methbridge.cohort.sites import is_position
 from methbridge.cohort.state import state_of
-from methbridge.illumina.controls import CONVERSION, RATIOS
+from methbridge.illumina.controls import CONVERSION, RATIOS, median
 from methbridge.illumina.signals import MOST_UNDETECTED, undetected_shares
 from methbridge.matrix.blocks import MatrixView
+from methbridge.pp._depth import DEPTH, measure_depth
 from methbridge.pp._detection import Undetected, add_array_measures
+from methbridge.pp._profiles import (
+    agreement,
+    missing_shares_and_betas,
+    resembles_no_other,
+    without_shared_gaps,
+)
 from methbridge.pp._step import first_reason
 
-_MOST_MISSING_SEQUENCED = 0.5
+UNLIKE = "values that resemble no other sample's, as noise or shuffled values do"
+# Of the reads outside CpGs, the share that may be methylated without a doubt, and without failing.
+_SUSPECT_UNCONVERTED, _MOST_UNCONVERTED = 0.02, 0.05
 # The contamination from which a sample is named. Without noob a dim array's estimate runs high.
 _SUSPECT_CONTAMINATION, _MOST_CONTAMINATION_WITHOUT_NOOB = 0.15, 0.3
 
@@ -57,8 +66,21 @@ DOUBTFUL = {
 
 
 def measures(adata: AnnData, max_missing: float | None = None) -> dict[str, Measure]:
-    """By column, with the limits that hold for this cohort."""
-    limits = {"qc_missing": most_missing(adata) if max_missing is None else max_missing}
+    """By column, with the limits that hold for this cohort's `obs`."""
+    undetected, missing = _measure(adata.obs, "qc_undetected"), _measure(adata.obs, "qc_missing")
+    limits = {
+        "qc_undetected": _limit(undetected, MOST_UNDETECTED, MOST_MISSING),
+        "qc_missing": _limit(missing, MOST_MISSING, 0.75),
+    }
+    if "coverage" in adata.layers or is_position(adata.var_names[0]):
+        # Few reads make few values, but no wrong ones.
+        limits["qc_missing"] = 1 - (1 - _median(missing)) / 10
+        # Neurons, stem cells and plants have real methylation outside CpGs.
+        unconverted = 1 - _measure(adata.obs, CONVERSION)
+        most = 2 * max(_MOST_UNCONVERTED, _median(unconverted))
+        limits[CONVERSION] = 1 - _limit(unconverted, _MOST_UNCONVERTED, most)
+    if max_missing is not None:
+        limits["qc_missing"] = max_missing
     if "noob" not in state_of(adata).normalization:
         limits["qc_contamination"] = _MOST_CONTAMINATION_WITHOUT_NOOB
     return {
@@ -66,23 +88,34 @@ def measures(adata: AnnData, max_missing: float | None = None) -> dict[str, Meas
     }
 
 
-def most_missing(adata: AnnData) -> float:
-    is_sequenced = "coverage" in adata.layers or is_position(adata.var_names[0])
-    return _MOST_MISSING_SEQUENCED if is_sequenced else MOST_MISSING
+def _limit(shares: NDArray[np.float64], least: float, most: float) -> float:
+    """What a tenth of the samples reach, and at least three, is usual for the material, such as FFPE."""
+    worst_first = -np.sort(-shares[~np.isnan(shares)])
+    place = max(3, len(worst_first) // 10) - 1
+    return float(np.clip(1.5 * worst_first[place], least, most)) if place < len(worst_first) else least
 
 
-def mark_failures(adata: AnnData, max_missing: float | None) -> None:
+def _median(values: NDArray[np.float64]) -> float:
+    return float(np.nan_to_num(median(values)))
+
+
+def mark_failures(adata: AnnData, *, against_others: bool = True, max_missing: float | None = None) -> None:
     """Write each sample's measures to `obs`, and the cause if it fails.
 
-    Missing values are judged against the other samples, and not at all with a `max_missing` of None.
+    Missing values and the pattern of the values are judged `against_others`, or not at all.
     """
     add_array_measures(adata)
-    obs, undetected = adata.obs.copy(), Undetected(adata)
+    measure_depth(adata)
+    obs, undetected, is_unlike = adata.obs.copy(), Undetected(adata), np.zeros(adata.n_obs, dtype=bool)
     if "detection_p" in adata.layers:
         obs["qc_undetected"] = undetected_shares(adata)
-    if max_missing is not None:
-        obs["qc_missing"] = _missing_shares(adata, undetected)
-    limits = measures(adata, np.inf if max_missing is None else max_missing)
+    if against_others:
+        shares, betas = missing_shares_and_betas(adata, undetected)
+        obs["qc_missing"] = without_shared_gaps(shares, betas)
+        obs["qc_agreement"] = agreements = agreement(betas)
+        is_unlike = resembles_no_other(betas, agreements, n_sites=adata.n_vars)
+    adata.obs = obs
+    limits = measures(adata, max_missing if against_others else np.inf)
 
     def fails(column: str) -> NDArray[np.bool_]:
         return limits[column].is_past(_measure(obs, column))
@@ -92,15 +125,19 @@ def mark_failures(adata: AnnData, max_missing: float | None) -> None:
             undetected.at(probes), np.nan, MatrixView.of(adata, measured=True).take_sites(probes)
         )
         # Noise pulls a failed array's genotypes to the middle, as a second person would.
-        betas[fails("qc_undetected") | fails("qc_missing")] = np.nan
+        betas[(_measure(obs, "qc_undetected") > MOST_UNDETECTED) | fails("qc_missing") | is_unlike] = np.nan
         obs["qc_contamination"] = _credible(contamination(betas, probe_designs(adata.var.iloc[probes])))
-    failures = {measure.problem: fails(column) for column, measure in FAILING.items()}
+    failures = {measure.problem: fails(column) for column, measure in FAILING.items()} | {UNLIKE: is_unlike}
     obs[QC_FAILED] = first_reason(failures, obs.index).cat.remove_unused_categories()
     adata.obs = obs
 
 
-def array_doubts(obs: pd.DataFrame) -> dict[str, NDArray[np.bool_]]:
+def doubts(obs: pd.DataFrame) -> dict[str, NDArray[np.bool_]]:
+    depth, unconverted = _measure(obs, DEPTH), 1 - _measure(obs, CONVERSION)
     return {
+        "many undetected probes": _measure(obs, "qc_undetected") > MOST_UNDETECTED,
+        "under a tenth of the median depth": depth < _median(depth) / 10,
+        "over 2% methylation outside CpGs": (unconverted > _SUSPECT_UNCONVERTED) & (DEPTH in obs),
         "perhaps a mixture": _measure(obs, "qc_contamination") > _SUSPECT_CONTAMINATION,
         **{each.problem: each.is_past(_measure(obs, column)) for column, each in DOUBTFUL.items()},
         **{
@@ -114,32 +151,6 @@ def _measure(obs: pd.DataFrame, column: str) -> NDArray[np.float64]:
     if column not in obs:
         return np.full(len(obs), np.nan)
     return pd.to_numeric(obs[column].astype(object), errors="coerce").to_numpy(np.float64, na_value=np.nan)
-
-
-def _missing_shares(adata: AnnData, undetected: Undetected) -> NDArray[np.float64]:
-    """Among the sites that at least half of the samples have, or failing those among all."""
-    betas = MatrixView.of(adata, measured=True)
-    shared = marked(adata.var, IN_ALL_COHORTS) if IN_ALL_COHORTS in adata.var else np.ones(adata.n_vars, bool)
-
-    def of_block(sites: slice) -> NDArray[np.intp]:
-        missing = np.isnan(betas.read_sites(sites))
-        if undetected.views:
-            missing |= undetected.at(sites)
-        if not missing.any():
-            return np.array(
-                [[0] * adata.n_obs + [shared[sites].sum()], [0] * adata.n_obs + [missing.shape[1]]]
-            )
-        usual = shared[sites] & (2 * missing.sum(axis=0, dtype=np.int32) <= adata.n_obs)
-        return np.array(
-            [
-                [*(missing & usual).sum(axis=1, dtype=np.int32), usual.sum()],
-                [*missing.sum(axis=1, dtype=np.int32), len(usual)],
-            ]
-        )
-
-    usual, everywhere = np.sum(list(betas.map_blocks(of_block)), axis=0)
-    counts = usual if usual[-1] else everywhere
-    return counts[:-1] / counts[-1]
 
 
 def _credible(shares: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -118,8 +118,8 @@ def _preparation(run: Run, cite: Citations) -> list[str]:
     state, sentences = run["state"], []
     if replicates := run.get("replicates"):
         sentences.append(
-            f"{count(len(replicates), 'set')} of replicates, recognised from their values, counted as one "
-            "subject each."
+            f"{count(len(replicates), 'set')} of samples with the same DNA, recognised from their values or "
+            "genotypes, counted as one subject each."
         )
     done = [("normalised", name, "NORMALIZERS") for name in state["normalization"].values()]
     done += [("imputed", state["imputation"]["method"], "IMPUTERS")] if state["imputation"] else []
@@ -185,7 +185,14 @@ def _cleaning(run: Run, cite: Citations) -> list[str]:
     sentences = [f"Values with {' or '.join(tests)} were masked."] if tests else []
     if failed := sum(row["failed"] for row in (run["sample_checks"] or {}).get("samples", [])):
         sentences.append(f"Quality control excluded {count(failed, 'further sample')}.")
-    if flagged := cleaning["flagged_sites"]:
+    if swapped := sum(row.get("swapped", False) for row in (run["sample_checks"] or {}).get("samples", [])):
+        sentences.append(f"By genotype, {swapped:,} samples looked swapped, and were analysed as labelled.")
+    flagged = cleaning["flagged_sites"]
+    if flagged and any(step.get("extreme_depth_sites") for step in run["steps"]):
+        sentences.append(
+            f"We excluded {count(flagged, 'site')} of extreme depth or with a flag in the annotation."
+        )
+    elif flagged:
         sources = cite("chen2013", "mccartney2016", "zhou2017", "peters2024")
         sentences.append(
             f"We excluded {count(flagged, 'probe')} as control, SNP-affected, cross-reactive, "

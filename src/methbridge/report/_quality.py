@@ -14,13 +14,16 @@ from methbridge._runtime.results import written_folder
 from methbridge.cohort.contract import metadata, steps
 from methbridge.cohort.names import find_column
 from methbridge.cohort.quality import QC_FAILED, failure_causes, own_names
+from methbridge.cohort.sites import EXTREME_DEPTH, marked
 from methbridge.illumina.chips import chip_positions
-from methbridge.illumina.controls import RATIOS
+from methbridge.illumina.controls import CONVERSION, RATIOS
 from methbridge.matrix.blocks import MatrixView
+from methbridge.pl.sequencing import depth
 from methbridge.pp.sample_quality import measures
 from methbridge.report._html import picture, write_page
 from methbridge.report._methods import quality_paragraph
 from methbridge.report._provenance import Inputs, provenance, sample_checks
+from methbridge.study.columns import as_text
 
 QC_FILES = ("cohort.h5ad", "cohort.zarr", "samples.csv", "removed.csv", "run.json", "qc.html")
 
@@ -79,6 +82,7 @@ def write_qc(
         "sample_checks": sample_checks(_with_removals(checked, clean), notes),
     }
     samples = checked.obs.assign(kept=checked.obs_names.isin(clean.obs_names))
+    group = find_column(checked.obs, condition, "Sample_Group")
     with written_folder(folder, QC_FILES, record, force=force) as stage:
         io.write(clean, stage / ("cohort.zarr" if MatrixView.of(clean).on_disk else "cohort.h5ad"))
         write_csv(
@@ -89,9 +93,11 @@ def write_qc(
             "quality.html",
             stage / "qc.html",
             run=record,
-            plots=_plots(checked, clean, find_column(checked.obs, condition, "Sample_Group")),
+            plots=_plots(checked, clean, group),
             methods=quality_paragraph(record),
             arrays=_array_section(checked),
+            reads=_read_section(checked, group),
+            limits=measures(checked),
         )
     return folder / "qc.html"
 
@@ -110,6 +116,7 @@ def _plots(checked: AnnData, clean: AnnData, color: str | None) -> dict[str, str
     size, plots = (4.6, 3.4), {}
     for name, wanted, plot, adata, options in (
         ("detection", "qc_undetected" in checked.obs, pl.detection, checked, {}),
+        ("depth", "coverage" in checked.layers, depth, checked, {"color": color}),
         ("missingness", True, pl.missingness, checked, {}),
         ("densities", True, pl.densities, checked, {"color": color}),
         ("densities_after", True, pl.densities, clean, {"color": color}),
@@ -121,6 +128,25 @@ def _plots(checked: AnnData, clean: AnnData, color: str | None) -> dict[str, str
         if wanted:
             plots[name] = picture(plot, adata, size=size, **options)
     return plots
+
+
+def _read_section(checked: AnnData, group: str | None) -> dict[str, Any] | None:
+    """For a cohort with read counts: each sample's figures, and each group's medians."""
+    if "coverage" not in checked.layers:
+        return None
+    obs = checked.obs
+    figures = obs.reindex(columns=["qc_coverage", "qc_covered_sites", CONVERSION]).astype(float)
+    groups = pd.Series("all", obs.index) if group is None else as_text(obs[group]).fillna("no label")
+    by_group = figures.groupby(groups)
+    medians = by_group.median().assign(
+        n=by_group.size(), low=by_group["qc_coverage"].min(), high=by_group["qc_coverage"].max()
+    )
+    return {
+        "groups": medians.rename_axis("group").reset_index().to_dict("records"),
+        "samples": figures.assign(name=own_names(obs), group=groups).to_dict("records"),
+        "has_conversion": figures[CONVERSION].notna().any(),
+        "extreme": int(marked(checked.var, EXTREME_DEPTH).sum()),
+    }
 
 
 def _array_section(checked: AnnData) -> dict[str, Any] | None:

@@ -10,13 +10,14 @@ from methbridge.cohort.contract import check_cohort
 from methbridge.cohort.genotypes import (
     FEWEST_SNP_PROBES,
     ONE_PERSON,
-    SURELY_ONE_PERSON,
-    genotype_correlations,
+    correlations_of_rows,
+    genotype_codes,
+    is_of_a_strain,
 )
 from methbridge.cohort.quality import failure_causes
 from methbridge.cohort.site_ids import snp_probes
 from methbridge.matrix.blocks import MatrixView, tiles
-from methbridge.study.columns import as_levels, subject_column
+from methbridge.study.columns import subject_column, subject_ids
 
 _LISTED_STRANGERS = 200_000
 NOT_ONE_PERSON, DUPLICATE = "one subject, but two people", "two subjects, but one person"
@@ -37,14 +38,18 @@ def genotype_pairs(adata: AnnData, subject: str | None = "subject") -> pd.DataFr
     # A failed or mixed sample matches nobody, which would cast doubt on its subject's other samples.
     betas[failure_causes(adata.obs).notna()] = np.nan
     column = subject_column(adata.obs, subject)
-    subjects = pd.factorize(as_levels(adata.obs[column]))[0] if column else np.full(adata.n_obs, -1)
+    subjects = pd.factorize(subject_ids(adata.obs[column]))[0] if column else np.full(adata.n_obs, -1)
+    genotypes, own_codes = genotype_codes(betas), np.arange(adata.n_obs)
+    individuals = np.where(subjects < 0, -1 - own_codes, subjects)
+    is_individual = ~is_of_a_strain(betas, genotypes, individuals, np.zeros_like(own_codes))
+    people = np.where(is_individual, genotypes, -1 - own_codes)
     every = -(-(adata.n_obs**2) // (2 * _LISTED_STRANGERS))
 
     def pairs_of(rows: slice) -> tuple[np.ndarray, ...]:
-        correlations = genotype_correlations(betas[rows], betas[: rows.stop])
+        correlations = correlations_of_rows(betas[rows], betas[: rows.stop])
         own, others = np.arange(rows.start, rows.stop)[:, None], np.arange(rows.stop)
         same = (subjects[own] == subjects[others]) & (subjects[own] >= 0)
-        listed = same | (correlations > SURELY_ONE_PERSON) | (own % every == -others % every)
+        listed = same | (people[own] == people[others]) | (own % every == -others % every)
         row, other = np.divmod(np.flatnonzero(listed & (others < own) & ~np.isnan(correlations)), rows.stop)
         return other, row + rows.start, correlations[row, other], same[row, other]
 
@@ -53,7 +58,7 @@ def genotype_pairs(adata: AnnData, subject: str | None = "subject") -> pd.DataFr
     order = np.lexsort((found[1], found[0]))
     first, second, correlation, same = (each[order] for each in found)
     problem = np.select(
-        [same & (correlation < ONE_PERSON), ~same & (correlation > SURELY_ONE_PERSON)], [0, 1], -1
+        [same & (correlation < ONE_PERSON), ~same & (people[first] == people[second])], [0, 1], -1
     )
     return pd.DataFrame(
         {

@@ -1,4 +1,6 @@
-"""Samples that are one DNA measured more than once, whatever their ids say.
+"""Samples that come from one subject, or are one DNA measured more than once, whatever their ids say.
+
+One genotype makes samples one subject's, as two tissues or visits are. Only their values make replicates.
 
 Samples of one tissue can lie close together too, so a set of replicates must pass three tests:
 
@@ -15,12 +17,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy import sparse
 
 from methbridge._runtime.arrays import Array, Index
 from methbridge._runtime.errors import count, listing, warn
 from methbridge._runtime.parallel import parallel_map
-from methbridge.cohort.genotypes import FEWEST_SNP_PROBES, same_genotype_pairs
+from methbridge.cohort.genotypes import FEWEST_SNP_PROBES, genotype_codes, is_of_a_strain, linked
 from methbridge.cohort.site_ids import snp_probes
 from methbridge.matrix.blocks import MatrixView, sites_that_fit, tiles
 from methbridge.study.design import Design
@@ -28,7 +29,7 @@ from methbridge.study.design import Design
 # With fewer sites that vary, strangers are alike by chance.
 FEWEST_SITES = 50
 _SAMPLED_SITES, _RUNS = 4096, 4
-_MOST_SITES, _NEIGHBOURS, _SKETCH_WIDTH, _GROUP_SIZE = 512, 24, 192, 16
+_MOST_SITES, _NEIGHBOURS, _SKETCH_WIDTH = 512, 24, 192
 _LARGEST_GAP_RATIO, _LEAST_CORRELATION = 0.8, 0.5
 # Root mean square differences of beta at the most variable sites. Copies differ only by rounding.
 _COPY, _GOOD_ARRAYS, _NOISY_ARRAYS = 0.003, 0.035, 0.12
@@ -45,58 +46,111 @@ def with_replicates_joined(
     design: Design, matrix: MatrixView, ids: pd.Index
 ) -> tuple[Design, list[list[str]]]:
     """The design with one subject for all whose samples hold the same DNA, and those samples' ids."""
-    sets = find_replicates(matrix, ids, design)
-    if len(np.unique(sets)) == len(sets):
+    betas = matrix.take_sites(sampled_sites(matrix.shape[0], ids))
+    replicates = _without_cultures(replicate_sets(betas), design)
+    people = _people(matrix.take_sites(snp_probes(ids)), design)
+    subjects = design.subjects
+    for codes in (replicates, people):
+        subjects = linked(len(subjects), subjects, subjects[_first_with(codes)])[subjects]
+    # Samples that the model tells apart, such as two visits, are never averaged.
+    units = _first_with(np.column_stack([replicates, design.covariates.round(9)]))
+    is_averaged = not np.array_equal(units, np.arange(len(units)))
+    if not is_averaged and np.array_equal(subjects, design.subjects):
         return design, []
-    graph = sparse.coo_array((np.ones(len(sets)), (design.subjects, sets))).tocsr()
-    joined = sparse.csgraph.connected_components(graph @ graph.T, directed=False)[1]
-    subjects = joined[design.subjects].astype(np.intp)
-    return replace(design, subjects=subjects, replicate_sets=sets).checked(), describe_replicates(
-        sets, design
-    )
-
-
-def find_replicates(matrix: MatrixView, ids: pd.Index, design: Design) -> Index:
-    """A code for each sample, which its replicates share."""
-    sets = same_dna(matrix.take_sites(sampled_sites(*matrix.shape)), matrix.take_sites(snp_probes(ids)))
-    for number in range(design.n_classes):
-        # Cultures of one cell line are as alike as replicates, and are meant to be compared.
-        if len(own := np.unique(sets[design.classes == number])) == 1:
-            members = np.flatnonzero(sets == own[0])
-            sets[members] = sets.max() + 1 + np.arange(len(members))
-    return sets
-
-
-def sampled_sites(n_samples: int, n_sites: int) -> Index:
-    """A few runs of columns, since scattered ones would take a pass over a whole store."""
-    length = sites_that_fit(_SAMPLED_SITES, 4 * n_samples) // _RUNS
-    middles = (np.arange(_RUNS) + 0.5) * n_sites / _RUNS
-    columns = (middles.astype(np.intp)[:, None] + np.arange(length) - length // 2).ravel()
-    return np.unique(columns.clip(0, n_sites - 1))
-
-
-def describe_replicates(sets: Index, design: Design) -> list[list[str]]:
-    """The ids in each set that the sheet takes for several subjects. A warning names them."""
-    table = pd.DataFrame(
-        {"id": design.table.index.map(str), "subject": design.subjects, "class": design.classes}
-    )
-    in_a_set = np.bincount(sets)[sets] > 1
-    found = [part for _, part in table[in_a_set].groupby(sets[in_a_set]) if part["subject"].nunique() > 1]
-    named = sorted(sorted(part["id"]) for part in found)
+    named = _across_subjects(replicates, design)
     if named:
-        mixed = sum(part["class"].nunique() > 1 for part in found)
         warn(
             f"By their values, {count(len(named), 'set')} of samples under different subjects are "
-            f"replicates, and each set counts as one subject: {listing(map(' = '.join, named), 3, 120)}."
-            + (f" In {mixed:,} of them the labels differ, so check the sheet." if mixed else "")
+            f"replicates, and each set counts as one subject: {_listed(named, design)}"
         )
-    return named
+    if by_genotype := [each for each in _across_subjects(people, design) if each not in named]:
+        warn(
+            f"{count(len(by_genotype), 'set')} of samples under different subjects have one genotype, as one "
+            "person or identical twins do, and each set counts as one subject: "
+            + _listed(by_genotype, design)
+        )
+    joined = replace(design, subjects=subjects, replicate_sets=units if is_averaged else None)
+    return joined.checked(), sorted(named + by_genotype)
+
+
+def _first_with(codes: NDArray[Any]) -> Index:
+    """For each row, the first that equals it."""
+    _, firsts, inverse = np.unique(codes, axis=0, return_index=True, return_inverse=True)
+    return firsts[inverse]
+
+
+def _apart(codes: Index, where: NDArray[np.bool_]) -> Index:
+    """With a code of its own for each sample in `where`."""
+    return np.where(where, codes.max() + 1 + np.arange(len(codes)), codes)
+
+
+def _without_cultures(sets: Index, design: Design) -> Index:
+    """Cultures of a cell line and tissues of inbred animals are as alike as replicates, yet are compared.
+
+    Such a set has several samples in each of several conditions, or more samples than its group has sets,
+    or it fills a group at one level of a covariate.
+    """
+    if np.bincount(sets).max() == 1:
+        return sets
+    members, conditions = pd.Series(sets), pd.Series(_first_with(design.tested))
+    is_repeated = members.groupby([members, conditions]).transform("size") > 1
+    is_culture = conditions.where(is_repeated).groupby(members).transform("nunique") > 1
+    by_group = members.groupby(design.classes)
+    is_culture |= members.groupby([design.classes, members]).transform("size") > by_group.transform("nunique")
+    for _, values in design.table.items():
+        if values.dtype.kind != "f" or values.nunique() == 2:
+            cell = members.groupby([design.classes, pd.factorize(values)[0]])
+            is_culture |= (cell.transform("nunique") == 1) & (cell.transform("size") > 1)
+    return _apart(sets, np.isin(sets, sets[is_culture]))
+
+
+def _people(snps: NDArray[Any], design: Design) -> Index:
+    """A code for each sample, which those share whose genotype should make them one subject."""
+    if snps.shape[1] < FEWEST_SNP_PROBES:
+        return np.arange(len(snps))
+    genotypes = genotype_codes(snps)
+    by_subject = pd.Series(genotypes).groupby(design.subjects)
+    # The quality checks name swapped samples. Which of the labels is wrong, only the lab can tell.
+    is_mixed_up = by_subject.transform("nunique").to_numpy() > 1
+    # As one subject, discordant twins would have their repeated samples counted as independent.
+    is_discordant = pd.Series(_first_with(design.tested)).groupby(genotypes).transform("nunique") > 1
+    is_twin = is_discordant.to_numpy() & ~design.is_paired & (by_subject.transform("size").to_numpy() > 1)
+    return _apart(
+        genotypes, is_mixed_up | is_twin | is_of_a_strain(snps, genotypes, design.subjects, design.classes)
+    )
+
+
+def _across_subjects(sets: Index, design: Design) -> list[list[str]]:
+    """The ids in each set that the sheet takes for several subjects."""
+    spans = pd.Series(design.subjects).groupby(sets).transform("nunique").to_numpy() > 1
+    ids = pd.Series(design.table.index.map(str))
+    return sorted(sorted(part) for _, part in ids[spans].groupby(sets[spans]))
+
+
+def _listed(sets: list[list[str]], design: Design) -> str:
+    classes = dict(zip(design.table.index.map(str), design.classes, strict=True))
+    mixed = sum(len({classes[name] for name in each}) > 1 for each in sets)
+    return f"{listing(map(' = '.join, sets), 3, 120)}." + f" In {mixed:,} of them the labels differ." * bool(
+        mixed
+    )
+
+
+def sampled_sites(n_samples: int, ids: pd.Index) -> Index:
+    """A few runs of columns, without SNP probes. Scattered ones would take a pass over a whole store."""
+    length = sites_that_fit(_SAMPLED_SITES, 4 * n_samples) // _RUNS
+    middles = (np.arange(_RUNS) + 0.5) * len(ids) / _RUNS
+    columns = (middles.astype(np.intp)[:, None] + np.arange(length) - length // 2).ravel()
+    return np.setdiff1d(columns.clip(0, len(ids) - 1), snp_probes(ids))
 
 
 def same_dna(betas: NDArray[Any], snps: NDArray[Any]) -> Index:
     """A code for each row, which those share that are replicates by `betas`, or one person by `snps`."""
     sets = replicate_sets(betas)
-    return _merged(sets, *same_genotype_pairs(snps)) if snps.shape[1] >= FEWEST_SNP_PROBES else sets
+    if snps.shape[1] < FEWEST_SNP_PROBES:
+        return sets
+    genotypes = genotype_codes(snps)
+    people = _apart(genotypes, is_of_a_strain(snps, genotypes, sets, np.zeros_like(sets)))
+    return linked(len(sets), sets, sets[_first_with(people)])[sets]
 
 
 def replicate_sets(betas: NDArray[Any]) -> Index:
@@ -108,18 +162,14 @@ def replicate_sets(betas: NDArray[Any]) -> Index:
     has_gap = (distances[:, :-1] < (_LARGEST_GAP_RATIO + 0.05) * distances[:, 1:]).any(axis=1)
     is_copy = _distances(values, values[neighbours[:, 0]]) <= _COPY
     pairs, settled = list[tuple[int, int]](), np.zeros(len(values), dtype=bool)
-    for row in np.flatnonzero(has_gap | is_copy).tolist():
+    # Values at 0 or 1, as in healthy plasma or at one read a site, are alike in strangers.
+    is_telling = np.count_nonzero(np.abs(values - 0.5) < 0.45, axis=1) >= FEWEST_SITES // 2
+    for row in np.flatnonzero((has_gap | is_copy) & is_telling).tolist():
         if not settled[row]:
             members = _replicates_of(betas, values, row, neighbours[row])
             settled[members] = True
             pairs += pairwise(members)
-    return _merged(np.arange(len(values)), *np.array(pairs, dtype=np.intp).reshape(-1, 2).T)
-
-
-def _merged(sets: Index, first: Index, second: Index) -> Index:
-    """With one code for the sets that each two rows of `first` and `second` belong to."""
-    graph = sparse.coo_array((np.ones(len(first)), (sets[first], sets[second])), (len(sets), len(sets)))
-    return sparse.csgraph.connected_components(graph, directed=False)[1].astype(np.intp)[sets]
+    return linked(len(values), *np.array(pairs, dtype=np.intp).reshape(-1, 2).T)
 
 
 def _most_variable(betas: NDArray[Any]) -> NDArray[np.float32]:
@@ -142,26 +192,12 @@ def _nearest(centred: NDArray[np.float32]) -> tuple[Index, NDArray[np.float32]]:
     def of_rows(rows: slice) -> tuple[Index, NDArray[np.float32]]:
         cosines = units[rows] @ units.T
         np.fill_diagonal(cosines[:, rows], -np.inf)
-        nearest = _largest(cosines, number)
-        return nearest, np.sqrt((1 - np.take_along_axis(cosines, nearest, 1)).clip(0))
+        nearest = np.argpartition(cosines, -number, axis=1)[:, -number:]
+        distances = np.sqrt((1 - np.take_along_axis(cosines, nearest, 1)).clip(0))
+        return np.take_along_axis(nearest, distances.argsort(axis=1), 1), np.sort(distances, axis=1)
 
     parts = parallel_map(of_rows, tiles(len(units), len(units)))
     return np.vstack([each for each, _ in parts]), np.vstack([each for _, each in parts])
-
-
-def _largest(values: NDArray[np.float32], number: int) -> Index:
-    """The columns of each row's largest values, in order. Selection is slow, so most are ruled out first."""
-    (height, width), n_groups = values.shape, values.shape[1] // _GROUP_SIZE
-    columns = np.broadcast_to(np.arange(width), values.shape)
-    if n_groups > 2 * number:
-        # They can only lie in the groups with the largest maxima, or in the columns that fill no group.
-        grouped = n_groups * _GROUP_SIZE
-        maxima = values[:, :grouped].reshape(height, _GROUP_SIZE, n_groups).max(axis=1)
-        best = np.argpartition(-maxima, number - 1, axis=1)[:, :number, None]
-        members = (best + n_groups * np.arange(_GROUP_SIZE)).reshape(height, -1)
-        columns = np.hstack([members, columns[:, grouped:]])
-    order = np.argsort(-np.take_along_axis(values, columns, 1), axis=1)[:, :number]
-    return np.take_along_axis(columns, order, 1)
 
 
 def _distances(first: NDArray[Any], second: NDArray[Any]) -> Array:

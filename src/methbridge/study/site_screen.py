@@ -34,11 +34,6 @@ class Exclusions:
         return {"flagged_sites": int(self.flagged.sum()), "sex_sites": int(self.confounded_with_sex.sum())}
 
     def warn(self) -> None:
-        if flagged := int(self.flagged.sum()):
-            warn(
-                f"Set aside {count(flagged, 'probe')}, flagged as control, SNP-affected, cross-reactive, "
-                "masked or often undetected. clean=False (--no-clean) would let them be markers."
-            )
         if confounded := int(self.confounded_with_sex.sum()):
             warn(
                 f"Set aside {count(confounded, 'site')} on X and Y, since the samples' sex may explain what "

@@ -95,7 +95,7 @@ def _replicates_of_training(adata: AnnData, study: Study, test: AnnData, tested:
     """Which test samples hold the DNA of a training sample."""
     readers, n_known = (LocusValues(adata, study.rows), LocusValues(test, tested.rows)), len(study.rows)
     shared = loci(study.sites.index).unique()
-    sampled = [each.at(shared[sampled_sites(n_known + len(tested.rows), len(shared))]) for each in readers]
+    sampled = [each.at(shared[sampled_sites(n_known + len(tested.rows), shared)]) for each in readers]
     snps = np.vstack([each.at(shared[snp_probes(shared)]) for each in readers])
     versions = [np.vstack(sampled)]
     if min(map(len, sampled)) >= _FEWEST_TO_CENTRE:

@@ -47,7 +47,8 @@ def read(
         The sample sheet, as a file or a DataFrame, or a GEO series matrix. Its columns go to `obs`.
     annotation
         Anything that `mb.io.read_annotation` takes, or a list of such. Its columns go to `var`. IDATs need a
-        manifest, and if none is given, that of their array is downloaded.
+        manifest, and if none is given, that of their array is downloaded. A BED file of CpG islands sets
+        `var["island"]` by position.
     values
         What the file holds: `"beta"`, `"m"` for M-values, `"percent"`, or `"counts"` of methylated reads.
         All are converted to betas. Counts beside `coverage` are recognised without this.

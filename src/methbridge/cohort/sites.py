@@ -60,8 +60,13 @@ def genomic_order(sites: pd.DataFrame) -> NDArray[np.intp]:
     names = chromosomes.cat.categories
     ranks = pd.Index(sorted(names, key=lambda name: chromosome_order(str(name)))).get_indexer(names)
     ranks = np.append(ranks, len(names))[np.where(np.isnan(places), -1, chromosomes.cat.codes)]
-    by_id = sites.index.argsort()
-    return by_id[np.lexsort((places[by_id], ranks[by_id]))]
+    keys = position_keys(ranks, np.nan_to_num(places))
+    order = np.argsort(keys, kind="stable")
+    is_tied = keys[order[1:]] == keys[order[:-1]]
+    tied = np.flatnonzero(np.append(is_tied, False)[: len(keys)] | np.append(False, is_tied)[: len(keys)])
+    by_id = order[tied][sites.index[order[tied]].argsort()]
+    order[tied] = by_id[np.argsort(keys[by_id], kind="stable")]
+    return order
 
 
 def position_ids(sites: pd.DataFrame) -> pd.Index:

@@ -26,6 +26,7 @@ from methbridge.io._samples.join import rows_for
 from methbridge.io._samples.sheet import read_sheet
 from methbridge.io._samples.tcga import from_barcodes
 from methbridge.io._sites.annotate import add_genes, annotate, check_platform, describe_by_ids
+from methbridge.io._sites.islands import add_islands, holds_islands
 from methbridge.io._summary import Findings, collected, store_summary
 from methbridge.io._values import (
     add_coverage,
@@ -70,9 +71,13 @@ class Reading:
             raise InputError("The list of files to read is empty.")
         self._values = choice(values, ("beta", "m", "percent", "counts"), "kind of values")
         self._coverage = coverage
-        self._sources = (
+        sources = (
             [] if annotation is None else annotation if isinstance(annotation, list | tuple) else [annotation]
         )
+        self._islands = [Path(str(each)).expanduser() for each in sources if holds_islands(each)]
+        self._sources = [each for each in sources if not holds_islands(each)]
+        if len(self._islands) > 1:
+            raise InputError(f"{listing(self._islands)} would each be read as the CpG islands; give one.")
         array = UNKNOWN if platform is None else platform_named(platform)
         if platform is not None and array == UNKNOWN:
             raise InputError(f"Unknown platform {platform!r}; choose from {', '.join(PLATFORMS)}.")
@@ -201,6 +206,8 @@ class Reading:
         annotate(adata, request.annotations, request.genome)
         if self._genes is not None:
             add_genes(adata, self._genes)
+        for path in self._islands:
+            add_islands(adata, path)
 
 
 def _first_reader_that_fits(request: Request) -> tuple[str, Contents]:

@@ -1,3 +1,5 @@
+from ._aggregate import aggregate as aggregate
+from ._aggregate import promoters as promoters
 from ._batch import BATCH_CORRECTIONS as BATCH_CORRECTIONS
 from ._batch import correct_batch as correct_batch
 from ._cells import cell_fractions as cell_fractions
@@ -15,7 +17,6 @@ from ._merge import merge as merge
 from ._normalize import normalize as normalize
 from ._normalizers.registry import NORMALIZERS as NORMALIZERS
 from ._presets import preprocess as preprocess
-from ._promoters import promoters as promoters
 from ._qc import qc as qc
 from ._sex import predict_sex as predict_sex
 from ._step import history as history

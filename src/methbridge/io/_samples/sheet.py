@@ -56,9 +56,11 @@ def read_sheet(source: str | Path | pd.DataFrame) -> Sheet:
         return Sheet(source.reset_index(drop=unnamed).rename(columns=str), "The sample sheet")
     path = Path(source).expanduser()
     if is_r_file(path):
-        from methbridge.io._r_files.sheets import read_r_sheet
+        from methbridge.io._r_files.frames import read_r_frame
 
-        return Sheet(read_r_sheet(path), path.name, path.resolve())
+        table = read_r_frame(path, "a sample sheet")
+        table = table if isinstance(table.index, pd.RangeIndex) else table.reset_index(names="index")
+        return Sheet(table, path.name, path.resolve())
     return (
         series_sheet([path]) if is_series_matrix(path) else Sheet(_read_file(path), path.name, path.resolve())
     )

@@ -133,4 +133,5 @@ def _rows_for(var: pd.DataFrame, annotation: Annotation) -> tuple[pd.DataFrame, 
 def add_genes(adata: AnnData, models: "GeneModels") -> None:
     info = metadata(adata)
     info["genome"] = agreed("genome build", {"the cohort": info["genome"], models.source: models.genome})
-    adata.var = adata.var.assign(**models.assign(adata.var))
+    for name, genes in models.assign(adata.var).items():
+        adata.var[name] = genes

@@ -19,7 +19,7 @@ from methbridge.io._tables.columns import id_column
 from methbridge.io._tables.dialect import SPACES, read_head, split_line
 from methbridge.io._tables.layout import MISSING, Layout, find_layout
 from methbridge.io._tables.vocabulary import FACTS, SITE_COLUMNS
-from methbridge.io.files import reading
+from methbridge.io.files import is_r_file, reading
 
 _PACKAGE = re.compile(r"IlluminaHumanMethylation(\w+?)(manifest|anno\.[\w.]+)")
 _CONTROLS_BEGIN = re.compile(r'^"?\[Controls\].*$', re.MULTILINE | re.IGNORECASE)
@@ -32,9 +32,10 @@ def read_annotation(source: Source, *, genome: str | None = None) -> Annotation:
     Parameters
     ----------
     source
-        An Illumina manifest, or a table of sites or of control probes, as a file or a DataFrame. It may also
-        be the name of an installed Bioconductor manifest or annotation package, or that of an array (`"27k"`,
-        `"450k"`, `"epic"`, `"epicv2"` or `"msa"`), whose manifest is then downloaded once.
+        An Illumina manifest, or a table of sites or of control probes, as a text file, an R file or a
+        DataFrame. It may also be the name of an installed Bioconductor manifest or annotation package, or
+        that of an array (`"27k"`, `"450k"`, `"epic"`, `"epicv2"` or `"msa"`), whose manifest is then
+        downloaded once.
     genome
         The build that the positions must be on. It chooses among the builds that a source offers.
 
@@ -54,9 +55,7 @@ def read_annotation(source: Source, *, genome: str | None = None) -> Annotation:
     if isinstance(source, Annotation):
         annotation = source
     elif isinstance(source, pd.DataFrame):
-        frame = source if isinstance(source.index, pd.RangeIndex) else source.reset_index(names="site index")
-        texts = {str(name): values.astype("string").fillna("").tolist() for name, values in frame.items()}
-        annotation = _from_texts(pl.DataFrame(texts), "the annotation", build)
+        annotation = _from_frame(source, "the annotation", build)
     elif Path(source).expanduser().is_file() or not isinstance(source, str):
         annotation = _from_file(Path(source).expanduser(), build)
     elif package := _PACKAGE.fullmatch(source):
@@ -79,7 +78,13 @@ def downloaded(platform: str) -> str:
     return f"the {platform} manifest"
 
 
-def _from_file(path: Path, build: str) -> Annotation:
+def _from_frame(frame: pd.DataFrame, where: str, build: str) -> Annotation:
+    frame = frame if isinstance(frame.index, pd.RangeIndex) else frame.reset_index(names="site index")
+    texts = {str(name): values.astype("string").fillna("").tolist() for name, values in frame.items()}
+    return _from_texts(pl.DataFrame(texts), where, build)
+
+
+def _from_text_file(path: Path, build: str) -> Annotation:
     layout = find_layout(read_head(path), [*FACTS["chrom"], *SITE_COLUMNS, "address"])
     ids = _id_column(layout.columns, [layout.cells(at) for at in range(len(layout.columns))])
     wanted = {ids, *fact_columns(layout.columns, build).values()}
@@ -87,13 +92,23 @@ def _from_file(path: Path, build: str) -> Annotation:
         layout, set(layout.columns) if _lists_controls(layout.columns) else wanted
     )
     annotation = _from_texts(table, path.name, build)
+    return annotation if controls is None else replace(annotation, controls=controls)
+
+
+def _from_file(path: Path, build: str) -> Annotation:
+    if is_r_file(path):
+        from methbridge.io._r_files.frames import read_r_frame
+
+        annotation = _from_frame(read_r_frame(path, "an annotation"), path.name, build)
+    else:
+        annotation = _from_text_file(path, build)
     # The name counts only where the columns say nothing, as a name such as hg19 may be the gene models'.
     genome = (
         genome_named(path.name)
         if annotation.genome == UNKNOWN and "pos" in annotation.sites
         else annotation.genome
     )
-    return replace(annotation, genome=genome, controls=annotation.controls if controls is None else controls)
+    return replace(annotation, genome=genome)
 
 
 def _id_column(columns: list[str], cells: list[list[str]]) -> str:

@@ -89,7 +89,7 @@ def _without_probe_spans(texts: pl.DataFrame, where: str) -> pl.DataFrame:
     if "pos" in texts.columns or not {"start", "end"} <= set(texts.columns):
         return texts
     probes = texts.filter(pl.col("site").str.contains(r"^cg\d"))
-    if (span := probes.select((_whole("end") - _whole("start")).median()).item() or 0) <= 2:
+    if (span := probes.select((whole_numbers("end") - whole_numbers("start")).median()).item() or 0) <= 2:
         return texts
     leave_out(
         f"The start and end in {where} span {span:.0f} bases, so they are a probe's and no CpG's, and "
@@ -127,16 +127,16 @@ def _expressions(texts: pl.DataFrame) -> dict[str, pl.Expr]:
     ways: list[tuple[str, set[str], pl.Expr]] = [
         ("site", set(), pl.col("site")),
         ("chrom", {"chrom"}, chromosome_names(pl.col("chrom"))),
-        ("pos", {"start", "end"}, _whole("start") + _counts_from_zero()),
-        ("pos", {"pos"}, _whole("pos")),
+        ("pos", {"start", "end"}, whole_numbers("start") + _counts_from_zero()),
+        ("pos", {"pos"}, whole_numbers("pos")),
         ("gene", {"gene"}, _joined(pl.col("gene").str.split(";"))),
         ("design", {"type", "address_a"}, _design("type")),
         ("design", {"design"}, _design("design")),
         ("channel", {"channel"}, channel),
-        ("address_a", {"address_a"}, _whole("address_a")),
-        ("address_b", {"address_b"}, _whole("address_b")),
+        ("address_a", {"address_a"}, whole_numbers("address_a")),
+        ("address_b", {"address_b"}, whole_numbers("address_b")),
         ("n_cpg", {"sequence_a", "sequence_b", "design"}, _cpgs_under_probe(is_two)),
-        ("n_cpg", {"n_cpg"}, _whole("n_cpg")),
+        ("n_cpg", {"n_cpg"}, whole_numbers("n_cpg")),
         ("island", {"island"}, _nearest_to_island()),
         (
             "promoter",
@@ -172,7 +172,7 @@ def chromosome_names(names: pl.Expr) -> pl.Expr:
     return pl.when(bare.str.contains(r"^([1-9]\d?|[XYM])$")).then("chr" + bare).when(named).then(names)
 
 
-def _whole(name: str) -> pl.Expr:
+def whole_numbers(name: str) -> pl.Expr:
     """Also as spreadsheets write it, with thousands separators or an exponent."""
     text = pl.col(name)
     grouped = text.str.contains(r"^\d{1,3}([,. '\xa0]\d{3})+$")
@@ -184,7 +184,7 @@ def _whole(name: str) -> pl.Expr:
 
 def _counts_from_zero() -> pl.Expr:
     """A CpG is two bases, so its end lies two past a start that counts from 0, and one past one from 1."""
-    return ((_whole("end") - _whole("start")).median() >= 2).cast(pl.Int64)
+    return ((whole_numbers("end") - whole_numbers("start")).median() >= 2).cast(pl.Int64)
 
 
 def _design(name: str) -> pl.Expr:

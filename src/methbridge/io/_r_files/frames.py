@@ -1,4 +1,4 @@
-"""A sample sheet in an R file."""
+"""A sample sheet or an annotation in an R file."""
 
 from pathlib import Path
 
@@ -8,14 +8,13 @@ from methbridge._runtime.errors import InputError, listing
 from methbridge.io._r_files.objects import read_objects
 
 
-def read_r_sheet(path: Path) -> pd.DataFrame:
-    """The file's one data frame. Row names become its first column."""
+def read_r_frame(path: Path, role: str) -> pd.DataFrame:
+    """The file's one data frame."""
     objects = read_objects(path)
     if len(objects) == 1 and not (only := next(iter(objects.values()))).is_table:
         objects = only.items or objects
     tables = {name: value for name, value in objects.items() if value.is_table}
     if len(tables) != 1:
         held = listing(tables) if tables else "none"
-        raise InputError(f"As a sample sheet, {path} must hold one data frame, and it holds {held}.")
-    table = next(iter(tables.values())).table()
-    return table if isinstance(table.index, pd.RangeIndex) else table.reset_index(names="index")
+        raise InputError(f"As {role}, {path} must hold one data frame, and it holds {held}.")
+    return next(iter(tables.values())).table()

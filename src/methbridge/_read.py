@@ -9,7 +9,7 @@ from anndata import AnnData
 
 from methbridge import pp
 from methbridge.cohort.state import state_of
-from methbridge.io.sources import Annotations, Reading
+from methbridge.io.sources import Annotations, MissingValues, Reading
 
 Values = Literal["beta", "m", "percent", "counts"]
 
@@ -18,6 +18,7 @@ def read(
     path: str | Path | Sequence[str | Path],
     *,
     samples: str | Path | pd.DataFrame | None = None,
+    missing_values: MissingValues | None = None,
     annotation: Annotations | None = None,
     values: Values = "beta",
     genes: str | Path | None = None,
@@ -44,7 +45,11 @@ def read(
         `.RData` file. It may also be a folder or a list with files for each sample (IDATs, bisulfite or
         long-read calls, or GDC tables), a list of the parts of a matrix, or what `mb.io.fetch` returned.
     samples
-        The sample sheet, as a file or a DataFrame, or a GEO series matrix. Its columns go to `obs`.
+        The sample sheet: a table, a DataFrame, a GEO series matrix, or a file of R, Stata, SPSS or SAS. Its
+        columns go to `obs`.
+    missing_values
+        The sheet's own codes for a missing value, such as `[-9, 999]` for every column or `{"age": 999}` for
+        one. Words such as `NA`, `unknown` and `[Not Available]` are missing without this.
     annotation
         Anything that `mb.io.read_annotation` takes, or a list of such. Its columns go to `var`. IDATs need a
         manifest, and if none is given, that of their array is downloaded. A BED file of CpG islands sets
@@ -105,6 +110,7 @@ def read(
     reading = Reading(
         path,
         samples=samples,
+        missing_values=() if missing_values is None else missing_values,
         annotation=annotation,
         values=values,
         genes=genes,

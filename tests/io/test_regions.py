@@ -183,7 +183,11 @@ def test_regions_go_to_bed_with_their_direction_and_come_back(tmp_path):
         [5, 9],
         [100, 900],
     ]
-    markers = regions.drop(columns="end").rename(columns={"start": "pos"}).assign(selected=[True, False])
+    markers = (
+        regions.drop(columns="end")
+        .rename(columns={"start": "pos"})
+        .assign(selected=[True, False], region="chr2:1-5000")
+    )
     assert (
         mb.io.write_bed(markers, tmp_path / "b.bed").read_text() == "\t".join(rows[1].split("\t")[:9]) + "\n"
     )

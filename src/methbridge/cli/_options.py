@@ -49,6 +49,9 @@ class Cohort:
         Argument(help="A table, a saved cohort, or a folder of per-sample files.", show_default=False),
     ]
     samples: Annotated[Path | None, option("SHEET", "The sample sheet, joined by id.")] = None
+    missing_values: Annotated[
+        list[str] | None, option("CODES", "The sheet's codes for no value, such as -9,999 or age=999.")
+    ] = None
     annotation: Annotated[
         list[str] | None,
         option("ANNO", "A manifest, a table of sites, or an array such as 450k. May be repeated."),
@@ -73,12 +76,17 @@ class Cohort:
     ] = None
 
     def read(self, *, preview: bool = False) -> Any:
+        codes = list[str]()
+        for given in self.missing_values or []:
+            column = ""
+            for item in given.split(","):
+                # In age=998,999 both codes are for age.
+                named, sign, code = item.strip().rpartition("=")
+                codes.append((column := named + sign or column) + code)
+        options = {name: value for name, value in vars(self).items() if name != "data"}
+        options["missing_values"] = codes
         with status(f"Reading {self.data[0]}"):
-            return mb.read(
-                self.data,
-                preview=preview,
-                **{name: value for name, value in vars(self).items() if name != "data"},
-            )
+            return mb.read(self.data, preview=preview, **options)
 
     def inputs(self, **others: str | Path | None) -> dict[str, Path]:
         """The files and folders to protect and to record, by role. `others` are the command's own."""

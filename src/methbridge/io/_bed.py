@@ -73,7 +73,8 @@ def write_bed(
     if len(placed) < len(markers):
         warn(f"{path.name} lacks {count(len(markers) - len(placed), 'marker')} without a position.")
     # A table that was read back from CSV has its ids as a column.
-    ids = next((placed[name] for name in ("site", "region") if name in placed), placed.index.to_series())
+    column = "site" if start == "pos" else "region"
+    ids = placed[column] if column in placed and placed.index.dtype.kind == "i" else placed.index.to_series()
     ids, signs = ids.astype(str), np.sign(_numbers(placed, "effect").fillna(_numbers(placed, "delta_beta")))
     # The markers of a cohort of regions have their ends only in their ids.
     ends = _numbers(placed, "end").fillna(ids.str.extract(r":\d+-(\d+)$", expand=False).astype(float))

@@ -18,6 +18,7 @@ from methbridge._runtime.spreadsheets import escape_formulas
 from methbridge.cohort.contract import check_cohort
 from methbridge.cohort.names import storable
 from methbridge.cohort.state import state_of
+from methbridge.io._samples.cells import with_declared_types
 from methbridge.io._store import write_store
 from methbridge.io._tables.label_use import marked_heading
 from methbridge.io.files import plain_name, suffix
@@ -70,7 +71,7 @@ def write(
             _write_table(adata, target)
             if not adata.obs.columns.empty:
                 sheet = adata.obs.drop(columns="sample", errors="ignore").rename_axis("sample")
-                write_csv(sheet, stage / names[1])
+                write_csv(with_declared_types(sheet), stage / names[1])
     return path
 
 

@@ -4,6 +4,7 @@ Between them, `mb.read` normalises raw arrays and merges those of several kinds.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,8 @@ from methbridge.cohort.state import set_state, state_of
 from methbridge.illumina.platforms import PLATFORMS, Source, platform_named
 from methbridge.io._readers.registry import READERS
 from methbridge.io._readers.request import ENGINES, Contents, Request
+from methbridge.io._samples.cells import MissingValues as MissingValues
+from methbridge.io._samples.cells import without_codes
 from methbridge.io._samples.join import rows_for
 from methbridge.io._samples.sheet import read_sheet
 from methbridge.io._samples.tcga import from_barcodes
@@ -49,6 +52,7 @@ class Reading:
         path: str | Path | Sequence[str | Path],
         *,
         samples: str | Path | pd.DataFrame | None = None,
+        missing_values: MissingValues = (),
         annotation: Annotations | None = None,
         values: str = "beta",
         genes: str | Path | None = None,
@@ -70,7 +74,7 @@ class Reading:
         if not paths:
             raise InputError("The list of files to read is empty.")
         self._values = choice(values, ("beta", "m", "percent", "counts"), "kind of values")
-        self._coverage = coverage
+        self._coverage, self._missing_values = coverage, missing_values
         sources = (
             [] if annotation is None else annotation if isinstance(annotation, list | tuple) else [annotation]
         )
@@ -189,9 +193,13 @@ class Reading:
 
         obs, rows, sheet = adata.obs, self.contents.rows, self._request.sheet
         if rows is not None:
+            # A preview describes all the sheet's rows, and has read only some of their files.
+            self.contents = replace(self.contents, rows=(rows := without_codes(rows, self._missing_values)))
             obs = rows.drop(columns=obs.columns, errors="ignore").loc[adata.obs_names].join(obs)
         elif sheet is not None:
             obs = beside(rows_for(sheet, adata.obs_names, self.contents.matching_advice), obs)
+        if rows is None:
+            obs = without_codes(obs, self._missing_values)
         adata.obs = beside(obs, from_barcodes(obs))
 
     def _describe_sites(self, adata: AnnData, where: str) -> None:

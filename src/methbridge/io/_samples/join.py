@@ -8,9 +8,11 @@ import pandas as pd
 
 from methbridge._runtime.errors import InputError, count, listing, warn
 from methbridge.cohort.names import casefold, find_column
+from methbridge.io._samples.cells import typed_columns, without_missing_words
 from methbridge.io._samples.files import SampleFiles
 from methbridge.io._samples.matching import Match, best_match, names_any
-from methbridge.io._samples.sheet import ID_COLUMNS, Sheet, typed_columns
+from methbridge.io._samples.patients import names_patients, one_row_each
+from methbridge.io._samples.sheet import ID_COLUMNS, Sheet
 from methbridge.io._summary import MATCHED, leave_out, note
 from methbridge.io.files import plain_name
 
@@ -149,6 +151,15 @@ def _rows(
             len(shared.iloc[each].drop_duplicates()) == 1 or shared.empty for each in rows.values()
         ):
             rows, table = defaultdict(list, {number: each[:1] for number, each in rows.items()}), shared
+    repeated = [each for each in rows.values() if len(each) > 1]
+    if (
+        repeated
+        and all(len({match.cells[row] for row in each}) == 1 for each in repeated)
+        and names_patients(match.column, list(match.samples))
+    ):
+        patients = pd.Series(match.cells, table.index).where([bool(each) for each in match.by_row])
+        table = one_row_each(without_missing_words(table), patients, sheet.name)
+        rows = defaultdict(list, {number: each[:1] for number, each in rows.items()})
     if twice := [names[number][0] for number, each in rows.items() if len(each) > 1]:
         raise InputError(
             f"Duplicate sample ids in column {match.column!r} of {sheet.name}: {listing(twice)}."
@@ -171,7 +182,7 @@ def _row(sheet: Sheet, match: Match, row: int) -> str:
 
 
 def _tell_of_spare_rows(sheet: Sheet, match: Match) -> None:
-    if spare := [cell for cell in match.cells if cell and cell not in match.samples]:
+    if spare := [cell for cell in dict.fromkeys(match.cells) if cell and cell not in match.samples]:
         leave_out(
             f"{count(len(spare), 'row')} of {sheet.name} matched no sample in the data: {listing(spare)}."
         )

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,11 +11,13 @@ import pandas as pd
 
 from methbridge._runtime.errors import InputError
 from methbridge._runtime.spreadsheets import unescape_formula
-from methbridge.cohort.names import dates_as_text, require_unique, storable_names
+from methbridge.cohort.names import require_unique
+from methbridge.io._samples import statistical
+from methbridge.io._samples.cells import without_missing_words
 from methbridge.io._samples.names import KnownSamples
 from methbridge.io._tables.dialect import SPACES, read_head, split_line
 from methbridge.io._tables.geo import is_series_matrix, read_header
-from methbridge.io._tables.layout import NUMBER, SHEET_MISSING, Layout, find_layout, is_comment
+from methbridge.io._tables.layout import Layout, find_layout, is_comment
 from methbridge.io.files import is_r_file, reading
 
 ID_COLUMNS = ("sample", "sample_id", "sample_name", "id", "barcode", "geo_accession", "name")
@@ -28,6 +29,8 @@ _KNOWN_COLUMNS = (
     "sentrix_id",
     "SentrixBarcode_A",
     "basename",
+    "patient_id",
+    "bcr_patient_barcode",
 )
 _MAX_CHARACTERS, _MAX_ROWS, _MAX_CELLS = 2**27, 200_000, 10_000_000
 
@@ -55,6 +58,9 @@ def read_sheet(source: str | Path | pd.DataFrame) -> Sheet:
         unnamed = isinstance(source.index, pd.RangeIndex) or source.index.name in source
         return Sheet(source.reset_index(drop=unnamed).rename(columns=str), "The sample sheet")
     path = Path(source).expanduser()
+    if path.suffix.lower() in statistical.READERS:
+        _check_size(path, *(table := statistical.read_statistical(path, _MAX_ROWS + 1)).shape)
+        return Sheet(table, path.name, path.resolve())
     if is_r_file(path):
         from methbridge.io._r_files.frames import read_r_frame
 
@@ -84,7 +90,9 @@ def _read_file(source: Path) -> pd.DataFrame:
     require_unique(pd.Index(names), "column", str(source))
     with reading(source):
         sheet = pd.DataFrame(_rows(layout, text), columns=names, dtype=object)
-    return sheet.mask(sheet.isin(SHEET_MISSING))
+    # TCGA's Biotab files have a second row of headings, and then one of ids for the columns' definitions.
+    definitions = [at for at, row in sheet.head(2).iterrows() if row.str.startswith("CDE_ID:").any()]
+    return without_missing_words(sheet.iloc[max(definitions, default=-1) + 1 :].reset_index(drop=True))
 
 
 def _rows(layout: Layout, text: str) -> list[list[str]]:
@@ -103,32 +111,13 @@ def _rows(layout: Layout, text: str) -> list[list[str]]:
                 f"In {layout.path} the row {cells[0]!r} has {len(cells)} fields and the header has {width}."
             )
         rows.append((cells + [""] * width)[:width])
-        if len(rows) > _MAX_ROWS or len(rows) * width > _MAX_CELLS:
-            raise InputError(
-                f"{layout.path} is too large for a sample sheet, whose limit is {_MAX_ROWS:,} rows and "
-                f"{_MAX_CELLS:,} cells."
-            )
+        _check_size(layout.path, len(rows), width)
     return rows
 
 
-def typed_columns(table: pd.DataFrame) -> pd.DataFrame:
-    columns = zip(storable_names(table.columns), table.items(), strict=True)
-    return pd.DataFrame({name: _typed(values) for name, (_, values) in columns}, table.index)
-
-
-def _typed(values: pd.Series) -> pd.Series:
-    """Numbers where nothing is lost by it, and otherwise categories, which every storage format holds."""
-    values = dates_as_text(values)
-    if values.dtype != object and not pd.api.types.is_string_dtype(values):
-        return values
-    if pd.api.types.infer_dtype(values) == "boolean":
-        return values.astype("boolean")
-    texts = values.map(str, na_action="ignore").astype(object)
-    distinct = texts.dropna().unique()
-    if all(NUMBER.fullmatch(text) and not re.match(r"0\d|\d{16}", text) for text in distinct):
-        numbers = pd.to_numeric(texts.map(lambda text: text.replace(",", "."), na_action="ignore"))
-        # "1,250" may be a thousand or about one, and subjects "1.1" and "1.10" are two people.
-        ambiguous = all(re.fullmatch(r"-?(\d{1,3}|[1-9]\d{0,2},\d{3})", text) for text in distinct)
-        if numbers.nunique() == len(distinct) and not (ambiguous and "," in "".join(distinct)):
-            return numbers
-    return texts.astype("category")
+def _check_size(path: Path, n_rows: int, width: int) -> None:
+    if n_rows > _MAX_ROWS or n_rows * width > _MAX_CELLS:
+        raise InputError(
+            f"{path} is too large for a sample sheet, whose limit is {_MAX_ROWS:,} rows and "
+            f"{_MAX_CELLS:,} cells."
+        )

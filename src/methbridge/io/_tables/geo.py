@@ -10,7 +10,7 @@ from methbridge._runtime.errors import InputError
 from methbridge.cohort.genome import UNKNOWN
 from methbridge.illumina.platforms import platform_named
 from methbridge.io._tables.dialect import read_head, split_line
-from methbridge.io._tables.layout import SHEET_MISSING, Layout, find_layout
+from methbridge.io._tables.layout import Layout, find_layout
 from methbridge.io.files import NOT_READ, PARQUET, SAVED, open_text, suffix
 
 _BEGIN, _END = "!series_matrix_table_begin", "!series_matrix_table_end"
@@ -52,7 +52,7 @@ def read_header(path: Path) -> tuple[pd.DataFrame, str, bool]:
                     key, colon, rest = cell.partition(": " if ": " in cell else ":")
                     name, value = (key.strip(), rest.strip()) if colon else ("characteristics", cell)
                     name = f"{name} (characteristic)" if name in _FIELDS.values() else name
-                if name and value not in SHEET_MISSING:
+                if name and value:
                     columns[name + "+" * n_earlier[name, sample]][sample] = value
                     n_earlier[name, sample] += 1
         else:

@@ -35,8 +35,6 @@ MISSING = (
     "-",
 )
 _MISSING = frozenset(MISSING)
-# "-" and "None" are real answers in a sheet, as in ER status or treatment.
-SHEET_MISSING = _MISSING - {"-", "None"}
 NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?", re.ASCII)
 SUMMARY_ROWS = ("total", "sum", "mean", "average", "median")
 _FIRST_ROWS, _TITLE_LINES = 50, 30
@@ -165,6 +163,10 @@ def find_layout(head: Head, known_names: Collection[str] = ()) -> Layout:
         if len(cells) >= width - 1 and _filled(cells) >= max(min(filled, width - 1) - 1, 1)
         if number not in marked or (cells[0].startswith("#") and _filled(cells) == width)
     ]
+    # cBioPortal describes its columns in four such rows, and names them in an unmarked one below.
+    unmarked = [number for number in candidates if number not in marked]
+    if len(candidates) - len(unmarked) > 1 and unmarked and not any(map(NUMBER.fullmatch, rows[unmarked[0]])):
+        candidates = unmarked
     header_line = _header_line(rows, candidates or content, {casefold(name) for name in known_names})
     later = (
         rows.get(number) or head.cells(number)

@@ -12,7 +12,7 @@ from methbridge._runtime.errors import InputError
 from methbridge.cohort.contract import metadata, new_cohort
 from methbridge.cohort.genome import agreed
 from methbridge.cohort.state import merged_state, set_state, state_of
-from methbridge.io._samples.sheet import typed_columns
+from methbridge.io._samples.cells import typed_columns
 from methbridge.io._spool import Spool
 from methbridge.matrix.assembly import Arrays, assemble
 from methbridge.matrix.blocks import BLOCK_CELLS, MatrixView, spans

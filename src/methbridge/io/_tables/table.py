@@ -14,8 +14,8 @@ from methbridge._runtime.errors import InputError
 from methbridge.cohort.contract import metadata, new_cohort
 from methbridge.cohort.names import require_unique
 from methbridge.cohort.state import set_state
+from methbridge.io._samples.cells import typed_columns
 from methbridge.io._samples.names import KnownSamples
-from methbridge.io._samples.sheet import typed_columns
 from methbridge.io._sites.facts import fact_columns, site_table, with_position_ids
 from methbridge.io._summary import PREVIEW, leave_out, note
 from methbridge.io._tables.cells import Numbers, read_cells

@@ -289,3 +289,12 @@ def test_the_test_beyond_sex_is_that_of_least_squares(seed, n):
     t = fit[2] / np.sqrt(squares / (n - 3) * np.linalg.inv(model.T @ model)[2, 2])
     found = _p_values_beyond(sexes, MatrixView(betas), Design.build(classes))
     np.testing.assert_allclose(found, 2 * stats.t.sf(np.abs(t), n - 3), rtol=1e-6)
+
+
+def test_a_merge_keeps_what_was_measured_and_refuses_to_mix_it(cohort):
+    first, second = cohort[:20].copy(), cohort[20:].copy()
+    first.uns["methbridge"] = {**first.uns["methbridge"], "modification": "5hmC"}
+    with pytest.raises(mb.InputError, match="measure different things"):
+        mb.pp.merge([first, second])
+    second.uns = first.uns
+    assert mb.pp.merge([first, second]).uns["methbridge"]["modification"] == "5hmC"

@@ -20,6 +20,7 @@ from methbridge.cohort.contract import (
     record_step,
     steps,
 )
+from methbridge.cohort.cytosines import Cytosines, same_cytosines
 from methbridge.cohort.genome import UNKNOWN, agreed
 from methbridge.cohort.names import find_column, require_unique, storable
 from methbridge.cohort.probe_masks import with_published_flags
@@ -142,6 +143,7 @@ def merge(
         raise InputError("merge takes a list, or a dict by name, of two cohorts or more.")
     if any(key in cohort.obs for cohort in named.values()):
         raise InputError(f"A sheet has a column {key!r} already; name the new one with key=.")
+    kind = same_cytosines({f"cohort {name}": Cytosines.of(each) for name, each in named.items()})
     parts = {name: by_locus(cohort) for name, cohort in named.items()}
     obs = pd.concat([part.obs.assign(**{key: name}) for name, part in parts.items()])
     require_unique(obs.index, "sample", "the cohorts to merge")
@@ -154,6 +156,8 @@ def merge(
     merged = AnnData(arrays.pop("X"), obs=storable(obs), var=storable(var), layers=arrays)
     platforms = {metadata(part)["platform"] for part in parts.values()}
     metadata(merged).update(platform="+".join(sorted(platforms)), genome=genome)
+    if kind != Cytosines():
+        metadata(merged).update(kind._asdict())
     for name, part in parts.items():
         for step in steps(part):
             record_step(merged, step.pop("step"), **{"cohort": name, **step})

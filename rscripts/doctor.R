@@ -58,6 +58,7 @@ COMPUTATIONS <- list(
   bumphunter = function(x) scripts$bumphunter$find_bumps(x$m, x$design, x$chrom, x$pos, 0.5, 5)$regions$area,
   dmrff = function(x) scripts$dmrff$find_regions(x$m, site_statistics(x))$z,
   DSS = function(x) scripts$dss$test_sites(x$reads, x$depth, x$chrom, x$pos, x$design, TRUE)$sites$stat,
+  dmrseq = function(x) scripts$dmrseq$find_regions(x$reads, x$depth, x$chrom, x$pos, x$case, matrix(0, 12, 0), list(maxPerms = 2))$stat,
   missMethyl = function(x) scripts$missmethyl$test_variability(x$m, x$design, 1:2)$t,
   EpiDISH = function(x) scripts$epidish$fractions(x$beta[, 1], x$beta[, 3:6]),
   SGL = function(x) scripts$sgl$fit(t(x$beta), x$case, rep(1:6, each = 10), 0.01),

@@ -22,6 +22,7 @@ SLOW = {
     "select.RDmpFinder",
     "select.RDmrcate",
     "select.RDmrff",
+    "select.RDmrseq",
     "select.RDss",
     "select.RVarSelRF",
     "tl.surrogate_variables",

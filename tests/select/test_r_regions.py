@@ -134,6 +134,69 @@ def test_dss_gives_what_the_package_gives(needs, counted, options, tests):
     assert_same_regions(mb.tl.regions(counted, method="r.dss", **options), expected["regions"], ["areaStat"])
 
 
+@pytest.fixture
+def sequenced():
+    """Four pairs at 10x, with six planted regions and sites that one group has no reads of."""
+    rng = np.random.default_rng(0)
+    obs = pd.DataFrame({"condition": ["case"] * 4 + ["control"] * 4, "pair": list("abcdabcd")})
+    obs = obs.assign(age=rng.integers(30, 80, 8)).set_axis([f"s{n}" for n in range(8)])
+    levels = 0.3 + np.repeat(rng.normal(0, 0.06, (8, 60)), 10, axis=1).clip(-0.2, 0.2)
+    levels[:4, np.arange(600) % 100 < 10] += 0.4
+    depth = rng.poisson(10, levels.shape) * (rng.random(levels.shape) > 0.03)
+    depth[:4, 7::90] = 0
+    with np.errstate(invalid="ignore"):
+        betas = rng.binomial(depth, levels) / depth
+    number = np.arange(600)
+    sites = {"chrom": np.where(number < 300, "chr2", "chr10"), "pos": 30 * number + 3000 * (number // 10) + 1}
+    sites = pd.DataFrame(sites, [f"site{n}" for n in number])
+    return anndata.AnnData(np.float32(betas), obs, sites, layers={"coverage": np.float32(depth)})
+
+
+@pytest.mark.parametrize(
+    ("options", "adjusted"), [({}, "NULL"), ({"covariates": "age"}, "'age'"), ({"subject": "pair"}, "'pair'")]
+)
+@pytest.mark.slow
+def test_dmrseq_gives_what_plain_r_gives(needs, sequenced, options, adjusted):
+    needs("dmrseq")
+    if "subject" in options:
+        # The order in which the wrapper passes pairs, on which the drawn permutations depend.
+        sequenced = sequenced[[4, 0, 5, 1, 6, 2, 7, 3]].copy()
+    code = f"""suppressMessages(library(dmrseq))
+        obs$case <- as.numeric(obs$condition == "case")
+        counts <- BSseq(M = round(as.matrix(reads)), Cov = as.matrix(depth), chr = sites$chrom,
+                        pos = sites$pos)[rowSums(depth[obs$case == 1]) > 0]
+        colData(counts) <- DataFrame(obs)
+        set.seed(2)
+        result <- as.data.frame(dmrseq(counts, "case", {adjusted}, cutoff = 0.05, maxPerms = 3,
+                                       BPPARAM = BiocParallel::SerialParam()))
+        names(result)[1] <- "chr" """
+    depth = frame(sequenced, "coverage")
+    reads = (frame(sequenced) * depth).fillna(0)
+    expected = rscript(code, reads=reads, depth=depth, sites=sequenced.var, obs=sequenced.obs)
+    options = STUDY | options | {"method": "r.dmrseq", "cutoff": 0.05, "maxPerms": 3, "seed": 2}
+    found = mb.tl.regions(shuffled(sequenced), fdr=1, **options)
+    assert_same_regions(found, expected.assign(fdr=expected["qval"]), ["L", "beta", "stat", "pval", "fdr"])
+    markers = mb.tl.select(sequenced, fdr=0.2, **options)
+    assert markers["selected"].sum() == expected.query("qval <= 0.2")["L"].sum() > 0
+    assert markers["selected"].is_monotonic_decreasing
+
+
+def test_dmrseq_without_a_candidate_gives_no_region(needs, sequenced):
+    needs("dmrseq")
+    found = mb.tl.regions(sequenced, method="r.dmrseq", cutoff=0.95, **STUDY)
+    assert found.empty
+    assert list(found)[:8] == [*BOUNDS, "gene", "n_sites", "delta_beta", "fdr", "score"]
+
+
+def test_dmrseq_finds_the_regions_of_a_trait_in_any_unit(needs, sequenced):
+    needs("dmrseq")
+    sequenced.obs["dose"] = 5000 + (sequenced.obs["condition"] == "case") * 1000 + sequenced.obs["age"]
+    found = mb.tl.regions(sequenced, "~ dose", method="r.dmrseq", fdr=1, maxPerms=3, subject=None).head(6)
+    planted = sequenced.var["pos"].iloc[::100].to_numpy()
+    assert np.abs(np.sort(found["start"]) - planted).max() < 300
+    assert (found[["beta", "delta_beta"]] > 0).all(axis=None)
+
+
 @pytest.mark.parametrize(
     ("method", "package"),
     [("r.dss", "DSS"), ("r.dmrcate", "DMRcate"), ("r.bumphunter", "bumphunter"), ("r.dmrff", "dmrff")],
@@ -149,9 +212,10 @@ def test_a_trait_finds_the_planted_region(needs, counted, method, package):
     assert best["delta_beta"] > 0
 
 
-def test_dss_needs_read_counts(cohort):
+@pytest.mark.parametrize("method", ["r.dss", "r.dmrseq"])
+def test_a_model_of_counts_needs_read_counts(cohort, method):
     with pytest.raises(mb.InputError, match="read counts"):
-        select(cohort, "r.dss")
+        select(cohort, method)
 
 
 @pytest.mark.parametrize(("method", "package"), [("r.bumphunter", "bumphunter"), ("r.dmrff", "dmrff")])

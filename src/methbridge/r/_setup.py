@@ -29,6 +29,7 @@ PACKAGES = {
     "bumphunter": "r.bumphunter",
     "dmrff": "r.dmrff",
     "DSS": "r.dss",
+    "dmrseq": "r.dmrseq",
     "missMethyl": "r.diffvar",
     "EpiDISH": "r.epidish",
     "SGL": "r.sgl",

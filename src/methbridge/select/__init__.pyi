@@ -13,6 +13,7 @@ from ._r.dmp import RChampDmp as RChampDmp
 from ._r.dmp import RDmpFinder as RDmpFinder
 from ._r.dmrcate import RDmrcate as RDmrcate
 from ._r.dmrff import RDmrff as RDmrff
+from ._r.dmrseq import RDmrseq as RDmrseq
 from ._r.dss import RDss as RDss
 from ._r.glmnet import RElasticNet as RElasticNet
 from ._r.glmnet import RLasso as RLasso

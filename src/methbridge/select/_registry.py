@@ -38,6 +38,7 @@ METHODS: Registry[SelectorMethod] = Registry(
         "r.bumphunter": "._r.bumphunter:RBumphunter",
         "r.dmrff": "._r.dmrff:RDmrff",
         "r.dss": "._r.dss:RDss",
+        "r.dmrseq": "._r.dmrseq:RDmrseq",
         "r.diffvar": "._r.diffvar:RDiffVar",
         "r.varselrf": "._r.varselrf:RVarSelRF",
     },

@@ -7,10 +7,9 @@ import numpy as np
 import pandas as pd
 
 from methbridge import r
-from methbridge._runtime.errors import InputError
 from methbridge.select._base import Columns, SelectorMethod, relative
 from methbridge.select._r.regions import coordinates, found_regions, locate, placed_sites, region_names
-from methbridge.select._r.units import independent_units
+from methbridge.select._r.units import independent_units, require_read_counts
 from methbridge.select._sitewise import SitewiseTest
 from methbridge.study.study import Study
 
@@ -62,8 +61,7 @@ class RDss(SitewiseTest):
         :meta private:
         """
         super().check_study(study)
-        if study.coverage is None:
-            raise InputError("r.dss tests read counts, and the cohort has none; read it with coverage=.")
+        require_read_counts(study, "r.dss")
 
     def _score(self, study: Study) -> Columns:
         placed, units = placed_sites(study, "DSS", with_constant=True), independent_units(study.design, "DSS")

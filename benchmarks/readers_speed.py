@@ -14,6 +14,7 @@ from harness import CORES, Table, in_python, publish, r_time
 
 HEADING = "Feature", "Input", "Python (s)", "Peak (GB)", "Peer", "Peer (s)", "Ratio"
 N_ARRAYS, N_CALL_FILES, N_CALLS = 44, 8, 2_000_000
+N_GENOMES, N_CPGS = 6, 28_000_000
 # mepylome has no parallel reader of its own, so threads give it the cores. Its first run fills its caches.
 MEPYLOME = """
 import sys, timeit
@@ -95,5 +96,20 @@ def calls_beside_bsseq() -> Table:
     yield "Merge Bismark files", f"{N_CALL_FILES} × {N_CALLS:,}", *ours, "bsseq", peer, peer / ours[0]
 
 
+def genome_beside_polars() -> Table:
+    """polars only parses the files, one after another, and keeps nothing."""
+    yield HEADING
+    Simulation(N_GENOMES, N_CPGS).write_calls(Path("genomes").absolute())
+    ours = in_python('mb.read("genomes")', repeats=1)
+    peer = in_python(
+        'for path in Path("genomes").glob("*.cov"): pl.read_csv(path, separator="\\t", has_header=False)',
+        "import polars as pl; from pathlib import Path",
+        repeats=1,
+    )[0]
+    yield "Merge whole genomes", f"{N_GENOMES} × {N_CPGS:,}", *ours, "polars", peer, peer / ours[0]
+
+
 if __name__ == "__main__":
-    publish({table.__name__: table for table in (idats_beside_mepylome, calls_beside_bsseq)})
+    publish(
+        {table.__name__: table for table in (idats_beside_mepylome, calls_beside_bsseq, genome_beside_polars)}
+    )

@@ -89,7 +89,7 @@ def test_files_of_statistical_programs_keep_their_labels(tmp_path, suffix):
         read(tmp_path, path)
 
 
-CODED = "sample|subject|age|dose|arm\na|999|999|-9.0|x\nb|1|40|999|-9\nc|2|Refused|2|none\nd|3|50|3|y\n"
+CODED = "sample|subject|age|dose|arm\na|999|999|-9.0|x\nb|1|40|999|-9\nc|2|Refused|2|none\nd|3|５０|3|ｙ\n"
 
 
 def test_missing_values_apply_to_every_column_or_to_one(tmp_path):

@@ -51,6 +51,7 @@ def on_disk(adata, folder):
 
 REGIONS = {
     "plain.bed": "chr1\t99\t201\tA\nchr1\t199\t5500\tB\nchr1\t100\t199\tempty\n",
+    "exponent.bed": "chr1\t9.9e+01\t201\tA\nchr1\t199\t5.5e+03\tB\n",
     "track.txt": 'track name="a b"\n# note\n1 99 201 A\n\n1 199 5500 B\n',
     "ucsc.txt": "#bin\tchrom\tchromStart\tchromEnd\tname\n585\tchr1\t99\t201\tA\n585\tchr1\t199\t5500\tB\n",
     "table.csv": "My regions\nName;Chr;Start;End\nA;1;100;201\nB;1;200;5.500\nA;1;100;201\n",
@@ -80,6 +81,7 @@ def test_regions_that_cannot_be_right_are_refused(counts, tmp_path):
     for text, cause in (
         ("chr1\t99\t201\nchr1\t500\t300\n", "'chr1 500 300', which is no"),
         ("chr1\t99\t201\nchr1\t500\n", "which is no chromosome"),
+        ("chr1\tNA\t201\nchr1\t1\t300\n", "which is no chromosome"),
         ("chr1\t7000\t8000\n", "No site lies in any"),
         ("scaffold\t1\t9\n", "shares no chromosome"),
         ("a,b\nc,d\n", "holds no regions"),

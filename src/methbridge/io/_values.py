@@ -107,10 +107,10 @@ def add_coverage(adata: AnnData, path: Path) -> None:
 def holds_counts(adata: AnnData, where: str) -> bool:
     """Whether the values beside a table of coverage are methylated reads, and not betas."""
     matrix, depths = MatrixView.of(adata), MatrixView.of(adata, "coverage")
-    if matrix.count(lambda values: values % 1 > 0)[0].any():
-        return False
     lowest, highest = matrix.extremes()
     if not (lowest >= 0 and highest > 1):
+        return False
+    if highest <= 100 and matrix.count(lambda values: values % 1 > 0)[0].any():
         return False
     # Rounded percentages would exceed the coverage somewhere, unless that is mostly over 100.
     if highest <= 100 and np.median(depths.site_means()) > 100:
@@ -133,8 +133,9 @@ def convert_counts(adata: AnnData, where: str) -> None:
             row, column = wrong[0]
             raise InputError(
                 f"In {where}, {adata.obs_names[row]!r} has {meth[row, column]:g} methylated reads of "
-                f"{depth[row, column]:g} at {adata.var_names[sites][column]!r}. coverage= must count all "
-                "reads, not only the unmethylated. For percentages, pass values='percent' (--values percent)."
+                f"{depth[row, column]:g} at {adata.var_names[sites][column]!r}. Counts must be whole, "
+                "and coverage= must count all reads, not only the unmethylated. For percentages, pass "
+                "values='percent' (--values percent)."
             )
         with np.errstate(invalid="ignore"):
             return {"X": meth / depth, "coverage": np.where(np.isnan(meth), 0, depth)}

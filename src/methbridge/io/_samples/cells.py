@@ -19,6 +19,8 @@ Code = str | float
 MissingValues = Code | Sequence[Code] | Mapping[str, Code | Sequence[Code]]
 # A heading such as "batch:category" or "stage:category=I|II|III" keeps a column's type in a text file.
 _DECLARED = re.compile(r"(?P<name>.+?):category(=(?P<levels>.+))?")
+# East Asian keyboards also type wide forms of the letters and digits.
+_FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 # By its decimal mark, a number that may have separators between its thousands.
 _WRITTEN = {
     mark: re.compile(
@@ -46,6 +48,10 @@ def _masked(values: pd.Series, is_missing: pd.Series) -> pd.Series:
 def typed_columns(table: pd.DataFrame) -> pd.DataFrame:
     """Numbers where nothing is lost by it, and otherwise categories, which every storage format holds."""
     table, columns = without_missing_words(table), dict[str, pd.Series]()
+    for name in [name for name, values in table.items() if _is_text(values)]:
+        table[name] = (
+            table[name].map(lambda cell: str(cell).translate(_FULL_WIDTH), na_action="ignore").astype(object)
+        )
     marks = {name: _decimal_marks(values) for name, values in table.items()}
     # What the columns that can be read in only one way say of the others.
     usual = {each[0] for each in marks.values() if len(each) == 1}

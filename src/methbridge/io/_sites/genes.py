@@ -15,7 +15,7 @@ from methbridge.io._sites.regions import read_intervals
 from methbridge.io._tables.dialect import read_head
 from methbridge.io.files import open_text
 
-_ATTRIBUTE = r'(?:^|;)\s*{}[ =]"?([^";]+)'
+_ATTRIBUTE = r'(?:^"?|;)\s*{}[ =]"*([^";]+)'
 _GTF_ROW = re.compile(r"[^\t#]+\t[^\t]*\t[A-Za-z][^\t]*\t *\d+ *\t *\d+ *\t[^\t]*\t *[-+.?] *\t")
 _REMARKS = ("#", "```", "track", "browser")
 _NAMES = ("gene_name", "gene", "Name", "gene_id", "ID")

@@ -32,12 +32,14 @@ def holds_islands(source: object) -> bool:
     cells = head.cells(head.typical[0])
     if not (fields := bed_fields(cells)) or any(map(SITE_ID.fullmatch, cells)):
         return False
-    is_wide = int(cells[fields["end"]]) - int(cells[fields["start"]]) >= _NARROWEST
+    start, end = (float(cells[fields[name]].replace(",", "")) for name in ("start", "end"))
     names = {"".join(head.cells(number)[fields["name"] :][:1])[:3] for number in head.typical}
     rows = [head.cells(number) for number in head.content if not head.lines[number].startswith(BED_HEADERS)]
     has_header = any(sum(map(bool, row)) > 2 and not bed_fields(row) for row in rows[:5])
     # Below a header, names other than UCSC's "CpG: 116" are the ids of a cohort's regions.
-    return is_wide and (not has_header or (header_of_regions(head)[0] > 0 and names <= {"", "CpG"}))
+    return end - start >= _NARROWEST and (
+        not has_header or (header_of_regions(head)[0] > 0 and names <= {"", "CpG"})
+    )
 
 
 def add_islands(adata: AnnData, path: Path) -> None:

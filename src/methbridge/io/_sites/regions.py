@@ -10,7 +10,7 @@ from methbridge._runtime.spreadsheets import unescape_formulas
 from methbridge.cohort.names import casefold, find_column
 from methbridge.io._sites.facts import chromosome_names, whole_numbers
 from methbridge.io._tables.dialect import Head, is_remark, read_head, split_line
-from methbridge.io._tables.layout import MISSING
+from methbridge.io._tables.layout import MISSING, NUMBER
 from methbridge.io._tables.vocabulary import FACTS
 from methbridge.io.files import open_text, suffix
 
@@ -28,7 +28,7 @@ _BED_FIELDS = {"chrom": 0, "start": 1, "end": 2, "name": 3, "strand": 5}
 def bed_fields(cells: list[str]) -> dict[str, int] | None:
     """Where each field lies, if a row is BED's. UCSC's own tables have a number in front."""
     for first in (0, 1) if cells[0].isdigit() else (0,):
-        if len(bounds := cells[first + 1 : first + 3]) == 2 and all(map(str.isdigit, bounds)):
+        if len(bounds := cells[first + 1 : first + 3]) == 2 and all(map(NUMBER.fullmatch, bounds)):
             return {field: first + at for field, at in _BED_FIELDS.items()}
     return None
 
@@ -121,8 +121,11 @@ def _read_file(path: Path) -> tuple[dict[str, list[str]], int]:
             len(head.cells(head.typical[0])) == len(header) + 1 and above != head.typical[0]
         ) + header
         fields = _named_fields(header, str(path))
-    elif found := next(((n, each) for n in head.content if (each := bed_fields(head.cells(n)))), None):
-        above, fields = found[0] - 1, found[1]
+    elif found := next(filter(None, (bed_fields(head.cells(number)) for number in head.content)), None):
+        # A title has no number where the bounds belong, and a damaged row has one.
+        bounds = slice(found["start"], found["end"] + 1)
+        first = next(n for n in head.content if any(map(NUMBER.fullmatch, head.cells(n)[bounds])))
+        above, fields = first - 1, found
     else:
         raise InputError(f"{path} holds no regions: each row needs a chromosome, a start and an end.")
     rows = [split_line(line, head.delimiter) for number, line in lines.items() if number > above]

@@ -119,3 +119,29 @@ def test_a_genome_in_many_chunks_keeps_its_values_and_its_stored_format(tmp_path
     adata.var_names = adata.var_names[[0, *range(adata.n_vars - 1)]]
     with pytest.raises(mb.InputError, match="Duplicate site ids"):
         check_cohort(adata)
+
+
+def test_a_genomes_ids_never_become_python_strings(tmp_path, monkeypatch):
+    monkeypatch.setattr(site_ids, "GENOME_WIDE", 100)
+    path = write(
+        tmp_path / "a.cov",
+        (f"chr1 {p} {p} {100 * (p % 3) / 2} {p % 3} {2 - p % 3}" for p in range(1, 9000, 20)),
+    )
+    genes, islands = (
+        write(tmp_path / "g.bed", ["chr1 9 900 G 0 +"]),
+        write(tmp_path / "i.bed", ["chr1 9 900"]),
+    )
+    converted, to_numpy = [], pd.arrays.ArrowExtensionArray.to_numpy
+
+    def counting(array, *arguments, **options):
+        converted.append(len(array))
+        return to_numpy(array, *arguments, **options)
+
+    monkeypatch.setattr(pd.arrays.ArrowExtensionArray, "to_numpy", counting)
+    adata = mb.read(path, genes=genes, annotation=islands)
+    mb.pp.aggregate(adata, "promoters")
+    mb.pp.aggregate(adata, islands)
+    mb.io.write_tracks(adata, tmp_path, by=None)
+    assert max(converted, default=0) < 100
+    assert "chr1:1" in adata.var_names
+    assert max(converted) == adata.n_vars

@@ -19,14 +19,14 @@ class SiteOrder:
 
     def __init__(self, sites: pd.DataFrame, source: str) -> None:
         places, self._source = locations(sites), source
-        if places["pos"].isna().all():
+        # Arrays, since NumPy's look at a Series makes pandas hash all its ids.
+        chromosomes, pos = places["chrom"].array, places["pos"].array
+        if pos.isna().all():
             raise InputError(f"{source} needs the sites' positions; read the cohort with an annotation.")
-        pos = places["pos"]
         if "end" in sites and pd.api.types.is_integer_dtype(sites["end"]):
-            pos = (pos + sites["end"].fillna(pos)) // 2
-        self._chromosomes = places["chrom"].cat.categories
-        codes = np.where(pos.isna(), -1, places["chrom"].cat.codes)
-        keys = position_keys(codes, pos.to_numpy(np.int64, na_value=0))
+            pos = pos + ((sites["end"].array - pos) // 2).fillna(0)
+        self._chromosomes = chromosomes.categories
+        keys = position_keys(np.where(pos.isna(), -1, chromosomes.codes), pos.to_numpy(np.int64, na_value=0))
         self._order = None if (keys[1:] >= keys[:-1]).all() else np.argsort(keys, kind="stable")
         self._keys = keys if self._order is None else keys[self._order]
 

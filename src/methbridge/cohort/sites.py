@@ -46,7 +46,7 @@ def positions(sites: pd.DataFrame) -> NDArray[np.float64]:
 
 def position_keys(chromosomes: NDArray[Any], positions: NDArray[Any]) -> NDArray[np.int64]:
     """One number a site, from its chromosome's code and its position, that sorts along the genome."""
-    return (chromosomes.astype(np.int64) << 32) + positions.astype(np.int64)
+    return (chromosomes.astype(np.int64) << 32) + positions.astype(np.int64, copy=False)
 
 
 def chromosome_order(name: str) -> tuple[int, str]:
@@ -59,7 +59,7 @@ def genomic_order(sites: pd.DataFrame) -> NDArray[np.intp]:
     chromosomes, places = sites["chrom"].astype("category"), positions(sites)
     names = chromosomes.cat.categories
     ranks = pd.Index(sorted(names, key=lambda name: chromosome_order(str(name)))).get_indexer(names)
-    ranks = np.append(ranks, len(names))[np.where(np.isnan(places), -1, chromosomes.cat.codes)]
+    ranks = np.append(ranks, len(names))[np.where(np.isnan(places), -1, chromosomes.array.codes)]
     keys = position_keys(ranks, np.nan_to_num(places))
     order = np.argsort(keys, kind="stable")
     is_tied = keys[order[1:]] == keys[order[:-1]]

@@ -103,7 +103,7 @@ class _Places:
         places = locations(sites)
         ends = sites["end"].fillna(places["pos"]) if "end" in sites else places["pos"]
         self._first, self._last = (each.to_numpy(np.uint32, na_value=0) for each in (places["pos"], ends))
-        codes = np.where(self._first > 0, places["chrom"].cat.codes, -1)
+        codes = np.where(self._first > 0, places["chrom"].array.codes, -1)
         if (n_unplaced := int((codes < 0).sum())) == len(codes):
             raise InputError("Tracks need the sites' positions; read the cohort with an annotation.")
         if n_unplaced:

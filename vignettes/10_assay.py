@@ -35,7 +35,7 @@ tissue, new, blood = cohort[:80].copy(), cohort[80:180].copy(), cohort[180:].cop
 # %% [markdown]
 # ## The best windows
 #
-# Each row is a window of at most 150 bp. Its sensitivity comes from samples that had no part in choosing
+# Each row is a window of at most 150 bp. Its sensitivity is corrected for the luck of choosing
 # it. The column `gene` holds the names that we gave the runs, and only the two subtypes' runs reach the
 # top.
 

@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from anndata import AnnData
 from helpers import CONTRAST, as_cohort, run, select, with_holes
 from hypothesis import given
 from hypothesis import strategies as st
@@ -60,6 +61,29 @@ def test_each_array_gets_its_own_blood_reference(name, suffixes, source):
     mb.pp.cell_fractions(adata, reference="blood")
     np.testing.assert_allclose(fractions_of(adata), fractions, atol=0.02)
     assert source in mb.pp.history(adata)[-1]["reference"]
+
+
+@pytest.mark.parametrize("depth", [2, 50])
+def test_reads_are_pooled_over_the_regions_of_an_atlas_of_tissues(depth):
+    rng, starts = np.random.default_rng(0), 1000 * np.arange(1, 301)
+    profiles, fractions = rng.beta(0.4, 0.4, (3, 300)), rng.dirichlet([4, 2, 1], 6)
+    regions = pd.DataFrame({"chrom": "chr1", "pos": starts, "end": starts + 200}).rename("region{}".format)
+    obs = pd.DataFrame({"condition": ["blood", "liver", "lung"] * 2}, list("abcdef"))
+    atlas = AnnData(np.tile(profiles, (2, 1)), obs=obs, var=regions)
+    cpgs = pd.DataFrame({"chrom": "1", "pos": (starts[:, None] + [10, 60, 150]).ravel()}).rename(
+        "cpg{}".format
+    )
+    reads = rng.poisson(depth, (6, 900))
+    betas = rng.binomial(reads, np.repeat(fractions @ profiles, 3, axis=1)) / np.where(reads, reads, np.nan)
+    adata = AnnData(betas, var=cpgs, layers={"coverage": reads})
+    mb.pp.cell_fractions(adata, reference=atlas)
+    np.testing.assert_allclose(
+        fractions_of(adata)[["blood", "liver", "lung"]], fractions, atol=0.12 / depth**0.5
+    )
+    assert adata.obs["cell_fit_error"].max() < 0.08
+    adata.X = adata.X[:, ::-1]
+    with pytest.raises(mb.InputError, match="another tissue"):
+        mb.pp.cell_fractions(adata, reference=atlas)
 
 
 def test_other_tissues_are_refused(shared):

@@ -98,6 +98,24 @@ def test_the_best_of_many_null_windows_is_not_flattered():
     assert top["sensitivity"].mean() < 0.15
 
 
+def test_a_windows_figures_are_its_own_whatever_its_neighbours_in_rank(real_cohort):
+    found = mb.tl.assay_markers(real_cohort("tcga_luad_450k"), case="tumor", control="normal").head(25)
+    assert (found["apparent_sensitivity"] - found["sensitivity"]).between(0, 0.1).all()
+    assert found.loc[found["quiet"] & (found["apparent_sensitivity"] > 0.8), "selected"].all()
+
+
+def test_the_table_and_its_report_state_the_build_the_direction_and_the_limit(windows, tmp_path):
+    stated = windows.iloc[0][["genome", "contrast", "direction", "effect_scale"]].tolist()
+    assert stated == ["hg19", "case vs control", "hyper", "beta"]
+    assert 0.01 < windows["panel_limit"].dropna().item() < 0.2
+    page = mb.report.write_assay(tumors(), windows.head(2), tmp_path).read_text()
+    assert f"{COMMON} (hg19), with probe0, probe1, probe2, probe3" in page
+    assert "This is a simulation" in page
+    table = pd.read_csv(tmp_path / "windows.csv", index_col=0)
+    with pytest.raises(mb.InputError, match="genome build is in dispute"):
+        mb.tl.window_betas(sequenced(tumors(genome="hg38")), windows=table)
+
+
 def test_the_reverse_direction_mirrors_the_default(windows):
     adata = tumors()
     adata.X = 1 - adata.X

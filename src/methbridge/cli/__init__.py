@@ -9,6 +9,7 @@ from methbridge.cli import _r
 from methbridge.cli._assay import assay
 from methbridge.cli._discover import compare, demo, discover
 from methbridge.cli._ewas import ewas
+from methbridge.cli._fraction import fraction
 from methbridge.cli._inspect import inspect
 from methbridge.cli._meta import meta
 from methbridge.cli._methods import methods
@@ -28,6 +29,7 @@ for _command in (
     ewas,
     meta,
     assay,
+    fraction,
     compare,
     train,
     predict,
@@ -67,8 +69,3 @@ def main() -> None:
         app()
     finally:
         gc.freeze()
-
-
-# CPython keeps frames in small chunks, and maps and frees one for each call that crosses a chunk's end. At an
-# unlucky depth that adds half a second to SciPy's import. After one large frame, all others fit in its chunk.
-main.__code__ = main.__code__.replace(co_stacksize=2**16)

@@ -8,8 +8,9 @@ import typer
 
 import methbridge as mb
 from methbridge.cli import _options as options
-from methbridge.cli._cleaning import Clean, prepared
+from methbridge.cli._cleaning import Clean
 from methbridge.cli._console import command, reserved, status
+from methbridge.cli._fraction import limit_sentence
 from methbridge.cli._options import grouped, option
 
 _SHOWN_WINDOWS = 5
@@ -51,6 +52,7 @@ def assay(
     max_level: Annotated[float, option("BETA", "The highest mean beta that counts as quiet.")] = 0.1,
     panel_size: Annotated[int, option("N", "The most windows in the panel.")] = 5,
     n_windows: Annotated[int, option("N", "How many windows to list.")] = 100,
+    depth: Annotated[int, option("READS", "Simulate the panel's limit of detection at this depth.")] = 1000,
     condition: options.Condition = "condition",
     subject: options.Subject = "subject",
     join_replicates: options.JoinReplicates = True,
@@ -66,7 +68,7 @@ def assay(
         command(out, scheduler, threads) as notes,
         reserved(out, mb.report.ASSAY_FILES, cohort.inputs(**background.inputs()), force=force) as inputs,
     ):
-        adata, negatives = prepared(cohort.read(), clean=clean, cell_types=None), background.read()
+        adata, negatives = cohort.read(), background.read()
         with status("Ranking the windows"):
             windows = mb.tl.assay_markers(
                 adata,
@@ -80,6 +82,7 @@ def assay(
                 max_level=max_level,
                 panel_size=panel_size,
                 n_windows=n_windows,
+                depth=depth,
                 condition=condition,
                 subject=options.column_or_none(subject),
                 join_replicates=join_replicates,
@@ -91,15 +94,18 @@ def assay(
             report = mb.report.write_assay(
                 adata, windows, out, background=negatives, inputs=inputs, notes=notes, force=force
             )
-    _summarise(windows, report)
+    _summarise(windows, depth, report)
 
 
-def _summarise(windows: Any, report: Path) -> None:
+def _summarise(windows: Any, depth: int, report: Path) -> None:
     typer.echo(
         f"Of the {len(windows):,} windows listed, {windows['quiet'].sum():,} are quiet and "
-        f"{windows['selected'].sum():,} are selected. The best, with held-out figures:"
+        f"{windows['selected'].sum():,} are selected. The best, with cross-validated figures:"
     )
     columns = [
+        "genome",
+        "chrom",
+        "start",
         "gene",
         "control_level",
         "background_level",
@@ -114,8 +120,9 @@ def _summarise(windows: Any, report: Path) -> None:
     if len(panel := windows.dropna(subset="panel_sensitivity").sort_values("panel")):
         whole = panel.iloc[-1]
         typer.echo(
-            f"The panel of {len(panel)} has a held-out sensitivity of {whole['panel_sensitivity']:.2f} "
+            f"The panel of {len(panel)} has a sensitivity of {whole['panel_sensitivity']:.2f} "
             f"({whole['panel_sensitivity_low']:.2f} to {whole['panel_sensitivity_high']:.2f}) and a "
             f"specificity of {whole['panel_specificity']:.2f}."
         )
+        typer.echo(limit_sentence(whole["panel_limit"], depth))
     typer.echo(f"Report: {report.absolute()}")

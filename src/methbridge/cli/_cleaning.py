@@ -18,8 +18,8 @@ CellTypes = Annotated[
 
 
 def prepared(adata: Any, *, clean: bool, cell_types: str | None) -> Any:
-    """The cohort, changed in place so that the workflow and the report need not each clean a copy."""
-    if clean:
+    """Cell fractions are estimated on the cleaned cohort. Without them, the workflow cleans it itself."""
+    if cell_types and clean:
         with status("Checking the samples"):
             mb.pp.clean(adata)
     if cell_types:

@@ -11,6 +11,8 @@ from ._components import pca_covariates as pca_covariates
 from ._contrast import embeddings as embeddings
 from ._contrast import pair_distances as pair_distances
 from ._forest import forest as forest
+from ._fraction import detection_limit as detection_limit
+from ._fraction import tumor_fraction as tumor_fraction
 from ._genome_wide import inflation as inflation
 from ._genome_wide import manhattan as manhattan
 from ._genome_wide import qq as qq

@@ -8,15 +8,11 @@ from matplotlib.colors import ListedColormap
 
 from methbridge import tl
 from methbridge._runtime.arrays import Index
-from methbridge._runtime.errors import InputError, quiet
-from methbridge.cohort.contract import KEY
-from methbridge.cohort.quality import failure_causes
+from methbridge._runtime.errors import InputError
+from methbridge.cohort.marker_lists import stated
 from methbridge.cohort.sites import locations, loci, positions
 from methbridge.pl._style import INK, MUTED, axes, group_colours, plain
-from methbridge.pp.cleaning import cleaned_copy
-from methbridge.study.columns import as_text, require_column
-from methbridge.study.samples import resolve_samples
-from methbridge.study.specification import Specification
+from methbridge.pl.plotted_samples import PlottedSamples, plotted_samples
 
 _FLANK, _MOST_SITES = 1000, 9
 _SHADE, _BACKGROUND = "#F3F0E4", "#6E7781"
@@ -62,10 +58,10 @@ def assay(
     window = windows.index[0] if window is None else window
     if window not in windows.index:
         raise InputError(f"The table has no window {window!r}.")
-    row, (adata, groups) = windows.loc[window], _groups(adata, windows, condition)
-    sites = _sites_around(adata, row)
+    row, samples = windows.loc[window], plotted_samples(adata, windows, condition)
+    sites, groups = _sites_around(adata, row), _groups(samples)
     shown = pd.concat([windows.loc[[window], sites.columns].astype(object), sites], ignore_index=True)
-    shown.attrs, clean = windows.attrs, _was_cleaned(windows)
+    shown, clean = shown.assign(genome=row.get("genome")), samples.masks_undetected
     betas = tl.window_betas(adata, windows=shown, clean=clean).to_numpy()
     series = [
         (label, betas[rows], colour)
@@ -135,12 +131,12 @@ def assay_panel(
     >>> adata.X[:, 1] = [0.6, 0.03] * 20
     >>> ax = mb.pl.assay_panel(adata, mb.tl.assay_markers(adata, case="tumor", control="normal"))
     """
-    panel, (adata, groups) = (
+    panel, samples = (
         windows.dropna(subset="panel").sort_values("panel"),
-        _groups(adata, windows, condition),
+        plotted_samples(adata, windows, condition),
     )
-    betas = tl.window_betas(adata, windows=panel, clean=_was_cleaned(windows))
-    sign = np.sign(panel["case_level"] - panel["control_level"])
+    betas, groups = tl.window_betas(adata, windows=panel, clean=samples.masks_undetected), _groups(samples)
+    sign = -1 if stated(panel, "direction") == "hypo" else 1
     calls = np.heaviside(((betas - panel["panel_cutoff"]) * sign).to_numpy().T, 0)
     ax, left, middles = axes(ax, (8, 1.2 + 0.4 * len(panel))), 0.0, []
     gap = 0.02 * sum(map(len, groups.values()))
@@ -163,25 +159,9 @@ def assay_panel(
     return ax
 
 
-def _was_cleaned(windows: pd.DataFrame) -> bool:
-    return windows.attrs.get(KEY, {}).get("cleaning", True) is not None
-
-
-def _groups(adata: AnnData, windows: pd.DataFrame, condition: str | None) -> tuple[AnnData, dict[str, Index]]:
-    """The cohort as it was analysed, and the rows of each group."""
-    run = windows.attrs.get(KEY, {})
-    # The run has already said what it left out.
-    with quiet():
-        adata = cleaned_copy(adata, _was_cleaned(windows), judges_missing=True)
-        if condition is None and "case" in run:
-            labels = run["control"], run["case"]
-            samples = resolve_samples(
-                adata.obs, Specification(labels=labels, condition=run["variables"][0], subject=None)
-            )
-            return adata, {label: samples.rows[samples.design.classes == k] for k, label in enumerate(labels)}
-    texts = as_text(adata.obs[require_column(adata.obs, condition or "condition", "condition")])
-    texts = texts.where(failure_causes(adata.obs).isna())
-    return adata, {label: np.flatnonzero(texts == label) for label in sorted(texts.value_counts().index[:10])}
+def _groups(samples: PlottedSamples) -> dict[str, Index]:
+    """The cohort's rows of each group."""
+    return {label: samples.rows[samples.groups == k] for k, label in enumerate(samples.labels or ["all"])}
 
 
 def _sites_around(adata: AnnData, window: pd.Series) -> pd.DataFrame:

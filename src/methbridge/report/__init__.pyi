@@ -6,6 +6,8 @@ from ._discovery import ASSOCIATION_FILES as ASSOCIATION_FILES
 from ._discovery import DISCOVERY_FILES as DISCOVERY_FILES
 from ._discovery import write_association as write_association
 from ._discovery import write_discovery as write_discovery
+from ._fraction import FRACTION_FILES as FRACTION_FILES
+from ._fraction import write_fractions as write_fractions
 from ._meta import META_FILES as META_FILES
 from ._meta import write_meta_analysis as write_meta_analysis
 from ._model import PREDICTION_FILES as PREDICTION_FILES

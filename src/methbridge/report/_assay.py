@@ -2,24 +2,26 @@
 
 from collections.abc import Collection, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
 from methbridge import pl
-from methbridge._runtime.errors import InputError, quiet
+from methbridge._runtime.errors import InputError
 from methbridge._runtime.output import write_csv
 from methbridge._runtime.results import written_folder
 from methbridge.cohort.contract import KEY
+from methbridge.cohort.record import record_of
 from methbridge.cohort.sites import locations, loci, positions
 from methbridge.matrix.blocks import MatrixView
 from methbridge.matrix.layers import IMPUTED
-from methbridge.pp.cleaning import cleaned_copy
+from methbridge.pp.studies import Undetected
 from methbridge.report._html import picture, write_page
 from methbridge.report._provenance import Inputs, provenance
 
-ASSAY_FILES = ("windows.csv", "windows.bed", "run.json", "report.html")
+ASSAY_FILES = ("windows.csv", "windows.bed", "detection_limit.csv", "run.json", "report.html")
 _PLOTTED_WINDOWS, _LISTED_WINDOWS, _FLANK = 10, 100, 1000
 
 
@@ -33,7 +35,7 @@ def write_assay(
     notes: Sequence[str] = (),
     force: bool = False,
 ) -> Path:
-    """Write `windows.csv`, `windows.bed`, `run.json` and `report.html`, all or none.
+    """Write `windows.csv`, `windows.bed`, `detection_limit.csv`, `run.json` and `report.html`, or nothing.
 
     Parameters
     ----------
@@ -65,19 +67,17 @@ def write_assay(
     >>> mb.report.write_assay(adata, windows, "assay").name
     'report.html'
     """
-    folder, run = Path(folder).expanduser(), windows.attrs.get(KEY, {})
+    folder, run = Path(folder).expanduser(), dict[str, Any](record_of(windows))
     if "held_out_fits" not in run or windows.empty:
         raise InputError("The table must come from mb.tl.assay_markers, which records its settings in it.")
-    with quiet():
-        adata = cleaned_copy(adata, run["cleaning"] is not None, judges_missing=True)
     panel = windows.dropna(subset="panel").sort_values("panel")
     record = provenance(adata, inputs, notes, run)
     plotted = windows.loc[windows.index[:_PLOTTED_WINDOWS].union(panel.index, sort=False)]
-    nearby = _around(adata, plotted, plotted["sites"].str.split(";").explode())
+    clean = run["cleaning"] is not None
+    nearby = _around(adata, plotted, plotted["sites"].str.split(";").explode(), clean)
     if background is not None:
-        with quiet():
-            background = cleaned_copy(background, run["cleaning"] is not None, judges_missing=False)
-        background = _around(background, plotted, loci(nearby.var_names))
+        background = _around(background, plotted, loci(nearby.var_names), clean)
+    curve = pd.DataFrame(run["detection_limit"])
     plots = {
         name: picture(pl.assay, nearby, plotted, window=name, background=background, size=(6.4, 3.2))
         for name in plotted.index
@@ -85,6 +85,8 @@ def write_assay(
     with written_folder(folder, ASSAY_FILES, record, force=force) as stage:
         write_csv(windows, stage / "windows.csv")
         _bed(windows).to_csv(stage / "windows.bed", sep="\t", header=False, index=False)
+        if len(curve):
+            write_csv(curve.set_index("fraction"), stage / "detection_limit.csv")
         write_page(
             "assay.html",
             stage / "report.html",
@@ -93,13 +95,15 @@ def write_assay(
             listed=windows.head(_LISTED_WINDOWS).to_dict("index"),
             panel=panel.to_dict("index"),
             plots=plots,
+            curve=curve,
+            curve_plot=len(curve) and picture(pl.detection_limit, curve, size=(6.4, 3.6)),
             panel_plot=len(panel)
             and picture(pl.assay_panel, nearby, plotted, size=(9, 0.8 + 0.35 * len(panel))),
         )
     return folder / "report.html"
 
 
-def _around(adata: AnnData, windows: pd.DataFrame, ids: Collection[str]) -> AnnData:
+def _around(adata: AnnData, windows: pd.DataFrame, ids: Collection[str], clean: bool) -> AnnData:
     """The part of a cohort that the plots show, so that it is read once and not for each of them."""
     sites, wanted = locations(adata.var), loci(adata.var_names).isin(ids)
     places = positions(sites)
@@ -112,9 +116,11 @@ def _around(adata: AnnData, windows: pd.DataFrame, ids: Collection[str]) -> AnnD
         for name in ("coverage", IMPUTED)
         if name in adata.layers
     }
-    betas = MatrixView.of(adata).take_sites(columns)
+    betas = np.where(
+        clean and Undetected(adata).at(columns), np.nan, MatrixView.of(adata).take_sites(columns)
+    )
     return AnnData(
-        betas, obs=adata.obs, var=adata.var.iloc[columns], layers=layers, uns={KEY: adata.uns[KEY]}
+        betas, obs=adata.obs, var=adata.var.iloc[columns], layers=layers, uns={KEY: adata.uns.get(KEY, {})}
     )
 
 

@@ -8,6 +8,8 @@ from ._enrich import enrich as enrich
 from ._ewas import Association as Association
 from ._ewas import association as association
 from ._ewas import ewas as ewas
+from ._fraction.estimate import tumor_fraction as tumor_fraction
+from ._fraction.limit import detection_limit as detection_limit
 from ._held_out.fold import SubjectSplitter as SubjectSplitter
 from ._meta import leave_one_out as leave_one_out
 from ._meta import meta_analyze as meta_analyze

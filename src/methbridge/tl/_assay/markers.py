@@ -1,7 +1,6 @@
 """`mb.tl.assay_markers` and `mb.tl.window_betas`."""
 
 import math
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,14 +8,14 @@ from anndata import AnnData
 
 from methbridge._runtime.arrays import Index
 from methbridge._runtime.compat import check_constraints, interval
-from methbridge._runtime.errors import InputError, count, listing, warn
-from methbridge.cohort.contract import KEY, check_cohort
-from methbridge.cohort.genome import UNKNOWN
-from methbridge.pp.cleaning import cleaned_copy
+from methbridge._runtime.errors import InputError, count, warn
+from methbridge.cohort.contract import check_cohort
+from methbridge.cohort.record import with_record
 from methbridge.pp.studies import build_study, study_record
 from methbridge.study.specification import Specification
 from methbridge.study.splits import SubjectSplitter
 from methbridge.study.study import Study
+from methbridge.tl._analysis import statement
 from methbridge.tl._assay.search import (
     MOST_WINDOWS,
     AssayOptions,
@@ -26,18 +25,31 @@ from methbridge.tl._assay.search import (
 )
 from methbridge.tl._assay.validation import RATES, held_out_figures
 from methbridge.tl._assay.windows import WindowReader, Windows
+from methbridge.tl._dilution import Dilution
 from methbridge.tl._held_out.fold import Experiment, Split
 from methbridge.tl._held_out.leaks import require_unseen_labels
 
 # A small cohort's folds are drawn several times, so that its figures depend less on one draw.
 _HELD_OUT_SUBJECTS, _MOST_ROUNDS = 100, 3
-_JUDGED_TOGETHER = 5
+_JUDGED_TOGETHER, _MIXTURES = 5, 2000
 _LEVELS = ["cutoff", "case_level", "control_level", "background_level", "panel_cutoff"]
 _COLUMNS = [
-    *("rank", "chrom", "start", "end", "gene", "n_sites", "score", "selected", *RATES, "cutoff"),
-    *("case_level", "control_level", "background_level", "background_sites", "quiet"),
+    *(
+        "rank",
+        "genome",
+        "chrom",
+        "start",
+        "end",
+        "sites",
+        "positions",
+        "gene",
+        "n_sites",
+        "score",
+        "selected",
+    ),
+    *(*RATES, "cutoff", "case_level", "control_level", "background_level", "background_sites", "quiet"),
     *("apparent_sensitivity", "stability", "panel", "panel_cutoff", *(f"panel_{name}" for name in RATES)),
-    *("island", "promoter", "sites", "positions"),
+    *("panel_limit", "island", "promoter"),
 ]
 
 
@@ -54,6 +66,7 @@ def assay_markers(
     max_level: float = AssayOptions.max_level,
     panel_size: int = AssayOptions.panel_size,
     n_windows: int = 100,
+    depth: int = 1000,
     condition: str = "condition",
     subject: str | None = "subject",
     join_replicates: bool = True,
@@ -90,6 +103,8 @@ def assay_markers(
         The most windows in the panel, whose members are chosen to catch different cases.
     n_windows
         How many of the best windows to return, at most 1,000. The panel's members are always returned.
+    depth
+        The reads a window for which the panel's limit of detection is simulated.
     condition
         The column of `obs` that holds the labels.
     subject
@@ -102,7 +117,7 @@ def assay_markers(
     folds
         The folds of cross-validation, or 0 to go without held-out figures.
     seed
-        Seeds the folds. The ranking draws no random numbers.
+        Seeds the folds and the simulation. The ranking draws no random numbers.
 
     Returns
     -------
@@ -110,19 +125,21 @@ def assay_markers(
 
     Notes
     -----
-    - `rank`, `score`, `chrom`, `start`, `end` (the first and last site, counted from 1), `gene`, `n_sites`,
-      `sites` and `positions`, with `island` and `promoter` where the annotation has them.
-    - `sensitivity` and `specificity` in held-out samples, with 95% intervals such as `sensitivity_low`. Each
-      fold repeats the whole search, and the figures of a rank are those of the folds' windows of that rank.
-      `stability` is the share of folds that put this very window near its rank, and `apparent_sensitivity`
-      is its optimistic figure in the samples that chose it, which `sensitivity` never exceeds.
+    - `rank`, `score`, `genome`, `chrom`, `start`, `end` (the first and last site, counted from 1), `sites`,
+      `positions`, `gene` and `n_sites`, with `island` and `promoter` where the annotation has them.
+    - `sensitivity` and `specificity` that this window is expected to have in new samples, with 95% intervals
+      such as `sensitivity_low`. They are its own figures, less what windows like it lose in held-out samples
+      when each fold repeats the whole search. `apparent_sensitivity` is the figure before that, and
+      `stability` is the share of folds that put the window near its rank.
     - `cutoff`, beyond which a sample is positive, and the mean betas `case_level`, `control_level` and
       `background_level`. `background_sites` counts the background's sites in the window.
     - `quiet`, which is false for a window that the background does not measure, and `selected`, for quiet
       windows that detect held-out cases more often than chance explains.
     - `panel`, the order in which a window joins the panel, with its `panel_cutoff`. `panel_sensitivity` and
-      `panel_specificity` are the held-out figures of the members up to this one. A sample is
-      positive if any member is.
+      `panel_specificity` are the figures of the members up to this one. A sample is positive if any member
+      is. The last member has `panel_limit`, the simulated share of tumour DNA that the folds' panels detect
+      in 95% of mixtures, as `detection_limit` defines it.
+    - `contrast`, `variable`, `direction` and `effect_scale` say what was compared, and that levels are betas.
 
     See Also
     --------
@@ -154,6 +171,7 @@ def assay_markers(
         {"n_windows": n_windows, "folds": folds or None},
         "assay",
     )
+    dilution = Dilution(depth=depth, specificity=specificity, n_mixtures=_MIXTURES, seed=seed)
     specification = Specification(
         labels=(control, case),
         condition=condition,
@@ -167,11 +185,14 @@ def assay_markers(
     ranked = search.rank(measured)
     shown = np.union1d(np.arange(min(n_windows, len(ranked.windows))), ranked.panel)
     table, splits = _window_table(adata, search, ranked, shown), list[Split]()
+    curve = None
     try:
         if folds:
             splits = _splits(adata, study, folds, seed)
-            windows, panels = held_out_figures(search, measured, splits, ranked, shown)
+            windows, panels, tests = held_out_figures(search, measured, splits, ranked, shown)
             table = table.join([windows.set_axis(shown), panels.set_axis(ranked.panel).add_prefix("panel_")])
+            curve = dilution.run(tests) if tests else None
+            table.loc[ranked.panel[-1], "panel_limit"] = np.nan if curve is None else curve["limit"].iloc[0]
     except InputError as error:
         splits = []
         warn(f"There are no held-out figures, so no window is selected. {error}")
@@ -179,18 +200,20 @@ def assay_markers(
     false_positives = 1 - table["specificity"].clip(upper=specificity)
     table["selected"] = table["quiet"] & (table["sensitivity_low"] > false_positives)
     table.index = pd.Index(list(ranked.windows.take(shown).records()), name="window")
+    table = table.assign(**statement(measured, "beta", len(table)), direction=options.direction)
     if measured.exclusions:
         measured.exclusions.warn()
     _warn_of_doubts(table, options, is_judged=bool(splits))
-    table.attrs[KEY] = {
+    record = {
         **search.describe(),
         **study_record(adata, measured),
-        "genome": search.genome,
         "folds": folds,
         "held_out_fits": len(splits),
         "seed": seed,
+        "detection_limit": None if curve is None else curve.to_dict("list"),
+        "chosen_on": adata.obs_names[study.rows].tolist(),
     }
-    return table
+    return with_record(table, record)
 
 
 def window_betas(adata: AnnData, *, windows: pd.DataFrame, clean: bool = True) -> pd.DataFrame:
@@ -205,7 +228,7 @@ def window_betas(adata: AnnData, *, windows: pd.DataFrame, clean: bool = True) -
     windows
         Rows of what `mb.tl.assay_markers` returned. The columns `chrom`, `sites` and `positions` are enough.
     clean
-        Mask undetected values first, as `mb.pp.clean` does.
+        Pass over undetected values, and over flagged probes other than the windows' own.
 
     Returns
     -------
@@ -221,25 +244,13 @@ def window_betas(adata: AnnData, *, windows: pd.DataFrame, clean: bool = True) -
     (10, 3)
     """
     check_cohort(adata)
-    if lacking := [name for name in ("chrom", "sites", "positions") if name not in windows]:
-        raise InputError(f"The table lacks {listing(lacking)}, which mb.tl.assay_markers gives each window.")
-    if windows.empty:
-        raise InputError("The table has no windows.")
-    records = {str(number): _record(row) for number, (_, row) in enumerate(windows.iterrows())}
-    wanted = Windows.from_records(records, windows.attrs.get(KEY, {}).get("genome", UNKNOWN))
-    reader = WindowReader(cleaned_copy(adata, clean, judges_missing=False))
-    return pd.DataFrame(reader.betas(wanted), adata.obs_names.rename("sample"), windows.index)
-
-
-def _record(window: pd.Series) -> dict[str, Any]:
-    sites = str(window["sites"]).split(";")
-    places = [None] * len(sites) if pd.isna(window["positions"]) else str(window["positions"]).split(";")
-    return {"chrom": window["chrom"], "sites": sites, "positions": places}
+    betas = WindowReader(adata, clean=clean).betas(Windows.from_table(windows))
+    return pd.DataFrame(betas, adata.obs_names.rename("sample"), windows.index)
 
 
 def _is_judged(column: str) -> bool:
     """Such a column is there, though empty, even if nothing could be held out."""
-    return column.removeprefix("panel_") in (*RATES, "stability", "selected")
+    return column.removeprefix("panel_") in (*RATES, "stability", "selected", "limit")
 
 
 def _splits(adata: AnnData, study: Study, folds: int, seed: int) -> list[Split]:
@@ -256,6 +267,7 @@ def _window_table(adata: AnnData, search: WindowSearch, ranked: RankedWindows, s
     records = windows.records().values()
     table = table.assign(
         rank=shown + 1,
+        genome=search.genome,
         chrom=windows.sites["chrom"].array[windows.bounds[:-1]],
         start=windows.sites["pos"].array[windows.bounds[:-1]],
         end=windows.sites["pos"].array[windows.bounds[1:] - 1],
@@ -268,6 +280,8 @@ def _window_table(adata: AnnData, search: WindowSearch, ranked: RankedWindows, s
         gene=None,
     )
     columns = [search.line.columns[first:stop] for first, stop in ranked.spans[:, shown].T]
+    if "end" in adata.var:
+        table["end"] = adata.var["end"].array[[each[-1] for each in columns]]
     for name in adata.var.columns.intersection(["gene", "island", "promoter"]):
         table[name] = [_joined(adata.var[name].iloc[each]) for each in columns]
     if search.background is not None:

@@ -20,6 +20,7 @@ from methbridge._runtime.compat import check_constraints, interval, one_of
 from methbridge._runtime.errors import InputError, listing, warn
 from methbridge.cohort.contract import KEY, PROMOTER_SITES, check_cohort, genome_of
 from methbridge.cohort.quality import failure_causes
+from methbridge.cohort.shared_sites import CohortValues, Readings, range_matrix
 from methbridge.cohort.sites import loci, outdone_replicates
 from methbridge.matrix.blocks import MatrixView
 from methbridge.matrix.layers import IMPUTED
@@ -27,7 +28,7 @@ from methbridge.pp.cleaning import cleaned_copy
 from methbridge.study.study import Study
 from methbridge.tl._assay.candidates import SiteLine, without_overlaps
 from methbridge.tl._assay.levels import Negatives, subject_weights, weighted_means
-from methbridge.tl._assay.windows import WindowReader, Windows, pooled_betas, range_matrix
+from methbridge.tl._assay.windows import WindowReader, Windows, enough_reads
 
 ASSAY, MOST_WINDOWS = "assay", 1000
 # A case that lies so far above the cut-off counts as surely detected.
@@ -70,6 +71,11 @@ class AssayOptions:
         check_constraints(constraints, given, "assay")
         return cls(**given)
 
+    @property
+    def member_specificity(self) -> float:
+        """Any member makes a sample positive, so the members share the false positives that are allowed."""
+        return 1 - (1 - self.specificity) / self.panel_size
+
     def oriented(self, betas: NDArray[Any]) -> NDArray[Any]:
         """From betas to values that rise in cases, and back."""
         return betas if self.direction == "hyper" else 1 - betas
@@ -79,6 +85,7 @@ class RankedWindows(NamedTuple):
     """Windows that do not overlap, best first. `figures` are of values that rise in cases.
 
     `panel` lists some of the windows in the order in which they joined it, and `panel_cutoffs` are theirs.
+    `negatives` are the controls and the background that have set the cut-offs.
     """
 
     windows: Windows
@@ -86,6 +93,7 @@ class RankedWindows(NamedTuple):
     figures: pd.DataFrame
     panel: Index
     panel_cutoffs: Array
+    negatives: dict[str, Negatives]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -122,32 +130,33 @@ class WindowSearch:
             warn(f"Left out of the background for their quality: {listing(background.obs_names[failed])}.")
         reader = WindowReader(background, np.flatnonzero(~failed))
         single_sites = Windows(self.sites, np.arange(len(self.sites) + 1), self.genome)
-        members, means = reader.members(single_sites), reader.matrix.site_means()
+        members, means = reader.members(single_sites), reader.values.matrix.site_means()
         reader.require_same_build(single_sites)
         if not members.nnz:
             raise InputError(
                 f"The background has none of the cohort's sites, such as {listing(self.sites.index[:3], 3)}, "
                 "by id or by position. For another platform, both need positions on the same genome build."
             )
-        means = pooled_betas(MatrixView(means[None]), None, members)[0]
+        means = CohortValues(MatrixView(means[None]), None).pooled(members).with_gaps()[0]
         return replace(self, background=reader, background_means=self.options.oriented(means))
 
     def describe(self) -> dict[str, Any]:
         """What `run.json` says of the search."""
-        background = self.background and {"samples": self.background.matrix.shape[0]}
+        background = self.background and {"samples": self.background.values.matrix.shape[0]}
         return {"method": ASSAY, "options": asdict(self.options), "background": background}
 
-    def values(self, study: Study, spans: NDArray[np.intp], rows: Index | None = None) -> NDArray[np.float32]:
+    def readings(self, study: Study, spans: NDArray[np.intp]) -> Readings:
         """Samples by the windows that begin and stop at these places on the line."""
         members = range_matrix(spans[0], spans[1], len(self.sites))
         members.indices = self.line.columns[members.indices].astype(members.indptr.dtype)
-        rows = np.arange(len(study.rows)) if rows is None else rows
-        matrix, coverage = study.matrix.take_rows(rows), study.coverage and study.coverage.take_rows(rows)
-        return self.options.oriented(pooled_betas(matrix, coverage, members))
+        return CohortValues(study.matrix, study.coverage).pooled(members)
+
+    def values(self, readings: Readings) -> NDArray[np.float32]:
+        return self.options.oriented(enough_reads(readings))
 
     def rank(self, study: Study) -> RankedWindows:
         spans = self._candidates(study)
-        windows, values, design = self._windows(spans), self.values(study, spans), study.design
+        windows, values, design = self._windows(spans), self.values(self.readings(study, spans)), study.design
         cases, weights = values[design.is_case], subject_weights(design.subjects[design.is_case])
         groups = {
             "control": Negatives(values[~design.is_case], subject_weights(design.subjects[~design.is_case]))
@@ -158,7 +167,7 @@ class WindowSearch:
 
         levels = {f"{name}_level": group.level() for name, group in groups.items()}
         quietness = np.prod([self._quietness(each.upper_level()) for each in groups.values()], axis=0)
-        cutoffs = _cutoffs(groups, self.options.specificity)
+        cutoffs = joint_cutoffs(groups, self.options.specificity)
         detection = weights @ _detected(cases, cutoffs) / weights.sum()
         discount = _SINGLE_PROBE_DISCOUNT if study.coverage is None else _SINGLE_CPG_DISCOUNT
         score = detection * quietness * (1 - discount / self._n_sites(spans))
@@ -174,14 +183,11 @@ class WindowSearch:
         caught = np.where(np.isnan(cases), np.nan, cases > cutoffs)
         figures = {"score": score, "cutoff": cutoffs, "case_level": case_level, **levels}
         figures["apparent_sensitivity"] = weighted_means(caught, weights)
-        # Any member makes a sample positive, so the members share the false positives that are allowed.
-        strict = _cutoffs(
-            {name: group.take(best) for name, group in groups.items()},
-            1 - (1 - self.options.specificity) / self.options.panel_size,
-        )
+        groups = {name: group.take(best) for name, group in groups.items()}
+        strict = joint_cutoffs(groups, self.options.member_specificity)
         panel = self._panel(_detected(cases[:, best], strict), weights, quietness[best])
         table = pd.DataFrame({name: column[best] for name, column in figures.items()})
-        return RankedWindows(windows.take(best), spans[:, best], table, panel, strict[panel])
+        return RankedWindows(windows.take(best), spans[:, best], table, panel, strict[panel], groups)
 
     def _candidates(self, study: Study) -> NDArray[np.intp]:
         controls, cases = self.options.oriented(study.summary.group_means)
@@ -244,7 +250,7 @@ def measured_study(adata: AnnData, study: Study) -> Study:
     return replace(study, matrix=MatrixView.of(adata, measured=True).take_rows(study.rows))
 
 
-def _cutoffs(groups: dict[str, Negatives], specificity: float) -> Array:
+def joint_cutoffs(groups: dict[str, Negatives], specificity: float) -> Array:
     """The controls and the background must both test negative."""
     return np.fmax.reduce([group.cutoff(specificity) for group in groups.values()])
 

@@ -11,29 +11,35 @@ from anndata import AnnData
 from numpy.typing import NDArray
 from scipy import sparse
 
-from methbridge._runtime.arrays import Array, Index
-from methbridge._runtime.errors import InputError
-from methbridge.cohort.contract import check_betas, genome_of
+from methbridge._runtime.arrays import Index
+from methbridge._runtime.errors import InputError, listing
+from methbridge.cohort.contract import genome_of
 from methbridge.cohort.genome import UNKNOWN, agreed
+from methbridge.cohort.marker_lists import stated
+from methbridge.cohort.probe_masks import with_published_flags
+from methbridge.cohort.record import record_of
+from methbridge.cohort.shared_sites import (
+    STRAND_OFFSET,
+    CohortValues,
+    Readings,
+    bare_names,
+    line_keys,
+    range_matrix,
+    require_same_build,
+)
 from methbridge.cohort.sites import (
     is_position,
     locations,
     loci,
     outdone_replicates,
-    position_keys,
-    positions,
     unreliable,
 )
 from methbridge.cohort.state import state_of
 from methbridge.matrix.algebra import membership
-from methbridge.matrix.blocks import MatrixView
+from methbridge.pp.studies import Undetected
 
 # With fewer reads in a window, one read moves its beta by over 0.2.
 FEWEST_READS = 5
-# A CpG may be listed at its C or, for the other strand, at its G.
-_STRAND_OFFSET = 1
-# Across builds, under a tenth of the sites within 50 bp of another cohort's coincide with one, by chance.
-_NEAR, _FEWEST_NEAR, _LEAST_COINCIDENT = 50, 20, 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +62,22 @@ class Windows:
         sizes = [len(window["sites"]) for window in records.values()]
         return cls(locations(sites), np.cumsum([0, *sizes]), genome)
 
+    @classmethod
+    def from_table(cls, table: pd.DataFrame) -> Self:
+        """From rows of what `mb.tl.assay_markers` returned, also once they have been through a file."""
+        if lacking := [name for name in ("chrom", "sites", "positions") if name not in table]:
+            raise InputError(
+                f"The table lacks {listing(lacking)}, which mb.tl.assay_markers gives each window."
+            )
+        if table.empty:
+            raise InputError("The table has no windows.")
+        records = {}
+        for number, (chrom, ids, places) in enumerate(table[["chrom", "sites", "positions"]].to_numpy()):
+            sites = str(ids).split(";")
+            places = [None] * len(sites) if pd.isna(places) else str(places).split(";")
+            records[str(number)] = {"chrom": chrom, "sites": sites, "positions": places}
+        return cls.from_records(records, stated(table, "genome") or record_of(table).get("genome", UNKNOWN))
+
     def records(self) -> dict[str, dict[str, Any]]:
         """By name, each window's `chrom`, `sites` and `positions`. A single site is named by its id."""
         ids = self.sites.index.tolist()
@@ -75,43 +97,31 @@ class Windows:
         return type(self)(self.sites.iloc[members.indices], members.indptr.astype(np.intp), self.genome)
 
 
-def range_matrix(firsts: Index, stops: Index, n_columns: int) -> sparse.csr_array:
-    """Row k has ones from column `firsts[k]` to before `stops[k]`."""
-    bounds = np.append(0, np.cumsum(sizes := stops - firsts))
-    columns = np.arange(bounds[-1]) + np.repeat(firsts - bounds[:-1], sizes)
-    return sparse.csr_array((np.ones(len(columns), np.float32), columns, bounds), (len(firsts), n_columns))
-
-
-def pooled_betas(
-    matrix: MatrixView, coverage: MatrixView | None, members: sparse.csr_array
-) -> NDArray[np.float32]:
-    """Samples by the rows of `members`: the mean of the measured sites, or for sequencing of their reads."""
-    columns = np.unique(members.indices)
-    members, values = members[:, columns], matrix.take_sites(columns).T.astype(np.float32, order="C")
-    observed = ~np.isnan(values)
-    if observed.any():
-        check_betas(float(np.nanmin(values)), float(np.nanmax(values)), "the cohort")
-    depths = 1 if coverage is None else np.fmax(coverage.take_sites(columns).T, 1)
-    weights = (observed * depths).astype(np.float32)
-    totals = members @ weights
-    totals[totals < (1 if coverage is None else FEWEST_READS)] = np.nan
-    return (members @ (np.nan_to_num(values, copy=False) * weights) / totals).T
+def enough_reads(readings: Readings) -> NDArray[np.float32]:
+    """Windows' betas, NaN where a window has too few reads."""
+    return np.where(readings.depths >= FEWEST_READS, readings.betas, np.float32(np.nan))
 
 
 class WindowReader:
-    """Reads windows that were chosen in another cohort. Imputed values count as not measured."""
+    """Reads windows that were chosen in another cohort. Imputed values count as not measured.
 
-    def __init__(self, adata: AnnData, rows: Index | None = None) -> None:
+    With `clean`, it passes over undetected values and flagged probes also if the cohort has not been cleaned.
+    """
+
+    def __init__(self, adata: AnnData, rows: Index | None = None, *, clean: bool = False) -> None:
         rows = np.arange(adata.n_obs) if rows is None else rows
-        self.matrix = MatrixView.of(adata, measured=True).take_rows(rows)
-        self.coverage = (
-            MatrixView.of(adata, "coverage").take_rows(rows) if "coverage" in adata.layers else None
-        )
-        self._sites, self._genome, self._is_cleaned = adata.var, genome_of(adata), state_of(adata).cleaned
+        self.values, self._genome = CohortValues.of(adata).take_rows(rows), genome_of(adata)
+        self.coverage = self.values.coverage
+        self._sites = with_published_flags(adata.var) if clean else adata.var
+        self._is_cleaned = clean or state_of(adata).cleaned
+        self._undetected = Undetected(adata).at if clean else None
+
+    def readings(self, windows: Windows) -> Readings:
+        return self.values.pooled(self.members(windows), self._undetected)
 
     def betas(self, windows: Windows) -> NDArray[np.float32]:
         """Samples by windows, NaN where a window was not measured."""
-        return pooled_betas(self.matrix, self.coverage, self.members(windows))
+        return enough_reads(self.readings(windows))
 
     def members(self, windows: Windows) -> sparse.csr_array:
         """Windows by this cohort's sites: the same probes where it has some, and else the same stretch."""
@@ -129,16 +139,7 @@ class WindowReader:
         if UNKNOWN not in (all_sites.genome, self._genome) or self._by_id(all_sites).nnz:
             return
         names, own, _ = self._line
-        other = np.sort((keys := _keys(all_sites.sites, names))[keys >= 0])
-        near, same = (
-            min(_n_within(own, other, reach), _n_within(other, own, reach))
-            for reach in (_NEAR, _STRAND_OFFSET)
-        )
-        if near >= _FEWEST_NEAR and same < _LEAST_COINCIDENT * near:
-            raise InputError(
-                f"The two cohorts seem to be on different genome builds: of {near:,} sites that lie close "
-                f"together, only {same:,} coincide. If the build is the same, name it for both with genome=."
-            )
+        require_same_build(own, np.sort((keys := line_keys(all_sites.sites, names))[keys >= 0]))
 
     @cached_property
     def _probes(self) -> tuple[pd.Index, sparse.csr_array]:
@@ -162,17 +163,17 @@ class WindowReader:
     def _line(self) -> tuple[pd.Index, NDArray[np.int64], Index]:
         """The chromosomes, and the keys and columns of the reliable sites in genomic order."""
         sites = locations(self._sites)
-        names = _bare(sites["chrom"].cat.categories).unique()
-        keys = _keys(sites, names)
+        names = bare_names(sites["chrom"].cat.categories).unique()
+        keys = line_keys(sites, names)
         columns = np.flatnonzero((keys >= 0) & ~(self._is_cleaned & unreliable(self._sites)))
         columns = columns[np.argsort(keys[columns], kind="stable")]
         return names, keys[columns], columns
 
     def _by_position(self, windows: Windows, wanted: NDArray[np.bool_]) -> sparse.csr_array:
         names, line, columns = self._line
-        keys, firsts = _keys(windows.sites, names), windows.bounds[:-1]
-        lefts = np.searchsorted(line, keys - _STRAND_OFFSET)
-        rights = np.searchsorted(line, keys + _STRAND_OFFSET, side="right")
+        keys, firsts = line_keys(windows.sites, names), windows.bounds[:-1]
+        lefts = np.searchsorted(line, keys - STRAND_OFFSET)
+        rights = np.searchsorted(line, keys + STRAND_OFFSET, side="right")
         wanted = wanted & (keys[firsts] >= 0)
         if UNKNOWN in (windows.genome, self._genome):
             # On another build the same stretch has other CpGs, which seldom lie just where these do.
@@ -181,19 +182,3 @@ class WindowReader:
         found = range_matrix(lefts[firsts], stops, len(line))
         shape = len(windows), len(self._sites)
         return sparse.csr_array((found.data, columns[found.indices], found.indptr), shape)
-
-
-def _n_within(keys: NDArray[np.int64], line: NDArray[np.int64], reach: int) -> int:
-    return int((np.searchsorted(line, keys - reach) < np.searchsorted(line, keys + reach, "right")).sum())
-
-
-def _bare(chromosomes: pd.Index) -> pd.Index:
-    return chromosomes.astype(str).str.removeprefix("chr")
-
-
-def _keys(sites: pd.DataFrame, chromosomes: pd.Index) -> NDArray[np.int64]:
-    """Each site's place along `chromosomes`, or -1 if it has none."""
-    codes = np.append(chromosomes.get_indexer(_bare(sites["chrom"].cat.categories)), -1)
-    codes = codes[sites["chrom"].cat.codes]
-    places: Array = positions(sites)
-    return np.where((codes < 0) | np.isnan(places), -1, position_keys(codes, np.nan_to_num(places)))

@@ -122,7 +122,7 @@ def test_subjects_are_never_a_slope(name):
 @pytest.mark.parametrize("read", [covariate_values, trait_values])
 def test_a_missing_code_stops_the_run_until_it_is_settled(read, values, codes):
     column = pd.Series([*values, *values, *codes], name="x")
-    with pytest.raises(mb.InputError, match=rf"missing_values=\[{', '.join(map(str, codes))}\]"):
+    with pytest.raises(mb.InputError, match=rf"missing_values=.'x': \[{', '.join(map(str, codes))}\]"):
         read(column)
     assert covariate_values(column, "number").tolist() == column.tolist()
 
@@ -143,12 +143,14 @@ def test_a_real_value_that_looks_like_a_code_is_left_alone(values):
     assert trait_values(pd.Series([*values, *values], name="x")).tolist() == [*values, *values]
 
 
-@pytest.mark.parametrize("slip", ["male.", "Male ", "MALE,"])
+@pytest.mark.parametrize("slip", ["male.", "Male ", "MALE,", "\uff4d\uff41\uff4c\uff45"])
 def test_a_slip_of_case_or_punctuation_joins_its_level(slip):
     assert covariate_values(pd.Series([slip, *["male", "female"] * 4], name="sex")).nunique() == 2
 
 
-@pytest.mark.parametrize("cells", [["mael"], ["femal"], ["M"], ["Ab", "Ab", "aB", "aB"]])
+@pytest.mark.parametrize(
+    "cells", [["mael"], ["femal"], ["M"], ["<b>male</b>"], ["ma le"], ["Ab", "Ab", "aB", "aB"]]
+)
 def test_a_doubtful_level_gets_a_question(cells):
     column = pd.Series([*cells, *["male", "female"] * 4], name="x")
     with pytest.raises(mb.InputError, match=r"C\(x\)"):

@@ -8,6 +8,7 @@ from helpers import CONTRAST, assert_close, m_values, run, with_holes
 from scipy.special import expit
 
 import methbridge as mb
+from methbridge.report._tables import marker_table
 
 pytestmark = pytest.mark.filterwarnings("ignore::methbridge.MethbridgeWarning")
 FIGURES = ["p_value", "effect", "se", "ci_low", "ci_high", "delta_beta", "n"]
@@ -24,7 +25,7 @@ def test_select_is_the_two_group_form_of_the_same_study(cohort, method):
     found = mb.tl.ewas(
         cohort, "~ condition + age + batch", contrast=("condition", "case", "control"), method=method
     )
-    assert list(found) == list(expected)
+    assert [name for name in found if not name.startswith(("sd_beta", "corrected_"))] == list(expected)
     assert_close(found, expected[[*FIGURES, "selected", "mean_beta[case]"]], rtol=1e-4, atol=1e-8)
 
 
@@ -211,16 +212,20 @@ def test_the_command_writes_the_study_and_its_report(cohort, tmp_path, options, 
     assert mb.pl.inflation(markers) == pytest.approx(record["inflation"]["lambda"])
     assert f"<b>{record['inflation']['lambda']:.2f}</b>genomic inflation" in page
     assert len(pd.read_csv(out / "design.csv")) == record["samples"]["total"] == 40
+    assert pd.read_csv(out / "characteristics.csv")["n"][0] == 40
+    assert "age, mean (SD)" in page
     if "effect" in markers:
         markers = markers[~markers["set_aside"]]
         metal, catalog = pd.read_table(out / "metal.tsv", index_col=0), pd.read_csv(out / "ewas_catalog.csv")
         assert list(catalog) == ["CpG", "Beta", "SE", "P", "Details"]
+        assert set(metal["CONTRAST"]) == {markers["contrast"].iloc[0].replace(" ", "_")}
+        # A Cox model's errors are widened, and the usual ones stand beside them.
+        np.testing.assert_allclose(catalog["SE"], metal["STDERR"], rtol=1e-6)
+        metal["STDERR"] = metal.get("STDERR_WALD", metal["STDERR"])
         np.testing.assert_allclose(
             metal[["EFFECT", "STDERR", "PVALUE", "N"]], markers[["effect", "se", "p_value", "n"]]
         )
-        np.testing.assert_allclose(
-            catalog[["Beta", "SE", "P"]], markers[["effect", "se", "p_value"]], rtol=1e-6
-        )
+        np.testing.assert_allclose(catalog[["Beta", "P"]], markers[["effect", "p_value"]], rtol=1e-6)
 
 
 @pytest.mark.parametrize("name", ["cohort.h5ad", "cohort.zarr"])
@@ -238,3 +243,17 @@ def test_association_keeps_its_marker_table_in_the_cohort_only_if_asked(cohort):
     assert set(cohort.uns) == before
     result = mb.tl.association(cohort, "~ age", test="age", key_added="age")
     pd.testing.assert_frame_equal(cohort.uns["age"], result.markers)
+
+
+def test_a_value_that_the_user_has_called_real_reaches_the_report(cohort, tmp_path):
+    cohort.obs["score"] = np.resize([0, 1, 2, -9], cohort.n_obs)
+    assert mb.report.write_association(cohort, mb.tl.association(cohort, "~ I(score)"), tmp_path).exists()
+
+
+def test_the_report_sets_a_hazard_ratio_beside_its_own_interval(cohort):
+    markers = mb.tl.ewas(cohort, survival=("age", "condition", "case"))
+    table = marker_table(markers)
+    (interval,) = (each["fields"] for each in table["columns"] if each["kind"] == "interval")
+    for field, end in zip(interval, ("low", "high"), strict=True):
+        np.testing.assert_allclose(table["fields"][field], markers[f"hazard_ratio_{end}"], rtol=1e-5)
+        np.testing.assert_allclose(markers[f"hazard_ratio_{end}"], np.exp(markers[f"ci_{end}"]), rtol=1e-6)

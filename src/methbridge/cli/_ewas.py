@@ -37,6 +37,9 @@ def ewas(
     ] = None,
     scale: Annotated[str, option("NAME", "m for M-values, or beta.")] = "m",
     surrogates: Annotated[str | None, option("auto|N", "Adjust for hidden factors.")] = None,
+    trim: Annotated[
+        float | None, option("IQRS", "Leave out betas this many interquartile ranges outside the quartiles.")
+    ] = None,
     subject: options.Subject = "subject",
     join_replicates: options.JoinReplicates = True,
     clean: Clean = True,
@@ -65,6 +68,7 @@ def ewas(
             "method": method,
             "scale": scale.lower(),
             "surrogates": int(surrogates) if surrogates and surrogates.isdecimal() else surrogates,
+            "trim": trim,
             "subject": options.column_or_none(subject),
             "join_replicates": join_replicates,
             "clean": clean,

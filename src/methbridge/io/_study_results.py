@@ -12,7 +12,7 @@ from methbridge._runtime.spreadsheets import unescape_formula
 from methbridge.cohort.names import casefold, require_unique
 from methbridge.cohort.record import record_of, with_record
 from methbridge.io._tables.dialect import SPACES, read_head
-from methbridge.io._tables.layout import MISSING, find_layout
+from methbridge.io._tables.layout import MISSING, SUMMARY_ROWS, find_layout
 
 # Each column's headings, as `casefold` leaves them. An earlier one outranks a later one.
 _IDS = (
@@ -100,6 +100,7 @@ def read_summary_statistics(source: str | Path | pd.DataFrame) -> pd.DataFrame:
             "single contrast."
         )
     table.index = _ids(given, column(_IDS + _UNNAMED), where)
+    table = table.drop([text for row in SUMMARY_ROWS for text in (row, row.title())], errors="ignore")
     if "set_aside" in table:
         table["set_aside"] = table["set_aside"].astype(str).str.casefold().isin(["true", "1", "1.0"])
     for name, text in _statement(table).items():
@@ -135,7 +136,7 @@ def _read_file(path: Path) -> pd.DataFrame:
 def _numbers(values: pd.Series, where: str) -> pd.Series:
     if pd.api.types.is_numeric_dtype(values):
         return values.astype(np.float64)
-    texts = values.astype("string").str.strip().str.replace(",", ".")
+    texts = values.astype("string").str.strip().str.replace(",", ".").str.replace("\N{MINUS SIGN}", "-")
     numbers = pd.to_numeric(texts.astype(object), errors="coerce").astype(np.float64)
     if casefold(values.name) in _NUMBERS["effect"] + _NUMBERS["se"]:
         odd = texts[numbers.isna() & ~texts.isin(MISSING)].dropna()
@@ -145,7 +146,7 @@ def _numbers(values: pd.Series, where: str) -> pd.Series:
 
 
 def _ids(table: pd.DataFrame, named: pd.Series | None, where: str) -> pd.Index:
-    candidates = (table.index, *(() if named is None else (named,)), table.iloc[:, 0])
+    candidates = (*(() if named is None or not named.is_unique else (named,)), table.index, table.iloc[:, 0])
     ids = next((each for each in candidates if not pd.api.types.is_numeric_dtype(each)), None)
     if ids is None:
         raise InputError(f"{where} has no site ids, neither as its index nor as a column such as `site`.")

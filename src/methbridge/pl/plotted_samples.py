@@ -25,13 +25,14 @@ from methbridge.pp.studies import Undetected
 from methbridge.study.columns import (
     SUBJECT,
     as_text,
+    plotted_values,
     require_column,
     subject_codes,
     subject_ids,
-    trait_values,
 )
 from methbridge.study.group_samples import match_labels
 from methbridge.study.levels import as_factor
+from methbridge.study.outcome_samples import other_tissues
 from methbridge.study.survival import survival_outcome
 
 By = str | Sequence[Any] | None
@@ -115,13 +116,16 @@ def plotted_samples(adata: AnnData, markers: pd.DataFrame, by: By = None) -> Plo
     for name in names:
         # Numbers are groups if the study has compared them as such.
         if (labels and len(names) == 1) or not pd.api.types.is_numeric_dtype(
-            values := trait_values(obs[name])
+            values := plotted_values(obs[name], is_tested=by is None)
         ):
             factors.append(as_factor(obs[name]))
         else:
             outcome.setdefault("trait", values.rename(name))
+    subject = (wanted := run.get("subject", SUBJECT)) and find_column(obs.columns, wanted)
+    subjects = subject_ids(obs[subject]) if subject else pd.Series(None, obs.index, object)
     if survival:
-        outcome["survival"] = survival_outcome(obs, survival)
+        times = survival_outcome(obs, survival)
+        outcome["survival"] = times.where(other_tissues(obs, times, subjects).isna(), axis=0)
     groups, labels = _groups(factors, labels) if factors else (np.zeros(len(obs), np.intp), ())
     if len(labels) > _MOST_GROUPS:
         if by is not None:
@@ -135,12 +139,11 @@ def plotted_samples(adata: AnnData, markers: pd.DataFrame, by: By = None) -> Plo
         shown &= pd.DataFrame(table).notna().all(axis=1).to_numpy()
     if not len(rows := np.flatnonzero(shown)):
         raise InputError("No sample that passes the quality checks has a value to plot against.")
-    subject = (wanted := run.get("subject", SUBJECT)) and find_column(obs.columns, wanted)
     return PlottedSamples(
         cohort=adata,
         rows=rows,
         groups=groups[rows],
-        subjects=subject_codes(obs.index[rows], subject_ids(obs[subject].iloc[rows]) if subject else None),
+        subjects=subject_codes(obs.index[rows], subjects.iloc[rows]),
         labels=labels,
         is_curve=by is None and not factors and "effect" not in markers,
         is_case_control=stated_contrast(markers) == " vs ".join(labels[::-1]),

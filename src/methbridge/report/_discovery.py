@@ -24,7 +24,8 @@ from methbridge.tl import Association, Comparison
 from methbridge.tl.result_tables import Found, as_markers, as_regions
 
 DISCOVERY_FILES = ("markers.csv", "run.json", "report.html", "markers.bed", "regions.csv", "enrichment.csv")
-ASSOCIATION_FILES = (*DISCOVERY_FILES, "design.csv", "metal.tsv", "ewas_catalog.csv")
+ASSOCIATION_FILES = (*DISCOVERY_FILES, "design.csv", "characteristics.csv", "metal.tsv", "ewas_catalog.csv")
+_MOST_LEVELS = 12
 
 
 def write_discovery(
@@ -81,8 +82,8 @@ def write_discovery(
 def write_association(adata: AnnData, found: Found, folder: str | Path, **options: Any) -> Path:
     """Write the folder of `mb.report.write_discovery`, with the files that an association study shares.
 
-    The result of `mb.tl.association` adds `design.csv`. With one effect a site there is `metal.tsv` too, and
-    for an array `ewas_catalog.csv`.
+    The result of `mb.tl.association` adds `design.csv` and `characteristics.csv`. With one effect a site
+    there is `metal.tsv` too, and for an array `ewas_catalog.csv`.
 
     Parameters
     ----------
@@ -124,7 +125,10 @@ def _write(
         regions = found.regions if isinstance(found, Association) else regions
     regions = None if regions is None else as_regions(regions)
     if result and not result.curves.empty:
-        record |= {name: result.run[name] for name in ("design", "top_k", "adjusted_for", "covariates_auroc")}
+        record |= {
+            name: result.run[name]
+            for name in ("design", "top_k", "judged", "adjusted_for", "covariates_auroc")
+        }
         record["held_out"] = result.curves.xs(result.run["top_k"], level="k").iloc[0].to_dict()
         charts["panel"] = panel_size_chart(result, "auroc")
     if is_association := files is ASSOCIATION_FILES:
@@ -144,6 +148,9 @@ def _write(
             stage / "report.html",
             run=record,
             is_association=is_association,
+            characteristics=_characteristics(found.characteristics)
+            if isinstance(found, Association)
+            else None,
             tested=own.get("tested") or stated_contrast(markers),
             markers=marker_section(adata, markers, regions, enrichment, record, **charts),
             contrast=contrast_plots(result),
@@ -157,9 +164,29 @@ def _write(
     return folder / "report.html"
 
 
+def _characteristics(table: pd.DataFrame) -> pd.DataFrame:
+    """As a paper's first table, with a column for each group. A factor of many levels is only in the file."""
+    table = table[table.groupby(level=0)["level"].transform("nunique") <= _MOST_LEVELS]
+    cells: dict[str, dict[str, str]] = {}
+    for name, row in table.iterrows():
+        if pd.notna(row["level"]):
+            name, text = f"{name}: {row['level']}, n (%)", f"{row['n']:,} ({row['percent']:.0f}%)"
+        elif pd.notna(row["mean"]):
+            name, text = f"{name}, mean (SD)", f"{_rounded(row['mean'])} ({_rounded(row['sd'])})"
+        else:
+            text = f"{row['n']:,}"
+        cells.setdefault(name, {})[row["group"]] = text
+    return pd.DataFrame.from_dict(cells, "index")
+
+
+def _rounded(number: float) -> str:
+    return f"{number:,.0f}" if abs(number) >= 100 else f"{number:.3g}"
+
+
 def _write_shared(found: Found, markers: pd.DataFrame, folder: Path) -> None:
     if isinstance(found, Association):
         write_csv(found.samples, folder / "design.csv")
+        write_csv(found.characteristics, folder / "characteristics.csv")
     if {"effect", "se"} <= set(markers):
         io.write_metal(markers, folder / "metal.tsv")
         # It refuses a table without array probes.

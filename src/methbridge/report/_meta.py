@@ -15,6 +15,7 @@ from methbridge.pl.marker_charts import inflation_of, is_placed
 from methbridge.report._bibliography import Citations
 from methbridge.report._html import picture, write_page
 from methbridge.report._markers import write_markers
+from methbridge.report._overview import doubts
 from methbridge.report._provenance import Inputs, provenance
 from methbridge.tl.result_tables import Found, as_markers
 
@@ -80,6 +81,7 @@ def write_meta_analysis(
             "meta.html",
             stage / "report.html",
             run=record,
+            doubts=doubts(markers, record),
             studies=dict(zip(names, record.get("study_details", [{}] * len(names)), strict=True)),
             contrast=stated(markers, "contrast"),
             scale=stated(markers, "effect_scale"),

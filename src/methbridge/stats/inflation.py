@@ -18,12 +18,17 @@ def genomic_inflation(p_values: Array) -> float:
     return float(special.chdtri(1, max(np.nanmedian(p_values), 1e-300)) / special.chdtri(1, 0.5))
 
 
+def z_scores(effects: Array, p_values: Array) -> Array:
+    """Those that give these p-values, whatever test they came from."""
+    return np.copysign(special.ndtri(np.maximum(p_values, 1e-300) / 2), effects)
+
+
 def empirical_null(effects: Array, p_values: Array) -> tuple[float, float]:
     """The bias and the inflation of the z-scores: the mean and standard deviation of those without an effect.
 
     It is the mixture of van Iterson et al. (2017), whose posterior mode is found by EM.
     """
-    z = np.copysign(special.ndtri(np.maximum(p_values, 1e-300) / 2), effects)
+    z = z_scores(effects, p_values)
     z = z[~np.isnan(z)]
     counts, edges = np.histogram(z, _BINS, tuple(np.quantile(z, [_TRIMMED, 1 - _TRIMMED])))
     z_mid, median = (edges[1:] + edges[:-1]) / 2, np.median(z)

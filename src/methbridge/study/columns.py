@@ -76,8 +76,10 @@ def as_levels(column: pd.Series) -> pd.Series:
     # "male." joins "male", and "non smoker" joins "non-smoker".
     shortest: dict[str, str] = {}
     keys = {
-        each: shortest.setdefault(_PUNCTUATION.sub("", each.casefold()), each.casefold())
-        for each in sorted(spellings, key=lambda each: (len(each), each))
+        each: shortest.setdefault(
+            _PUNCTUATION.sub("", unicodedata.normalize("NFKC", each).casefold()), each.casefold()
+        )
+        for each in sorted(spellings, key=lambda each: (len(each), each.casefold()))
     }
     pairs = [each for each, key in keys.items() if _ALLELE_PAIRS.fullmatch(key)]
     has_heterozygote = any(not _ALLELE_PAIRS.fullmatch(each) for each in pairs)
@@ -171,10 +173,10 @@ def quantity_values(column: pd.Series) -> pd.Series:
     return numbers
 
 
-def plotted_values(column: pd.Series) -> pd.Series:
-    """As `covariate_values`. A plot asks no question, so it takes a doubtful column as it is stored."""
+def plotted_values(column: pd.Series, *, is_tested: bool = False) -> pd.Series:
+    """As a model reads it. A plot asks no question, so it takes a doubtful column as it is stored."""
     try:
-        return covariate_values(column)
+        return trait_values(column) if is_tested else covariate_values(column)
     except InputError:
         return column if pd.api.types.is_numeric_dtype(column) else as_levels(column)
 

@@ -12,6 +12,7 @@ _MISSING_CODE = re.compile(r"-[1789]|9|-?(9+[6-9]|77+|88+|666+|9+\.9+)")
 _FAR = 1.5
 # Short answers that people type in either case.
 _SHORT_WORDS = ("m", "f", "y", "n", "t", "no", "wt", "ko")
+_MARKUP = re.compile(r"<[^>]*>|\x1b\[[\d;]*m|[*`\s]")
 _ROMAN_STAGE = re.compile(r"[ivx]+[abc]?")
 
 
@@ -41,8 +42,8 @@ def refuse_missing_codes(numbers: pd.Series, if_real: str) -> None:
         raise InputError(
             f"Column {numbers.name!r} has {' and '.join(typed)} for {count(int(is_code.sum()), 'sample')}, "
             f"while its other values run from {numbers[~is_code].min():g} to {numbers[~is_code].max():g}. "
-            f"If that stands for a missing value, read the sheet with missing_values=[{', '.join(typed)}] "
-            f"(--missing-values={','.join(typed)}). {if_real}"
+            f"If that stands for a missing value, read the sheet with missing_values={{{numbers.name!r}: "
+            f"[{', '.join(typed)}]}} (--missing-values '{numbers.name}={','.join(typed)}'). {if_real}"
         )
 
 
@@ -58,18 +59,24 @@ def refuse_doubtful_levels(spellings: pd.Series, levels: pd.Series) -> None:
                 f"Column {name!r} has {listing(alike)}, which may be one level or several. {settle}, to "
                 "take them as one."
             )
-    words = sizes[[level.isalpha() and not _ROMAN_STAGE.fullmatch(level) for level in sizes.index]]
-    for stray in words.index[words == 1]:
-        if meant := [level for level in words.index[words > 2] if _is_misspelling(stray, level)]:
+    common = [level for level in sizes.index[sizes > 2] if _is_word(level)]
+    for stray in sizes.index[sizes == 1]:
+        if meant := [level for level in common if _is_misspelling(stray, level)]:
             raise InputError(
                 f"Only sample {levels.index[levels == stray][0]!r} has {stray!r} in column {name!r}, which "
                 f"looks like a slip for {meant[0]!r}. {settle}, to keep it as a level."
             )
 
 
+def _is_word(level: str) -> bool:
+    return level.isalpha() and not _ROMAN_STAGE.fullmatch(level)
+
+
 def _is_misspelling(stray: str, level: str) -> bool:
     """Neither is female a slip for male, nor plateB for plateA."""
-    if stray[0] != level[0] or stray[:-1] == level[:-1]:
+    if _MARKUP.sub("", stray) == level:
+        return True
+    if not _is_word(stray) or stray[0] != level[0] or stray[:-1] == level[:-1]:
         return False
     is_initial = min(len(stray), len(level)) == 1 and max(len(stray), len(level)) > 2
     return is_initial or sorted(stray) == sorted(level) or SequenceMatcher(None, stray, level).ratio() > 0.8

@@ -117,9 +117,7 @@ def _survival_samples(
     variables = pd.concat([outcome.iloc[:, ::-1], covariates], axis=1)
     require_both_outcomes(outcome[unwanted.isna()], variables[unwanted.isna()].notna().all(axis=1))
     rows, left_out = complete_samples(obs, variables, unwanted)
-    require_one_kind(
-        obs.iloc[rows].drop(columns=outcome.columns, errors="ignore"), subjects.iloc[rows], list(covariates)
-    )
+    require_one_kind(obs.iloc[rows], outcome.iloc[rows], subjects.iloc[rows], list(covariates))
     return rows, left_out
 
 

@@ -38,9 +38,13 @@ def other_tissues(obs: pd.DataFrame, outcome: pd.DataFrame, subjects: pd.Series)
     return reasons
 
 
-def require_one_kind(obs: pd.DataFrame, subjects: pd.Series, modelled: Collection[str]) -> None:
-    """Refuse samples of one subject that a column outside the model tells apart, such as blood and brain."""
-    repeats = subjects.notna() & subjects.duplicated(keep=False)
+def require_one_kind(
+    obs: pd.DataFrame, outcome: pd.DataFrame, subjects: pd.Series, modelled: Collection[str]
+) -> None:
+    """Refuse samples with one subject and outcome that a column outside the model tells apart."""
+    repeats = subjects.notna() & pd.concat([subjects, outcome], axis=1, ignore_index=True).duplicated(
+        keep=False
+    )
     if subjects[repeats].nunique() < _FEWEST_SUBJECTS:
         return
     separating = {

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, Literal, NamedTuple, Self
 
 import pandas as pd
@@ -12,6 +12,8 @@ from methbridge._runtime.errors import InputError
 from methbridge._runtime.options import as_list
 from methbridge.study.columns import SUBJECT, label_text
 from methbridge.study.design import Design
+
+_USUAL_TRIM = 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +31,7 @@ class Specification:
     contrast: Sequence[Any] | None = None
     survival: Sequence[Any] | None = None
     surrogates: int | Literal["auto"] | None = None
+    trim: float | None = None
     subject: str | None = SUBJECT
     join_replicates: bool = True
     clean: bool = True
@@ -37,8 +40,11 @@ class Specification:
         number = self.surrogates
         if number not in (None, "auto") and not (isinstance(number, Integral) and int(number) >= 0):
             raise InputError(f"surrogates must be 'auto' or a number from 0 up, not {number!r}.")
+        trim = _USUAL_TRIM if self.trim is True else self.trim or None
+        if trim is not None and not (isinstance(trim, Real) and 1 <= float(trim) < float("inf")):
+            raise InputError(f"trim is a number of interquartile ranges from 1 up, such as 3, not {trim!r}.")
         vars(self).update(
-            labels=tuple(map(label_text, self.labels)), covariates=tuple(as_list(self.covariates))
+            trim=trim, labels=tuple(map(label_text, self.labels)), covariates=tuple(as_list(self.covariates))
         )
         n_tests = sum(each is not None for each in (self.test, self.contrast, self.survival))
         has_formula = self.formula is not None

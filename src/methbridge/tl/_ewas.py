@@ -10,6 +10,7 @@ from methbridge.cohort.scale import Scale
 from methbridge.study.hypothesis import Contrast
 from methbridge.study.specification import Specification
 from methbridge.tl._analysis import Analysis
+from methbridge.tl._consortium import characteristics, consortium_markers
 from methbridge.tl._keep import check_key, kept_in
 from methbridge.tl._methods import named_selector
 
@@ -38,6 +39,11 @@ class Association(NamedTuple):
     regions: pd.DataFrame | None
     samples: pd.DataFrame
 
+    @property
+    def characteristics(self) -> pd.DataFrame:
+        """A summary of each variable, in all samples and in each tested group, which names no sample."""
+        return characteristics(self.samples, self.markers)
+
 
 def ewas(
     adata: AnnData,
@@ -50,6 +56,7 @@ def ewas(
     subject: str | None = "subject",
     scale: Scale = "m",
     surrogates: int | Literal["auto"] | None = None,
+    trim: float | None = None,
     join_replicates: bool = True,
     clean: bool = True,
     seed: int = 0,
@@ -70,7 +77,8 @@ def ewas(
         A factor, a level and the level to compare it with, from the fit to all groups. A side may be a list
         of levels, which are averaged. Several contrasts are tested together and each alone.
     survival
-        The columns of times and of events. A third entry names the event, unless that is 1, true or yes.
+        The columns of times and of events. The times may stand in two columns, of the events and of the last
+        follow-up. Where the labels are unclear, a third entry names the event's, and a fourth the others.
     method
         `moderated_t` by default, or `cox` with `survival`. Others are `robust`, `diffvar`, `r.limma`, and for
         regions `clusters` and `r.dmrcate`.
@@ -80,6 +88,9 @@ def ewas(
         `"m"` for M-values, or `"beta"`.
     surrogates
         `"auto"` or a number, to adjust for hidden factors such as unrecorded batches.
+    trim
+        Take betas for missing that lie this many interquartile ranges outside their site's quartiles.
+        Consortia usually ask for 3.
     join_replicates, clean, seed, **options
         As for `mb.tl.select`.
     key_added
@@ -88,6 +99,8 @@ def ewas(
     Returns
     -------
     The marker table of `mb.tl.select`. With several effects, each has columns like `effect[III vs I]`.
+    `sd_beta` is each site's standard deviation. With one effect and 200 sites or more, `corrected_effect`,
+    `corrected_se`, `corrected_p_value` and `corrected_q_value` are corrected by the empirical null.
     `attrs["methbridge"]` has what was `tested`, the `samples` and the `inflation`.
 
     Examples
@@ -113,6 +126,7 @@ def ewas(
         subject=subject,
         scale=scale,
         surrogates=surrogates,
+        trim=trim,
         join_replicates=join_replicates,
         clean=clean,
         seed=seed,
@@ -146,4 +160,4 @@ def association(adata: AnnData, formula: str = "~ 1", **arguments: Any) -> Assoc
     method = options.pop("method", None) or ("moderated_t" if specification.survival is None else "cox")
     analysis = Analysis.run(adata, specification, named_selector(method, seed=seed, **options), seed)
     samples = analysis.study.description.sheet.rename_axis("sample")
-    return Association(kept_in(adata, key, analysis.markers()), analysis.regions(), samples)
+    return Association(kept_in(adata, key, consortium_markers(analysis)), analysis.regions(), samples)

@@ -125,7 +125,7 @@ def meta_analyze(
             "ci_high": effect + _NORMAL_QUANTILE * se,
             "effect_scale": pd.Series(scale, sites, "category"),
             "contrast": pd.Series(contrast, sites, "category"),
-            "n": pd.DataFrame(sizes.T, sites).sum(axis=1, min_count=1).astype("Int64"),
+            "n": pd.Series(np.where(np.isnan(effects), 0, sizes).sum(axis=0).round(), sites, "Int64"),
             **columns,
             **{
                 f"{kind}[{name}]": values[row]

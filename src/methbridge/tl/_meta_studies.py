@@ -20,6 +20,7 @@ from methbridge.stats.meta_analysis import guarded_errors
 from methbridge.study.levels import reference_level
 
 _COMPARISON = re.compile(r"(?P<case>.+?) vs (?P<control>.+?)(?P<place> in .+)?")
+_RESULT_FILES = ("markers", "metal", "ewas_catalog")
 _POSITION = r"^(\w+?)[:_.-](\d+)$"
 
 
@@ -65,16 +66,17 @@ Studies = dict[str, StudyResult]
 
 
 def named_sources(tables: Any) -> dict[str, Any]:
-    """Files go by their names, or where those are alike by their folders'."""
+    """Files go by their names, or where those tell nothing by their folders'."""
     if isinstance(tables, Mapping):
         sources = {str(name): table for name, table in tables.items()}
     elif isinstance(tables, list | tuple) and all(isinstance(each, str | Path) for each in tables):
         paths = [Path(each).expanduser().absolute() for each in tables]
         if len({path.resolve() for path in paths}) < len(paths):
             raise InputError("One file is given twice, and a study may count only once.")
-        stems, folders = [path.name.partition(".")[0] for path in paths], [path.parent.name for path in paths]
+        names = [path.name.partition(".")[0] for path in paths]
         names = [
-            folder if stems.count(stem) > 1 else stem for stem, folder in zip(stems, folders, strict=True)
+            path.parent.name if name in _RESULT_FILES or names.count(name) > 1 else name
+            for name, path in zip(names, paths, strict=True)
         ]
         sources = dict(zip(names if len(set(names)) == len(names) else map(str, tables), paths, strict=True))
     else:
@@ -109,7 +111,8 @@ def common_scale(studies: Studies) -> str | None:
         option = {text: key for key, text in SCALE_NAMES.items()}.get(scale, scale)
         raise InputError(
             f"No scale is stated for the effects of {listing(unstated)}, while those of {listing(scales)} "
-            f"are on the scale {scale!r}. If they are on it too, pass scale={option!r} (--scale)."
+            f"are on the scale {scale!r}. If they are on it too, pass scale={option!r} (--scale). "
+            "Otherwise run the studies again on one scale."
         )
     return next(iter(scales.values()), None)
 

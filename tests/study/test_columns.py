@@ -172,3 +172,16 @@ def test_a_column_is_read_alike_after_saving(read, cells, tmp_path):
     sheet = pd.DataFrame({"x": cells * 4}).rename(index=str)
     ad.AnnData(obs=sheet.copy()).write_h5ad(tmp_path / "saved.h5ad")
     pd.testing.assert_series_equal(read(ad.read_h5ad(tmp_path / "saved.h5ad").obs["x"]), read(sheet["x"]))
+
+
+def test_a_plot_reads_a_column_as_a_model_does():
+    adata = mb.datasets.blood_cohort(48)
+    adata.obs["slide"] = 200144450019 + np.arange(48) // 4
+    adata.obs["condition"] = np.resize(["case", "Case", "control", "control"], 48)
+
+    def legend(color):
+        return mb.pl.pca(adata, color=color).get_legend_handles_labels()[1]
+
+    assert legend("slide")[:2] == ["200144450019", "200144450020"]
+    assert legend("condition") == ["control", "case"]
+    assert len(legend("age")) == 4

@@ -15,7 +15,18 @@ from methbridge.cli._console import command, status
 from methbridge.cli._options import option
 
 # The commands that write a run.json.
-REPEATABLE = ("discover", "ewas", "assay", "compare", "train", "predict", "preprocess", "demo")
+REPEATABLE = (
+    "discover",
+    "ewas",
+    "meta",
+    "fraction",
+    "assay",
+    "compare",
+    "train",
+    "predict",
+    "preprocess",
+    "demo",
+)
 # 1 is an error, and 2 a wrong command line.
 DIFFERS = 3
 

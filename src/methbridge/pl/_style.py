@@ -10,7 +10,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from methbridge.cohort.names import find_column
-from methbridge.study.columns import as_text, require_column
+from methbridge.study.columns import plotted_values, require_column
+from methbridge.study.levels import as_factor
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -50,11 +51,12 @@ def coloured_groups(obs: pd.DataFrame, column: str | None) -> Iterator[tuple[str
     if column is None or (column == "condition" and not find_column(obs, column)):
         yield "", np.ones(len(obs), dtype=bool), CONTROL
         return
-    values = obs[require_column(obs, column, "color")]
-    if pd.api.types.is_numeric_dtype(values) and values.nunique() > len(PALETTE):
-        values = pd.qcut(values, 4, precision=2, duplicates="drop")
-    labels = as_text(values)
-    shown = sorted(labels.value_counts().index[: len(PALETTE)])
+    given = obs[require_column(obs, column, "color")]
+    if pd.api.types.is_numeric_dtype(values := plotted_values(given)) and values.nunique() > len(PALETTE):
+        given = pd.qcut(values, 4, precision=2, duplicates="drop")
+    labels = as_factor(given)
+    largest = labels.value_counts().index[: len(PALETTE)]
+    shown = [label for label in labels.cat.categories if label in largest]
     for label, colour in zip(shown, PALETTE, strict=False):
         yield plain(label)[:30].replace("_", " ", label.startswith("_")), (labels == label).to_numpy(), colour
     if (rest := ~labels.isin(shown).to_numpy()).any():

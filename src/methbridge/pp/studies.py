@@ -7,7 +7,7 @@ import pandas as pd
 from anndata import AnnData
 
 from methbridge._runtime.output import plain_json
-from methbridge.cohort.contract import genome_of, steps
+from methbridge.cohort.contract import check_cohort, genome_of, steps
 from methbridge.cohort.quality import QC_FAILED, own_names
 from methbridge.cohort.record import Preparation, Record
 from methbridge.cohort.scale import Scale
@@ -16,14 +16,17 @@ from methbridge.pp._detection import Undetected as Undetected
 from methbridge.pp.cleaning import finding_notes, findings, for_study
 from methbridge.stats.surrogates import surrogate_variables
 from methbridge.study.columns import describe_covariate
+from methbridge.study.samples import named_subject
 from methbridge.study.specification import Specification
 from methbridge.study.study import Study
+from methbridge.study.trimming import trimmed
 
 
 def build_study(adata: AnnData, specification: Specification, scale: Scale = "m") -> tuple[AnnData, Study]:
     """The cohort as it is after cleaning, and its study. `scale` is that of any surrogates."""
-    cohort = for_study(adata, clean=specification.clean, subject=specification.subject)
-    study = Study.of_cohort(cohort, specification)
+    check_cohort(adata)
+    cohort = for_study(adata, clean=specification.clean, subject=named_subject(adata.obs, specification))
+    study = trimmed(Study.of_cohort(cohort, specification))
     return cohort, _with_surrogates(study, scale) if specification.surrogates else study
 
 

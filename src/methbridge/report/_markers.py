@@ -103,7 +103,7 @@ def write_markers(markers: pd.DataFrame, regions: pd.DataFrame | None, folder: P
 def _effects_in_words(markers: pd.DataFrame, groups: tuple[str, ...] | None, *, has_trait: bool) -> str:
     scale, contrast = effect_scale(markers), stated_contrast(markers)
     if "hazard_ratio" in markers:
-        return f"The effect is the {scale or 'log hazard ratio'}."
+        return f"The table shows the hazard ratio, and the plots the {scale or 'log hazard ratio'}."
     if "effect" not in markers and "delta_beta" not in markers:
         return "p and q test all effects together." if "effect_scale" in markers else ""
     if groups:

@@ -33,6 +33,8 @@ def methods_paragraph(
         f"{_model(run)}.",
         *_test(shown or run, cite),
     ]
+    if trim := run.get("specification", {}).get("trim"):
+        sentences.append(f"Betas over {trim:g} interquartile ranges outside their quartiles were left out.")
     if run.get("surrogates"):
         sentences.append(
             "The surrogates were principal components, freed of the tested effects by a robust "
@@ -45,7 +47,8 @@ def methods_paragraph(
         )
     if held_out:
         sentences.append(
-            f"Panels of top sites were judged by {run['design']}. Selection, imputation and scaling used "
+            f"A classifier on {run['judged']} was judged by {run['design']}. "
+            "Selection, imputation and scaling used "
             "only the training samples, and standard errors allow for the overlap between "
             f"splits{cite('nadeau2003')}."
         )

@@ -32,7 +32,7 @@ def doubts(markers: pd.DataFrame, run: Mapping[str, Any]) -> list[str]:
             f"No site {'was selected' if has_q_values else 'has a q-value'}, so the ranking may be noise."
         )
     if (held_out := run.get("held_out")) and held_out["auroc_low"] <= 0.5:
-        found.append("On held-out samples, the top sites are not shown to do better than chance.")
+        found.append("On held-out samples, these sites are not shown to do better than chance.")
     null = own.get("inflation") or {}
     if null.get("bias") is not None and (
         null["inflation"] > _MOST_INFLATION or abs(null["bias"]) > _MOST_BIAS

@@ -99,8 +99,8 @@ def for_planting(name: str) -> AnnData:
 
 def recovery(name: str, selectors: dict[str, object], repeats: int) -> pd.DataFrame:
     """What `compare(plant=)` gives, without its cross-validation."""
-    adata, study_of = for_planting(name), partial(Study.from_anndata, labels=("control", "case"))
-    found = planted_recovery(adata, study_of(adata), selectors, study_of, repeats=repeats, seed=SEEDS[0])
+    study = Study.from_anndata(adata := for_planting(name), labels=("control", "case"))
+    found = planted_recovery(adata, study, selectors, repeats=repeats, seed=SEEDS[0])
     return found.assign(cohort=name, false=found["false_share"] * found["finds"])
 
 

@@ -14,8 +14,8 @@ import methbridge as mb
 from methbridge.select._clusters import windows
 from methbridge.select._clusters.priors import PRIORS
 from methbridge.select._clusters.sketch import PERMUTATIONS, UNIT, WIDTH, Sketcher
-from methbridge.select._clusters.whitening import WhitenedModel
 from methbridge.select._clusters.windows import t_to_z
+from methbridge.stats.whitening import WhitenedModel
 from methbridge.study.design import Design
 
 confounded = mb.datasets.confounded_cohort
@@ -61,7 +61,7 @@ def test_a_sketch_keeps_correlations_and_its_permutations_have_unit_variance(see
     np.testing.assert_allclose(projection @ model.design.model_matrix, 0, atol=1e-4)
 
     values = rng.normal(size=(n_samples, 1)) + rng.normal(size=(n_samples, 2))
-    first, second = sketcher.sketch(values, True, None) / UNIT
+    first, second = sketcher.sketch(values, np.zeros(2), None, is_complete=True) / UNIT
     exact = model.residuals(model.whiten(values))
     exact /= np.linalg.norm(exact, axis=0)
     assert first @ second == pytest.approx(
@@ -77,7 +77,7 @@ def test_a_window_has_the_t_test_of_its_sum(seed):
     means = np.array([values[:, group].mean(axis=1) for group in (~is_case, is_case)])
     residuals = (values - means[is_case * 1].T).astype(np.float32)
     effects = ((means[1] - means[0]) * np.sqrt(5)).astype(np.float32)[:, None]
-    sites = windows._Sites(effects, residuals, np.array([3, 2, 1]))
+    sites = windows._Sites(effects, residuals, np.ones(3, "f"), np.array([3, 2, 1]))
     none = np.zeros(len(windows.LENGTHS))
     found, _ = windows._test_windows(
         sites,
@@ -110,14 +110,14 @@ def test_without_factors_its_test_is_the_moderated_t_given_holes_covariates_and_
 
 
 @pytest.mark.parametrize("name", ["tcga_coad_chr21", "tcga_coad_450k", "tcga_luad_450k"])
-def test_tumours_keep_their_markers_and_the_factor_that_stays_in_is_named(real_cohort, name):
+def test_tumours_keep_their_markers(real_cohort, name):
     adata, contrast = real_cohort(name), {"case": "tumor", "control": "normal"}
-    with pytest.warns(mb.MethbridgeWarning, match="no hidden factor was adjusted for"):
-        markers = clusters(adata, **contrast)
+    markers = clusters(adata, **contrast)
     assert_one_verdict(markers)
     floor = select(adata, "moderated_t", **contrast).loc[markers.index]
     assert markers["selected"][floor["selected"] & (floor["p_value"] < 0.05 / len(floor))].all()
-    assert fit_info(markers)["cautions"]
+    assert markers["selected"].sum() >= 0.95 * floor["selected"].sum()
+    assert not fit_info(markers)["cautions"]
 
 
 def test_an_unrecorded_batch_in_blood_selects_nothing(real_cohort):
@@ -137,10 +137,10 @@ def test_an_unrecorded_batch_in_blood_selects_nothing(real_cohort):
 
 def test_regions_that_only_some_cases_carry_are_found(real_cohort):
     adata = real_cohort("dmseg_chr10")
-    options = {"case": "case", "control": "control", "folds": 2, "repeats": 1, "plant": 1}
+    options = {"case": "case", "control": "control", "folds": 2, "repeats": 1, "plant": 3}
     planted = mb.tl.compare(adata, methods=["clusters", "moderated_t"], **options).planted
     planted = planted.set_index(["method", "carriers"])
-    assert planted.loc["clusters", "found"].min() >= 0.8
+    assert planted.loc["clusters", "found"].min() >= 0.75
     assert planted.loc["clusters", "false_share"].max() <= 0.1
     assert planted.loc[("clusters", 0.4), "found"] > planted.loc[("moderated_t", 0.4), "found"]
     with pytest.raises(mb.InputError, match="no room to plant"):

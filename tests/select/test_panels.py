@@ -77,8 +77,9 @@ def test_coefficients_are_those_of_glm(r, unrelated):
         obs=adata.obs,
     )
     table = mb.tl.coefficients(adata, sites=adata.var_names, covariates="exposed", **CONTRAST)
-    np.testing.assert_allclose(table.iloc[1:5], expected, rtol=1e-5)
-    assert table.iloc[5].isna().all()
+    np.testing.assert_allclose(table.iloc[1:5, :4], expected, rtol=1e-5)
+    assert table.iloc[5, :4].isna().all()
+    assert set(table["contrast"]) == {"case vs control"}
 
 
 def test_perfect_separation_gives_firths_estimate():

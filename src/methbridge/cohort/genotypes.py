@@ -16,6 +16,7 @@ FEWEST_SNP_PROBES = 20
 _MOST_IDENTITY_PROBES = 100
 # Between a homozygous and a heterozygous reading.
 _HALF_WAY = 0.25
+_HETEROZYGOUS = 0.35
 # People are heterozygous at over a third of the identity probes, and inbred animals at none.
 _LEAST_HETEROZYGOSITY = 0.03
 
@@ -94,7 +95,8 @@ def contamination(betas: np.ndarray, designs: np.ndarray) -> np.ndarray:
     shares = np.full(len(betas), np.nan)
     for row, moves in enumerate(np.sort((distances - floors) / (1 - 2 * floors), axis=1)):
         if (n := np.count_nonzero(~np.isnan(moves))) >= 2 * FEWEST_SNP_PROBES:
-            # A person with few homozygous probes has heterozygous ones in that range, which count for little.
-            unmoved, moved = moves[: n // 14].mean(), moves[n // 5 : n // 3].clip(max=_HALF_WAY).mean()
+            # A person with few homozygous probes has heterozygous ones in that range, which say nothing.
+            unmoved, moved = moves[: n // 14].mean(), moves[n // 5 : n // 3]
+            moved = moved[moved < _HETEROZYGOUS].mean() if moved[0] < _HETEROZYGOUS else unmoved
             shares[row] = np.clip(2 * (moved - unmoved) / max(1 - 2 * unmoved, 0.1), 0, 0.5)
     return shares

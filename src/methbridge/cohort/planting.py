@@ -1,15 +1,19 @@
 """Known markers in real noise."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
+from methbridge._runtime.arrays import Array
 from methbridge._runtime.errors import InputError
 from methbridge._runtime.memory import require_memory
 from methbridge.cohort.contract import check_cohort, record_step
 from methbridge.cohort.scale import betas_from_m, m_values
 from methbridge.cohort.sites import locations, positions
+from methbridge.matrix.algebra import column_means
 from methbridge.matrix.blocks import MatrixView
 
 
@@ -19,15 +23,18 @@ def plant_runs(
     n_runs: int = 20,
     run_length: int | tuple[int, int] = (3, 10),
     effect: float | tuple[float, float] = 1.0,
+    delta_beta: float | tuple[float, float] | None = None,
     carriers: float = 1.0,
     uneven: bool = False,
     max_gap: float = 1000,
+    groups: ArrayLike | None = None,
     seed: int = 0,
 ) -> AnnData:
     """A copy of a real cohort with random labels `case` and `control`, which differ only at planted runs.
 
     A subject with several samples in `obs["subject"]` gets both labels. The true sites are marked in
-    `var["truth"]` and numbered by `var["run"]`. The other columns of `obs` and the coverage stay as they are.
+    `var["truth"]` and numbered by `var["run"]`. The other columns of `obs` stay as they are.
+    Read counts are shifted by turning some of the cases' reads, so the depths stay as they are too.
 
     Parameters
     ----------
@@ -39,7 +46,9 @@ def plant_runs(
         Sites in a run, or a range to draw from.
     effect
         The shift of the cases, up or down, in standard deviations of each site's M-values, or a range
-        to draw each run's from.
+        to draw each run's from. For read counts, the standard deviations are those of the betas.
+    delta_beta
+        In place of `effect`, the shift in beta, or a range. A run then moves to the side that has room.
     carriers
         The share of the cases that carry a run, other ones for each run. Their shift is so much larger that
         the cases' mean shift stays the same.
@@ -47,6 +56,9 @@ def plant_runs(
         Taper each run's shift towards its edges, and vary it by site and by case, as real regions do.
     max_gap
         The most base pairs between neighbours in a run.
+    groups
+        Each sample's real group. Their differences are taken out first, since under random labels they would
+        be a strong hidden factor, which the real study does not have.
     seed
         Seeds the labels, the places and the sizes.
 
@@ -70,30 +82,69 @@ def plant_runs(
         raise InputError("carriers must be above 0 and at most 1.")
     rng = np.random.default_rng(seed)
     betas = np.array(MatrixView.of(adata), dtype=np.float32)
+    depth = np.array(MatrixView.of(adata, "coverage"), copy=True) if "coverage" in adata.layers else None
     is_case = _random_labels(adata.obs, rng)
+    if groups is not None:
+        betas = _without_differences(betas, depth, np.asarray(groups), rng)
     varies = np.fmin.reduce(betas) < np.fmax.reduce(betas)
     lengths = rng.integers(np.min(run_length), np.max(run_length) + 1, n_runs)
     direction = np.zeros(adata.n_vars, dtype=np.int8)
     numbers = np.full(adata.n_vars, -1)
     for number, run in enumerate(_place_runs(locations(adata.var), varies, lengths, max_gap, rng)):
-        direction[run], numbers[run] = rng.choice([-1, 1]), number
-        values = m_values(betas[:, run])
-        size = rng.uniform(np.min(effect), np.max(effect)) if np.ndim(effect) else np.max(effect)
-        shift = size * direction[run] * _shift_pattern(is_case, len(run), carriers, uneven, rng)
-        # Each group moves by half, so that the clip at 0 and 1 treats both alike.
-        betas[:, run] = betas_from_m(
-            values + np.nanstd(values, axis=0) * (shift - shift[is_case].mean(axis=0) / 2)
-        )
+        values, sign, sizes = betas[:, run], rng.choice([-1, 1]), effect if delta_beta is None else delta_beta
+        size = rng.uniform(np.min(sizes), np.max(sizes)) if np.ndim(sizes) else np.max(sizes)
+        shift = size * _shift_pattern(is_case, len(run), carriers, uneven, rng)
+        if depth is None and delta_beta is None:
+            # Each group moves by half, so that the clip at 0 and 1 treats both alike.
+            logits, shift = m_values(values), sign * (shift - shift[is_case].mean(axis=0) / 2)
+            betas[:, run] = betas_from_m(logits + np.nanstd(logits, axis=0) * shift)
+        else:
+            sign = 1 if np.nanmean(values) < 0.5 else -1
+            shift *= sign * (np.nanstd(values, axis=0) if delta_beta is None else 1)
+            betas[:, run] = _shifted(
+                values, None if depth is None else depth[:, run], column_means(values), shift, rng
+            )
+        direction[run], numbers[run] = sign, number
 
     planted = AnnData(
         betas,
         obs=adata.obs.assign(condition=pd.Categorical(np.where(is_case, "case", "control"))),
         var=adata.var.assign(truth=direction != 0, direction=direction, run=numbers),
     )
-    if "coverage" in adata.layers:
-        planted.layers["coverage"] = np.array(MatrixView.of(adata, "coverage"), copy=True)
+    if depth is not None:
+        planted.layers["coverage"] = depth
     record_step(planted, "simulate", simulator="plant_runs", effect=effect, seed=seed)
     return planted
+
+
+def _shifted(
+    betas: NDArray[Any], depth: NDArray[Any] | None, level: Array, shift: Array, rng: np.random.Generator
+) -> Array:
+    """Turns as much of the other kind of DNA, or of its reads, as moves a sample at `level` by `shift`."""
+    is_up = shift > 0
+    other = np.where(is_up, 1 - betas, betas).clip(0, 1)
+    chance = np.nan_to_num(np.abs(shift) / np.where(is_up, 1 - level, level).clip(1e-6)).clip(0, 1)
+    turned = other * chance
+    if depth is not None:
+        reads = np.fmax(depth, 1)
+        turned = rng.binomial(np.nan_to_num(other * reads).round().astype(np.int64), chance) / reads
+    return betas + np.where(is_up, turned, -turned)
+
+
+def _without_differences(
+    betas: NDArray[np.float32], depth: NDArray[Any] | None, groups: NDArray[Any], rng: np.random.Generator
+) -> NDArray[np.float32]:
+    values = m_values(betas) if depth is None else betas.astype(np.float64)
+    overall = column_means(values)
+    for members in (groups == each for each in pd.unique(groups)):
+        level = column_means(values[members])
+        if depth is None:
+            values[members] += overall - level
+        else:
+            values[members] = _shifted(
+                values[members], depth[members], level, np.tile(overall - level, (members.sum(), 1)), rng
+            )
+    return (betas_from_m(values) if depth is None else values).astype(np.float32)
 
 
 def _shift_pattern(

@@ -30,3 +30,4 @@ from ._quality import densities as densities
 from ._quality import detection as detection
 from ._quality import missingness as missingness
 from ._volcano import volcano as volcano
+from .sequencing import depth as depth

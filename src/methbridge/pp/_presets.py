@@ -28,13 +28,10 @@ Step = Callable[[AnnData], object]
 
 
 def _default(adata: AnnData) -> None:
-    if "coverage" in adata.layers:
-        mask(adata, min_coverage=5)
-        # Most sites of a merged cohort are covered in few samples, which is no fault of any one sample.
-        filter_sites(adata, max_missing=0.5)
     clean(adata)
     remove_failed_samples(adata)
-    filter_sites(adata, non_cpg=True, max_missing=MOST_MISSING)
+    # The tests of read counts use a site however few of the samples cover it.
+    filter_sites(adata, non_cpg=True, max_missing=None if "coverage" in adata.layers else MOST_MISSING)
 
 
 def _bmiq_unless_done(adata: AnnData) -> None:

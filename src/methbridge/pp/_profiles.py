@@ -55,17 +55,16 @@ def without_shared_gaps(shares: Array, betas: NDArray[Any]) -> Array:
     has = (~np.isnan(betas[rows])).astype(np.float32)
     both, own = has @ has.T, has.sum(axis=1)
     np.fill_diagonal(both, 0)
-    overlap = (both / (own[:, None] + own - both).clip(1)).max(axis=1, initial=0)
+    overlap = (both / np.maximum(own[:, None], own).clip(1)).max(axis=1, initial=0)
     shares = shares.copy()
-    shares[rows] = np.where(
-        overlap > 1 - MOST_MISSING / 2, np.minimum(shares[rows], 1 - overlap), shares[rows]
-    )
+    # Failed arrays share their weakest probes too, but another array's gaps are most of what a sample lacks.
+    shares[rows] = np.where(1 - overlap < shares[rows] / 2, 1 - overlap, shares[rows])
     return shares
 
 
 def agreement(betas: NDArray[Any]) -> Array:
     """Each sample's correlation with the mean of the others: 0 for a constant, and NaN for few values."""
-    has, values = ~np.isnan(betas), np.nan_to_num(betas)
+    has, values = ~np.isnan(betas), np.nan_to_num(betas, posinf=0, neginf=0)
     n_others = has.sum(axis=0, dtype=np.float32) - 1
     others = (values.sum(axis=0) - values) / n_others.clip(1)
     has &= n_others > 0

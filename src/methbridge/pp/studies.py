@@ -14,7 +14,7 @@ from methbridge.cohort.scale import Scale
 from methbridge.cohort.state import state_of
 from methbridge.pp._detection import Undetected as Undetected
 from methbridge.pp.cleaning import finding_notes, findings, for_study
-from methbridge.stats.surrogates import surrogate_variables
+from methbridge.stats.hidden_factors import surrogate_variables
 from methbridge.study.columns import describe_covariate
 from methbridge.study.samples import named_subject
 from methbridge.study.specification import Specification

@@ -94,6 +94,7 @@ class Selector(SelectorMixin, BaseEstimator):
     scale
         What site-wise tests run on: `"m"` for M-values, of betas clipped to 0.001 to 0.999, or `"beta"`. For
         a method without a test of its own, it is the scale of the p-values that the marker table shows.
+        Read counts are always tested as counts, with effects on the scale of betas.
 
     Attributes
     ----------
@@ -101,6 +102,8 @@ class Selector(SelectorMixin, BaseEstimator):
         One row a column of `X`, with `rank`, `score`, `selected` and the method's own columns.
     order_
         The positions of the columns, best first.
+    scale_
+        The scale that the tests have run on.
     info_
         What the fit found out or decided, such as scaled defaults and convergence.
     regions_
@@ -276,6 +279,7 @@ class Selector(SelectorMixin, BaseEstimator):
         """
         self.check_study(study)
         self.info_: dict[str, Any] = {}
+        self.scale_ = study.scale_for(self.scale)
         self.converged_ = True
         self.regions_: pd.DataFrame | None = None
         self.hidden_factors_: Array = np.empty((study.matrix.shape[0], 0))

@@ -26,8 +26,6 @@ class CoxRegression(SitewiseTest):
     likelihood ratio test's p-value is over three times as large, `p_value` is that one.
     """
 
-    uses_coverage = False
-
     record = SelectorMethod(
         description="a Cox proportional hazards model for each site, with Efron's ties",
         citation="cox1972",
@@ -42,7 +40,7 @@ class CoxRegression(SitewiseTest):
 
     def _score(self, study: Study) -> Columns:
         self._begin(study)
-        design, scale = study.design, self.scale
+        design, scale = study.design, self.scale_
         assert design.survival is not None
         risk_sets, subjects = RiskSets.of(design.survival), design.subjects if design.has_repeats else None
         covariates = column_basis(design.covariates) if design.covariates.size else design.covariates

@@ -27,6 +27,9 @@ class DiffVar(ModeratedT):
     That test finds sites in shuffled traits, since betas are skewed, and an error in a group's mean then
     looks like a change of its spread. Here the errors allow for this (Carroll and Schneider 1985). A site
     must also pass a test of the log deviations, in which a mean moves only if its shift is beyond chance.
+
+    For read counts, the squared residuals less their counting noise stand in for the absolute ones. Their
+    mean is the same at any depth.
     """
 
     trend: bool = True
@@ -42,6 +45,8 @@ class DiffVar(ModeratedT):
 
     @property
     def effect_scale(self) -> str:
+        if "dispersion" in self.info_:
+            return "variance of the beta beyond counting noise"
         return f"absolute deviation of the {super().effect_scale}"
 
     def check_study(self, study: Study) -> None:
@@ -54,14 +59,18 @@ class DiffVar(ModeratedT):
             )
 
     def _score(self, study: Study) -> Columns:
-        scale, null, tested = self.scale, study.design.nuisance_basis, study.design.tested_basis
+        scale, null, tested = self.scale_, study.design.nuisance_basis, study.design.tested_basis
         full, checker = np.hstack([null, tested]), ModeratedT(scale=scale, correlation=self.correlation)
+
+        dispersion = 0.0 if study.coverage is None else study.dispersion
 
         def deviations(betas: NDArray[Any], weights: Array | None) -> tuple[Array, Array]:
             """Levene's absolute ones, and the log ones that check them."""
             values = on_scale(betas, scale)
             residuals, spread = _residuals(values, weights, full)
             absolute = np.abs(residuals) / spread - column_means(np.sign(residuals)) * residuals
+            if weights is not None:
+                absolute = _excess_squares(values, residuals / spread, weights, dispersion)
             pooled, spread = _residuals(values, weights, null)
             df = np.maximum((~np.isnan(values)).sum(axis=0) - full.shape[1], 1)
             noise = np.nansum(residuals**2, axis=0).clip(1e-300) / df
@@ -79,6 +88,8 @@ class DiffVar(ModeratedT):
         rows = study.matrix.map_sites(*study.weighted(fit_both))
         # Only the main test can have a further row, of means for its trend.
         check_rows, rows = np.split(rows, [len(rows) // 2])
+        if study.coverage is not None:
+            self.info_["dispersion"] = dispersion
         check = checker.columns_from(study, check_rows)
         check["p_value"][study.summary.n_observed - full.shape[1] < _LEAST_DF] = np.nan
         return self._confirmed(study, self.columns_from(study, rows), check)
@@ -98,3 +109,9 @@ def _residuals(values: Array, weights: Array | None, basis: Array) -> tuple[Arra
         leverage = precision * sum((basis * x[:, None]) @ inverses[:, k].T for k, x in enumerate(basis.T))
     # A sample that the model fits whatever its value has a residual of zero.
     return residuals, np.sqrt((1 - leverage).clip(1e-3))
+
+
+def _excess_squares(betas: Array, residuals: Array, weights: Array, dispersion: float) -> Array:
+    """y (1 - y) / (n - 1) is unbiased for the counting noise of a share of n reads, from two up."""
+    reads = weights * (1 - dispersion) / (1 - dispersion * weights)
+    return residuals**2 / weights - betas * (1 - betas) / np.where(reads > 1.5, reads - 1, np.nan)

@@ -23,7 +23,8 @@ class HuberRegression(SitewiseTest):
 
     The errors are clustered by subject. Their Wald test, the column `p_wald`, finds sites in shuffled traits
     unless there are several hundred samples. So `p_value` is the larger of it and of a score test, which
-    regresses the winsorised residuals of the model without the tested columns on those columns.
+    regresses the winsorised residuals of the model without the tested columns on those columns. For read
+    counts the score test is that of `ModeratedT`, as their skew would make depth look like a shift.
 
     Parameters
     ----------
@@ -49,7 +50,7 @@ class HuberRegression(SitewiseTest):
 
     def _score(self, study: Study) -> Columns:
         self._begin(study)
-        design, scale = study.design, self.scale
+        design, scale = study.design, self.scale_
         n_samples, n_columns = design.model_matrix.shape
         if design.n_subjects <= design.n_tested or n_samples <= n_columns:
             raise InputError("No degrees of freedom are left: use fewer covariates, or more subjects.")
@@ -61,7 +62,8 @@ class HuberRegression(SitewiseTest):
             return huber_fits(on_scale(betas, scale), weights, design.nuisance_basis, design.subjects, 0)[2]
 
         rows = study.matrix.map_sites(*study.weighted(wald))
-        score_test = ModeratedT(scale=scale).test(study, winsorised)
+        checker = ModeratedT(scale=scale)
+        score_test = checker.test(study, winsorised) if study.coverage is None else checker._score(study)
         rows[:, ~study.testable] = np.nan
         (effects, errors), (chi_squared, tested_df) = np.split(rows[:-2], 2), rows[-2:]
         infinite = np.full(len(tested_df), np.inf)

@@ -16,9 +16,11 @@ from methbridge.matrix.algebra import column_means
 from methbridge.matrix.blocks import tiles
 from methbridge.select._base import Columns, SelectorMethod
 from methbridge.select._sitewise import SitewiseTest
+from methbridge.stats.counts import CountModel
 from methbridge.stats.empirical_bayes import robust_variance_prior, variance_prior
 from methbridge.stats.linear_model import FIXED_SUBJECTS, T_TEST_ROWS, SiteFits, fit_sites, site_correlations
 from methbridge.stats.ttest import average
+from methbridge.study.depth import effective_reads
 from methbridge.study.design import Design
 from methbridge.study.study import Study
 
@@ -91,6 +93,9 @@ class ModeratedT(LinearModelTest):
     subject has both conditions, each subject gets a fixed effect. Where only some subjects repeat, they are
     random effects with one correlation for all sites, as in `duplicateCorrelation`.
 
+    Read counts get a beta-binomial score test of the same model, with shrunken dispersions. `trend` and
+    `robust` play no part in it.
+
     Parameters
     ----------
     trend
@@ -129,8 +134,7 @@ class ModeratedT(LinearModelTest):
     }
 
     def _score(self, study: Study) -> Columns:
-        convert = study.converter(self.scale)
-        fit = self.fitter(study, lambda betas, _: convert(betas))
+        fit, convert = self.fitter(study), study.converter(study.scale_for(self.scale))
         return self.columns_from(study, study.matrix.map_sites(*study.weighted(fit), convert=convert))
 
     def test(self, study: Study, response: Response) -> Columns:
@@ -145,42 +149,69 @@ class ModeratedT(LinearModelTest):
 
         return self.columns_from(study, study.matrix.map_sites(*study.weighted(fit_tile)))
 
-    def fitter(self, study: Study, response: Response) -> Callable[[Array, slice, Array | None], Array]:
+    def fitter(
+        self, study: Study, response: Response | None = None
+    ) -> Callable[[Array, slice, Array | None], Array]:
         """The function that fits a tile of `response`, given its columns and weights.
+
+        By default the response is the betas on the method's scale, and read counts are fitted as counts.
 
         :meta private:
         """
         self.info_ = {}
         self._begin(study)
+        self._are_counts = are_counts = response is None and study.coverage is not None
+        convert = study.converter(self.scale_)
+        read = response or (lambda betas, _: convert(betas))
         design, averaged = self._units(study, lambda values, _: values)
         complete, trend, compiled = study.is_complete, self.trend, study.pays_to_compile
         correlation = self._subject_correlation(
             design,
             lambda: _consensus_correlation(
-                study, design, lambda betas, weights: averaged(response(betas, weights), weights)
+                study, design, lambda betas, weights: averaged(read(betas, weights), weights)
             ),
         )
-        needed = T_TEST_ROWS if study.design.has_one_effect else slice(None)
+        needed = T_TEST_ROWS if design.has_one_effect else slice(None)
+        if are_counts:
+            betas, depth = study.representative_counts
+            betas, weights = averaged(betas.astype(np.float64), effective_reads(depth, study.dispersion))
+            counts = CountModel.of(betas, weights, design, correlation, study.dispersion)
+            self.info_ |= {"dispersion": counts.prior.common, "prior_df": counts.prior.df}
 
         def fit(values: Array, sites: slice, weights: Array | None) -> Array:
             values, weights = averaged(values, weights)
+            if are_counts:
+                return counts.fit(values, weights, needed)
             rows = fit_sites(values, complete[sites], design, correlation, weights, compiled=compiled)[needed]
             return np.vstack([rows, column_means(values)]) if trend else rows
 
         return fit
 
-    def columns_from(self, study: Study, rows: Array) -> Columns:
+    def columns_from(self, study: Study, rows: Array, *, for_windows: bool = False) -> Columns:
         """The table's columns, from what the function of `fitter` gave for all sites.
+
+        `for_windows` adds `own_share`, the share of each variance that the site's own residuals give, and
+        `unskewed_t`, which has a mean of zero at any depth.
 
         :meta private:
         """
-        fit, means = (SiteFits.of(rows[:-1]), rows[-1]) if self.trend else (SiteFits.of(rows), None)
-        variances, df = self._moderated(fit.residual_squares, np.where(study.testable, fit.df, 0), means)
+        if self._are_counts:
+            fit, (own, skew) = SiteFits.of(rows[:-2]), rows[-2:]
+            variances, df = fit.residual_squares, fit.df
+        else:
+            fit, means = (SiteFits.of(rows[:-1]), rows[-1]) if self.trend else (SiteFits.of(rows), None)
+            variances, df = self._moderated(fit.residual_squares, np.where(study.testable, fit.df, 0), means)
         variances[~study.testable | (variances <= 0)] = np.nan
         errors = np.sqrt(fit.unscaled_variances * variances)
         errors[np.isnan(fit.effects)] = np.nan
         if study.design.has_one_effect:
-            return self._columns(fit.effects[0].copy(), fit.effects[0] / errors[0], df, se=errors[0])
+            columns = self._columns(fit.effects[0].copy(), fit.effects[0] / errors[0], df, se=errors[0])
+            if for_windows and self._are_counts:
+                columns |= {"own_share": own, "unskewed_t": columns["t"] / np.sqrt(skew)}
+            elif for_windows:
+                own = fit.residual_squares / np.where(fit.df > 0, fit.df, np.nan) / variances
+                columns |= {"own_share": own, "unskewed_t": columns["t"]}
+            return columns
         tested_df = np.where(fit.tested_df > 0, fit.tested_df, np.nan)
         f = fit.tested_squares / tested_df / variances
         return self._joint_columns(study, fit.effects.copy(), errors, f, tested_df, df)

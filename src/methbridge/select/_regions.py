@@ -3,6 +3,7 @@
 import pandas as pd
 
 from methbridge._runtime.arrays import Array, Index
+from methbridge.cohort.region_names import joined_names
 from methbridge.stats.delta_beta import delta_betas
 from methbridge.study.study import Study
 
@@ -23,18 +24,9 @@ def region_table(study: Study, columns: Index, numbers: Index, **per_site: Array
         fdr=("fdr", "min"),
         score=("score", "max"),
     )
-    table.insert(3, "gene", _genes(sites["gene"], numbers).reindex(table.index).astype("category"))
+    table.insert(3, "gene", joined_names(sites["gene"], numbers).reindex(table.index).astype("category"))
     chrom, start, end, gene = (table[name].astype("string") for name in ("chrom", "start", "end", "gene"))
     names = (chrom.fillna(gene).fillna("") + ":" + start + "-" + end).astype(object)
     # Replicate probes share a position, so two regions can share a name.
     copy = names.groupby(names).cumcount()
     return table.set_axis(pd.Index(names.where(copy == 0, names + "." + copy.astype(str)), name="region"))
-
-
-def _genes(genes: pd.Series, numbers: Index) -> pd.Series:
-    """By region, the genes of all its sites."""
-    listed = pd.DataFrame({"number": numbers, "gene": genes.array}).dropna().drop_duplicates()
-    names = dict[int, dict[str, None]]()
-    for number, text in zip(listed["number"], listed["gene"], strict=True):
-        names.setdefault(number, {}).update(dict.fromkeys(str(text).split(";")))
-    return pd.Series({number: ";".join(each) for number, each in names.items()}, dtype=object)

@@ -26,8 +26,6 @@ class SitewiseTest(Selector):
 
     fdr: float = 0.05
 
-    uses_coverage: ClassVar[bool] = True
-
     _parameter_constraints: ClassVar = {
         "fdr": [interval(0, 1)],
     }
@@ -35,7 +33,7 @@ class SitewiseTest(Selector):
     @property
     def effect_scale(self) -> str:
         """The unit of `effect`, in words."""
-        return SCALE_NAMES[self.scale]
+        return SCALE_NAMES[self.scale_]
 
     def _columns_of(self, study: Study) -> Columns:
         """A site that is set aside cannot sway another's p-value, so it gets its figures, though no rank."""
@@ -51,10 +49,8 @@ class SitewiseTest(Selector):
         }
 
     def _begin(self, study: Study) -> None:
-        self.info_["scale"] = self.scale
-        if study.coverage is not None and self.uses_coverage:
-            self.info_["half_weight_depth"] = study.half_weight_depth
-        if self.scale == "m":
+        self.info_["scale"] = self.scale_ = study.scale_for(self.scale)
+        if self.scale_ == "m":
             study.require_betas()
             self.info_["beta_clip"] = BETA_CLIP
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from methbridge.select._base import Columns, SelectorMethod
+from methbridge.select._moderated_t import ModeratedT
 from methbridge.select._sitewise import SitewiseTest
 from methbridge.stats.ttest import t_tests
 from methbridge.study.study import Study
@@ -13,6 +14,7 @@ class TTest(SitewiseTest):
     """The paired t-test where every subject has both conditions, and otherwise Welch's, as R's `t.test`.
 
     A subject's samples of one condition are averaged first, so that replicates do not count as evidence.
+    Read counts get the test of `ModeratedT`, since a t-test knows nothing of their counting noise.
 
     Parameters
     ----------
@@ -36,6 +38,10 @@ class TTest(SitewiseTest):
     )
 
     def _score(self, study: Study) -> Columns:
+        if study.coverage is not None:
+            counted = ModeratedT(fdr=self.fdr)
+            columns, self.info_ = counted._score(study), counted.info_
+            return columns
         self._begin(study)
         self.info_["test"] = "paired" if study.design.is_paired.all() else "welch"
         return self._columns(*t_tests(study, self.scale))

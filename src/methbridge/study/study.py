@@ -16,8 +16,8 @@ from methbridge.cohort.contract import are_betas, check_betas, check_cohort
 from methbridge.cohort.scale import Scale, on_scale
 from methbridge.cohort.sites import locations
 from methbridge.cohort.state import state_of
-from methbridge.matrix.blocks import MatrixView, evenly_spaced
-from methbridge.study.depth import depth_weights, half_weight_depth
+from methbridge.matrix.blocks import MatrixView, evenly_spaced, sites_that_fit
+from methbridge.study.depth import common_dispersion, effective_reads
 from methbridge.study.design import Design
 from methbridge.study.replicates import with_replicates_joined
 from methbridge.study.samples import resolve_samples
@@ -323,14 +323,32 @@ class Study:
         """
         if self.coverage is None:
             return (lambda betas, sites: function(betas, sites, None),)
-        half = self.half_weight_depth
-        return lambda betas, sites, depth: function(betas, sites, depth_weights(depth, half)), self.coverage
+        dispersion = self.dispersion
+        return lambda betas, sites, depth: function(
+            betas, sites, effective_reads(depth, dispersion)
+        ), self.coverage
 
     @cached_property
-    def half_weight_depth(self) -> float:
+    def dispersion(self) -> float:
+        """Of read counts, the beta-binomial dispersion that their weights assume."""
+        return common_dispersion(*self.representative_counts, self.design.classes)
+
+    @cached_property
+    def representative_counts(self) -> tuple[NDArray[Any], NDArray[Any]]:
+        """The betas and the depths of the representative sites.
+
+        :meta private:
+        """
         assert self.coverage is not None
-        columns = self.representative_sites()
-        return half_weight_depth(self.matrix.take_sites(columns), self.coverage.take_sites(columns))
+        columns = self.representative_sites(sites_that_fit(_REPRESENTATIVE_SITES, len(self.rows)))
+        return self.matrix.take_sites(columns), self.coverage.take_sites(columns)
+
+    def scale_for(self, wanted: Scale) -> Scale:
+        """Read counts are tested as betas, since the mean of their M-values depends on the depth.
+
+        :meta private:
+        """
+        return wanted if self.coverage is None else "beta"
 
     def representative_sites(self, most: int = _REPRESENTATIVE_SITES) -> NDArray[np.intp]:
         """Testable columns for estimates that all sites share, chosen by mean so that order has no say.

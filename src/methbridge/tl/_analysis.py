@@ -12,6 +12,7 @@ from methbridge._runtime.errors import InputError, count, warn
 from methbridge._runtime.output import plain_json
 from methbridge.cohort.marker_lists import SET_ASIDE
 from methbridge.cohort.record import Record, with_record
+from methbridge.cohort.region_names import joined_names
 from methbridge.cohort.sites import flags
 from methbridge.pp.studies import build_study, study_record
 from methbridge.select import Selector
@@ -39,6 +40,7 @@ class Analysis:
     @classmethod
     def run(cls, adata: AnnData, specification: Specification, selector: Selector, seed: int) -> Self:
         cohort, study = build_study(adata, specification, selector.scale)
+        selector.check_study(study)  # It tells at once what memory the fit will take.
         analysis = cls(cohort, study, selector, Fit.of(selector, study), seed)
         if specification.formula is not None and analysis.fit.sites["p_value"].isna().all():
             raise InputError(
@@ -84,10 +86,18 @@ class Analysis:
             record["inflation"] = inflation_of(fit.sites.filter(["effect", "p_value"])[study.testable])
         return record
 
+    @cached_property
+    def _var(self) -> pd.DataFrame:
+        var = self.cohort.var
+        return var if len(var) == len(self.study.sites) else var.loc[self.study.sites.index]
+
+    @property
+    def _annotations(self) -> list[str]:
+        return [name for name in ("island", "promoter") if name in self._var]
+
     def markers(self) -> pd.DataFrame:
         """Every site, best first."""
-        study, order, var = self.study, self.fit.order, self.cohort.var
-        var = var if len(var) == len(study.sites) else var.loc[study.sites.index]
+        study, order, var = self.study, self.fit.order, self._var
         # Where the caller has named the case and the control, the columns are the same for every study.
         groups = ("control", "case") if study.specification.labels else study.description.labels
         means = [f"mean_beta[{label}]" for label in groups] or ["mean_beta"]
@@ -99,7 +109,7 @@ class Analysis:
             "n": study.summary.n_observed,
             **dict(zip(means, study.summary.group_means, strict=True)),
             **{name: values.array for name, values in self.fit.sites.items()},
-            **{name: var[name].array for name in ("island", "promoter") if name in var},
+            **{name: var[name].array for name in self._annotations},
             SET_ASIDE: study.informative & ~study.testable,
             "flag": flags(var),
         }
@@ -111,6 +121,11 @@ class Analysis:
     def regions(self) -> pd.DataFrame | None:
         if (table := self.fit.regions) is None:
             return None
+        inside = np.flatnonzero(self.fit.sites["region"].notna())
+        numbers = table.index.get_indexer(self.fit.sites["region"].iloc[inside])
+        for name in self._annotations:
+            names = joined_names(self._var[name].iloc[inside], numbers).reindex(range(len(table)))
+            table = table.assign(**{name: pd.Categorical(names)})
         scale = self.fit.effect_scale if "se" in table else "beta"
         return with_record(table.assign(**statement(self.study, scale, len(table))), self.record)
 

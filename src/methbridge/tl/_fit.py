@@ -73,7 +73,7 @@ class Fit:
             order=selector.order_,
             **ranking,
             sites=pd.DataFrame(columns | {name: values.array for name, values in own.items()}, copy=False),
-            effect_scale=getattr(tester, "effect_scale", SCALE_NAMES[tester.scale]),
+            effect_scale=getattr(tester, "effect_scale", SCALE_NAMES[tester.scale_]),
             regions=selector.regions_,
             factors=selector.hidden_factors_,
             embeddings=None if points[0] is None or points[1] is None else np.hstack([points[0], points[1]]),

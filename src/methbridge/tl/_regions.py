@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 from anndata import AnnData
 
+from methbridge._runtime.compat import check_constraints, interval
 from methbridge._runtime.errors import InputError
 from methbridge.select import DEFAULT_METHOD, METHODS
 from methbridge.study.specification import Specification
@@ -24,6 +25,7 @@ def regions(
     condition: str = "condition",
     subject: str | None = "subject",
     covariates: str | Sequence[str] = (),
+    min_delta: float = 0.0,
     join_replicates: bool = True,
     clean: bool = True,
     seed: int = 0,
@@ -39,9 +41,12 @@ def regions(
     formula
         A model as in `mb.tl.ewas`, with its `test=` or `contrast=`, in place of `case` and `control`.
     method
-        `clusters`, `r.dmrcate`, `r.dmrff`, `r.bumphunter`, or for read counts `r.dss`.
+        `clusters`, `r.dmrcate`, `r.dmrff`, `r.bumphunter`, or for read counts `r.dss` or `r.dmrseq`.
     case, control, condition, subject, covariates, join_replicates, clean, seed, key_added
         As in `mb.tl.select`.
+    min_delta
+        Keep only the regions whose mean `delta_beta` is at least this large. Their error rates are those from
+        before this cut.
     **options
         Passed to the method's estimator, such as `fdr` or `max_gap`.
 
@@ -60,6 +65,7 @@ def regions(
     >>> rising = regions.query("ci_low > 0")
     """
     check_key(key_added)
+    check_constraints({"min_delta": [interval(0, 1)]}, {"min_delta": min_delta}, "regions")
     if not METHODS.find(method).gives_regions:
         others = [name for name, record in METHODS.items() if record.gives_regions]
         raise InputError(f"{method!r} finds no regions; {', '.join(others)} do.")
@@ -75,4 +81,4 @@ def regions(
     )
     table = Analysis.run(adata, specification, named_selector(method, seed=seed, **options), seed).regions()
     assert table is not None
-    return kept_in(adata, key_added, table)
+    return kept_in(adata, key_added, table[~(table["delta_beta"].abs() < min_delta)])

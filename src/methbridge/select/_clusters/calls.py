@@ -12,41 +12,46 @@ from methbridge.select._base import Columns
 from methbridge.select._clusters.confounding import contradicted_by_pairs
 from methbridge.select._clusters.neighbours import Neighbours
 from methbridge.select._clusters.priors import PRIORS
-from methbridge.select._clusters.regions import number_regions, peak_q_values, supported
+from methbridge.select._clusters.regions import (
+    described_regions,
+    joined_into_blocks,
+    number_regions,
+    peak_q_values,
+    renumbered,
+    supported,
+)
 from methbridge.select._clusters.site_tests import SiteTests
 from methbridge.select._clusters.windows import Scan, scan_windows, t_to_z
 from methbridge.stats.p_values import benjamini_hochberg, q_values_within
 from methbridge.study.study import Study
 
 VERDICTS = ("run", "lone", "isolated", "supporting", "confounded", "noise", "untested")
-_ONE_SIDED_Z = 1.645
+_ONE_SIDED_Z, _TWO_SIDED_Z = 1.645, 1.96
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Calls:
-    """Each has one value a column of the study, but for `scan` and `region`, which follow the neighbours.
+    """All but `regions` have one value a column of the study.
 
     Attributes
     ----------
-    test, z
+    test
         The test that decides: the adjusted one, or where it is `contradicted`, the one within subjects.
-    peak_q
-        The false discovery rate of the peak that the site lies in, and infinite outside peaks.
+    region
+        The site's row in `regions`, or -1.
     """
 
     test: Columns
-    z: Array
     contradicted: NDArray[np.bool_]
     selected: NDArray[np.bool_]
     isolated: NDArray[np.bool_]
     verdict: pd.Categorical
     p_run: Array
-    peak_q: Array
-    scan: Scan
     region: Index
+    regions: pd.DataFrame
 
     @classmethod
-    def of(cls, study: Study, tests: SiteTests, neighbours: Neighbours, fdr: float) -> Self:
+    def of(cls, study: Study, tests: SiteTests, neighbours: Neighbours, fdr: float, min_delta: float) -> Self:
         def q_values(test: Columns) -> Array:
             if study.exclusions is None:
                 return test["q_value"]
@@ -59,8 +64,8 @@ class Calls:
         z = t_to_z(test["t"], test["df"])
         stands_alone = _stands_alone(z, neighbours)
 
-        # The permutations have no genomic control, so the windows that compete with them have none either.
-        scan = scan_windows(test["t"] * np.sqrt(tests.factors.genomic_control), tests, neighbours)
+        # Windows that were picked for their difference between subjects could pass by chance within them.
+        scan = scan_windows(np.where(contradicted, 0, tests.window_t), tests, neighbours)
         site_q = q_values(test).copy()
         least_site_q = np.fmin.reduce(site_q[study.testable], initial=1)
         peak_q, peak_sign = _peaks_by_site(scan, z, neighbours, least_site_q)
@@ -71,7 +76,11 @@ class Calls:
         selected, in_peak = study.testable & (test["q_value"] <= fdr), peak_q <= fdr
 
         signs = np.where(in_peak, peak_sign, np.sign(np.nan_to_num(z)).astype(np.int8) * selected)
-        region = number_regions(signs[neighbours.columns], in_peak[neighbours.columns], neighbours)
+        region = number_regions(signs := signs[neighbours.columns], in_peak[neighbours.columns], neighbours)
+        region = joined_into_blocks(region, signs, study, neighbours)
+        regions = described_regions(study, tests, neighbours, region, peak_q)
+        is_kept = (regions["p_value"] <= min(fdr, 0.05)) & (regions["delta_beta"].abs() >= min_delta)
+        region = renumbered(np.where(np.append(is_kept, False)[region], region, -1))
         in_region = neighbours.scatter(region >= 0, False)
         isolated = stands_alone & ~in_region
         # In a long region the strongest window takes most of the posterior, so the q-value counts too.
@@ -84,29 +93,34 @@ class Calls:
             "isolated": selected & isolated,
             "run": selected,
             "supporting": in_region,
-            "confounded": unadjusted | (contradicted & (tests.plain["p_value"] <= 0.05)),
+            "confounded": (unadjusted & _is_explained(tests))
+            | (contradicted & (tests.plain["p_value"] <= 0.05)),
         }
         codes = [np.int8(VERDICTS.index(name)) for name in (*first_that_holds, "noise")]
         verdict = np.select(list(first_that_holds.values()), codes[:-1], codes[-1])
         return cls(
             test=test,
-            z=z,
             contradicted=contradicted,
             selected=selected,
             isolated=isolated,
             verdict=pd.Categorical.from_codes(verdict, VERDICTS),
             p_run=p_run,
-            peak_q=peak_q,
-            scan=scan,
-            region=region,
+            region=neighbours.scatter(region, -1),
+            regions=regions[is_kept],
         )
+
+
+def _is_explained(tests: SiteTests) -> NDArray[np.bool_]:
+    """Whether the adjusted effect falls short of the plain one by more than its own 95% interval."""
+    plain, adjusted = tests.plain["effect"], tests.adjusted
+    return (plain - adjusted["effect"]) * np.sign(plain) > _TWO_SIDED_Z * adjusted["se"]
 
 
 def _deciding_test(tests: SiteTests, contradicted: NDArray[np.bool_]) -> Columns:
     if tests.within is None or not contradicted.any():
         return dict(tests.adjusted)
     test = {
-        name: np.where(contradicted, values, tests.adjusted[name]) for name, values in tests.within.items()
+        name: np.where(contradicted, tests.within[name], values) for name, values in tests.adjusted.items()
     }
     return test | {"q_value": benjamini_hochberg(test["p_value"])}
 

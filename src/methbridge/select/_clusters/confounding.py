@@ -22,7 +22,8 @@ def contradicted_by_pairs(
     """
     if tests.within is None:
         return np.zeros(len(significant), bool)
-    of_within, of_between = np.sqrt([tests.within_share, max(1 - tests.within_share, 1e-6)])
+    shares = tests.within["share"].clip(0.01, 0.9)
+    of_within, of_between = np.sqrt([shares, 1 - shares])
     whole, within = (t_to_z(each["t"], each["df"]) for each in (tests.plain, tests.within))
     between = (whole - of_within * within) / of_between
     peaks = scan_windows(between, tests, neighbours, permute=False).peaks
@@ -34,6 +35,9 @@ def contradicted_by_pairs(
     unit_between, known = np.append(peaks.z, between[single]), (units >= 0) & ~np.isnan(between)
     sums = [np.bincount(units[known], each[known], len(unit_between)) for each in (within, between)]
     unit_within = np.divide(unit_between * sums[0], sums[1], out=unit_between.copy(), where=sums[1] != 0)
+    sizes = np.bincount(units[known], minlength=len(unit_between)).clip(1)
+    share = np.bincount(units[known], shares[known], len(unit_between)) / sizes
+    of_within, of_between = np.sqrt([share, 1 - share])
     # The log likelihood ratio of an effect between subjects alone to one effect in both comparisons.
     evidence = (unit_between**2 - (of_within * unit_within + of_between * unit_between) ** 2) / 2
     share = 0.1

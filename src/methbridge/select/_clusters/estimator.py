@@ -13,11 +13,13 @@ from methbridge.select._base import Columns, Selector, SelectorMethod, relative
 from methbridge.select._clusters.calls import Calls
 from methbridge.select._clusters.neighbours import Neighbours
 from methbridge.select._clusters.ranking import site_merits
-from methbridge.select._clusters.regions import described_regions
 from methbridge.select._clusters.site_tests import run_site_tests
 from methbridge.select._clusters.sketch import PERMUTATIONS
+from methbridge.stats.hidden_factors import HiddenFactors
 from methbridge.study.study import Study
 
+# Confounded sites keep their order, behind nearly all others.
+_CONFOUNDED_WEIGHT = 1e-6
 _METHODS_TEXT = (
     "Windows of neighbouring sites, at most {gap:,.0f} bp apart, were tested too, and their false discovery "
     "rate was estimated from {permutations} permutations. In a region, a site's q-value was lowered to the "
@@ -29,12 +31,12 @@ _METHODS_TEXT = (
 class Clusters(Selector):
     """A moderated t-test of each site, to which the tests of runs of neighbouring sites add.
 
-    The test is adjusted for hidden factors, unless they all but equal the condition. A site is selected if
-    its q-value is at most `fdr`, where::
+    The test is adjusted for hidden factors, unless they are the condition's own. A site is selected if its
+    q-value is at most `fdr`, where::
 
         q_value = min(Benjamini-Hochberg q of p_value, max(its region's rate, 10 · p_value))
 
-    Selected sites rank first. Among them, and among the others, the order is that of::
+    Selected sites rank first, and confounded ones last. Otherwise the order is that of::
 
         P(the site differs) · (4 + |t|) · |Δβ| ** 0.6
 
@@ -46,6 +48,8 @@ class Clusters(Selector):
         The false discovery rate of the selected sites, and of the regions.
     max_gap
         Sites further apart than this many base pairs are not neighbours.
+    min_delta
+        Report only the regions whose mean difference in beta is at least this.
     isolated_weight
         What a site is worth in the ranking, from 0 to 1, if its neighbours do not share its difference.
     hidden_factors
@@ -67,6 +71,7 @@ class Clusters(Selector):
 
     fdr: float = 0.05
     max_gap: float = 1000.0
+    min_delta: float = 0.0
     isolated_weight: float = 0.5
     hidden_factors: bool = True
     random_state: int | None = 0
@@ -80,6 +85,7 @@ class Clusters(Selector):
     )
     _parameter_constraints: ClassVar = {
         "fdr": [interval(0, 1)],
+        "min_delta": [interval(0, 1)],
         "isolated_weight": [interval(0, 1)],
         "max_gap": [interval(0, 10**9)],
         "hidden_factors": ["boolean"],
@@ -90,13 +96,19 @@ class Clusters(Selector):
             warn("No site has a position, so clusters tests each alone; give an annotation to find runs.")
         neighbours, rng = Neighbours.of(study, self.max_gap), np.random.default_rng(self.random_state)
         with single_threaded_blas():
-            tests = run_site_tests(study, neighbours, self.scale, rng, hidden_factors=self.hidden_factors)
-            calls = Calls.of(study, tests, neighbours, self.fdr)
+            tests = run_site_tests(study, neighbours, self.scale_, rng, hidden_factors=self.hidden_factors)
+            calls = Calls.of(study, tests, neighbours, self.fdr, self.min_delta)
             merit = site_merits(study, tests, calls) * np.where(calls.isolated, self.isolated_weight, 1)
+        merit[is_confounded := calls.verdict == "confounded"] *= _CONFOUNDED_WEIGHT
         score = (calls.selected + 0.999 * relative(merit)) / 1.999
 
-        self.hidden_factors_, cautions = tests.factors.scores, tests.factors.cautions()
-        regions = described_regions(study, tests, neighbours, calls.region, calls.peak_q, score)
+        self.hidden_factors_, cautions = (
+            tests.factors.scores,
+            _cautions(tests.factors, int(is_confounded.sum())),
+        )
+        inside = calls.region >= 0
+        best = pd.Series(score[inside]).groupby(calls.region[inside]).max()
+        regions = calls.regions.assign(score=best.fillna(0).to_numpy())
         self.regions_ = regions.sort_values("score", ascending=False, kind="stable")
         self.info_ |= tests.info
         self.info_ |= {
@@ -114,9 +126,25 @@ class Clusters(Selector):
             "selected": calls.selected,
             **calls.test,
             "verdict": calls.verdict,
-            "region": pd.Categorical.from_codes(
-                neighbours.scatter(calls.region, -1), regions.index.rename(None)
-            ),
+            "region": pd.Categorical.from_codes(calls.region, regions.index.rename(None)),
             "p_run": calls.p_run,
             "p_unadjusted": tests.plain["p_value"],
         }
+
+
+def _cautions(factors: HiddenFactors, n_confounded: int) -> list[str]:
+    """Only where the groups differ along factors that vary in both, as they would with an uneven batch."""
+    if factors.p_value >= 0.05 or factors.variance_ratio > 2:
+        return []
+    share = f"{factors.explained:.0%} of what is tested"
+    if factors.weight < 1:
+        return [
+            f"Hidden factors explain {share}, and cannot be told from it, so they were "
+            f"{'only in part' if factors.weight else 'not'} adjusted for. If a batch or cell composition may "
+            "coincide with the groups, give it as a covariate, or its sites will be among the markers."
+        ]
+    return [
+        f"Hidden factors, such as a batch or cell composition, were adjusted for. They explain {share}. The "
+        f"sites that differ only through them ({n_confounded:,}) have the verdict 'confounded', and are not "
+        "selected."
+    ] * bool(n_confounded)

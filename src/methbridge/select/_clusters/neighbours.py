@@ -19,6 +19,7 @@ class Neighbours:
     columns: Index
     joined: NDArray[np.bool_]
     n_columns: int
+    max_gap: float
 
     @classmethod
     def of(cls, study: Study, max_gap: float) -> Self:
@@ -39,7 +40,7 @@ class Neighbours:
             order[tied] = by_id[np.argsort(key[by_id], kind="stable")]
         joined = np.diff(key[order], prepend=-np.inf) <= max_gap
         has_neighbour = joined | np.roll(joined, -1)
-        return cls(columns[order][has_neighbour], joined[has_neighbour], len(study.sites))
+        return cls(columns[order][has_neighbour], joined[has_neighbour], len(study.sites), max_gap)
 
     def __len__(self) -> int:
         return len(self.columns)

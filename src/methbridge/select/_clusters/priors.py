@@ -6,30 +6,31 @@ from typing import NamedTuple
 class Priors(NamedTuple):
     """A number that is called tuned was chosen on the development cohorts of the benchmarks."""
 
-    # A factor's strength must pass the Marchenko-Pastur edge this many times, as correlated neighbours alone
-    # push noise past the edge itself.
-    factor_edge: float = 1.4
-    # Below this strength, a factor counts only if its difference between the groups has this z-score. Tuned.
-    strong_factor_edge: float = 2.5
-    uneven_factor_z: float = 1.5
-    # Factors that explain more of the condition stay in. A batch that is split 70 to 30 explains 0.16, one
-    # split 80 to 20 explains 0.36, and the factors of a lung carcinoma cohort explain 0.51.
-    most_explained: float = 0.45
-    # So do all factors if the inflation is above this once they are adjusted for. Tuned: tumour cohorts have
-    # 2.3 to 6, and blood cohorts or random labels 1 to 1.5.
-    most_inflation: float = 1.75
+    # The inflation that the hidden factors leave, and the factor by which it raises the variances. What their
+    # estimate has missed gives up to 1.2, and more is a real difference at many sites.
+    genomic_control: tuple[tuple[float, ...], ...] = ((1.0, 1.2, 1.6), (1.0, 1.2, 1.0))
     # The likelihood ratio that the pairs must give before a difference counts as confounded. It is high
     # because the windows are chosen for their difference between subjects.
     confounding_ratio: float = 20.0
 
     # The least z-score of a region. Below it, a whole array has thousands by chance.
     least_region_z: float = 3.0
+    # Short windows are the most numerous, and give most false peaks. So a peak's z-score gains this power of
+    # its length, up to the favoured one. Tuned: in read counts it lowers the false share from 5.6% to 4.5%.
+    length_power: float = 0.08
+    favoured_length: int = 15
+    # Regions of one sign form a block across a gap that is at most this share of the stretch on either side,
+    # and at most so many times `max_gap`. In IMR90 cells, this leaves the known blocks of megabases.
+    block_gap_share: float = 0.5
+    longest_block_gap: float = 20.0
     # No region's rate is less than this many times the study's smallest. Without it, the sites' tests and the
     # regions' would each find something in 5% of the studies that have nothing to find.
     first_find_margin: float = 5.0
     # A window's z-score gains this power of the ratio of its pooled variance to that of its quieter group.
     # Tuned: twice as much finds more regions that few cases carry, and fewer that all carry.
     subgroup_power: float = 0.25
+    # The gain sets in between these degrees of freedom. With 20 samples it would cost a tenth of the regions.
+    subgroup_df: tuple[float, float] = (16.0, 30.0)
     # The ratio counts up to this, so that one outlier makes no region.
     most_variance_ratio: float = 3.0
 

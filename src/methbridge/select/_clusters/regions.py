@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from methbridge._runtime.arrays import Array, Index
+from methbridge.cohort.sites import positions
 from methbridge.select._clusters.neighbours import Neighbours
 from methbridge.select._clusters.priors import PRIORS
 from methbridge.select._clusters.site_tests import SiteTests
@@ -50,33 +51,74 @@ def number_regions(signs: NDArray[np.int8], in_peak: NDArray[np.bool_], neighbou
     return numbers[stretch]
 
 
+def joined_into_blocks(
+    numbers: Index, signs: NDArray[np.int8], study: Study, neighbours: Neighbours
+) -> Index:
+    """One number for each long run of regions of one sign, and for the sites between them.
+
+    A region of the other sign that lies in such a block stays a region of its own.
+    """
+    inside = np.flatnonzero(numbers >= 0)
+    first = inside[np.diff(numbers[inside], prepend=-1) > 0]
+    last = inside[np.diff(numbers[inside], append=len(numbers)) > 0]
+    firsts, lasts = (study.sites[["chrom", "pos"]].iloc[neighbours.columns[each]] for each in (first, last))
+    starts, ends, joined = positions(firsts), positions(lasts), numbers.copy()
+    chromosomes, longest = firsts["chrom"].cat.codes.to_numpy(), PRIORS.longest_block_gap * neighbours.max_gap
+    for own in (np.flatnonzero(signs[first] == sign) for sign in (1, -1)):
+        gaps, lengths = starts[own[1:]] - ends[own[:-1]], ends[own] - starts[own]
+        is_near = (np.diff(chromosomes[own]) == 0) & (chromosomes[own[1:]] >= 0)
+        costs = np.where(is_near & (gaps <= longest), gaps / PRIORS.block_gap_share, 1e10)
+        before, after = _net_lengths(lengths, costs), _net_lengths(lengths[::-1], costs[::-1])[::-1]
+        for at in np.flatnonzero(costs <= np.minimum(before[:-1], after[1:])):
+            left, right = own[at], own[at + 1]
+            stretch = joined[last[left] + 1 : last[right] + 1]
+            stretch[(stretch < 0) | (stretch == right)] = joined[last[left]]
+    return renumbered(joined)
+
+
+def _net_lengths(lengths: Array, costs: Array) -> Array:
+    """For each region, the most that a run of regions which ends with it covers, less its gaps' costs."""
+    totals = np.cumsum(lengths - np.append(0, costs)[: len(lengths)])
+    return totals - np.minimum.accumulate(totals - lengths)
+
+
+def renumbered(numbers: Index) -> Index:
+    """From 0 up without holes, and -1 where it is now."""
+    is_used = np.bincount(numbers + 1, minlength=1)[1:] > 0
+    return np.append(np.cumsum(is_used) - 1, -1)[numbers]
+
+
 def described_regions(
-    study: Study, tests: SiteTests, neighbours: Neighbours, numbers: Index, peak_q: Array, score: Array
+    study: Study, tests: SiteTests, neighbours: Neighbours, numbers: Index, peak_q: Array
 ) -> pd.DataFrame:
-    """The table of regions in genome order. Each has the rate of its strongest peak."""
+    """A row a region. Its rate is that of its strongest peak, and at least its p-value."""
     columns, adjusted = neighbours.columns[numbers >= 0], study.adjusted_for(tests.factors.scores)
-    by_site = {"fdr": peak_q[columns], "score": np.nan_to_num(score[columns])}
-    table = region_table(adjusted, columns, numbers[numbers >= 0], **by_site)
-    return table.join(_mean_effects(tests, neighbours, numbers).set_axis(table.index)).assign(
-        q_value=table["fdr"]
+    table = region_table(
+        adjusted, columns, numbers[numbers >= 0], fdr=peak_q[columns], score=np.zeros(len(columns))
     )
+    table = table.join(_mean_effects(tests, neighbours, numbers).set_axis(table.index))
+    q_values = np.maximum(table["fdr"], table["p_value"])
+    return table.assign(fdr=q_values, q_value=q_values)
 
 
 def _mean_effects(tests: SiteTests, neighbours: Neighbours, numbers: Index) -> pd.DataFrame:
-    """The mean of each region's effects, with an error that allows for the correlation of its sites."""
-    inside = np.flatnonzero(numbers >= 0)
-    effect, se, df = (tests.adjusted[name][neighbours.columns[inside]] for name in ("effect", "se", "df"))
-    tested = ~np.isnan(se)
-    places = numbers[inside][tested], np.arange(tested.sum())
-    means = sparse.csr_array(
-        (1 / np.bincount(places[0])[places[0]], places), (numbers.max(initial=-1) + 1, tested.sum())
+    """The mean of each region's effects, each weighted by its inverse error as in the scan.
+
+    Its error allows for the correlation of the sites.
+    """
+    inside = np.flatnonzero((numbers >= 0) & (tests.adjusted["se"][neighbours.columns] > 0))
+    columns, numbers, size = neighbours.columns[inside], numbers[inside], numbers.max(initial=-1) + 1
+    t, se, df = (tests.adjusted[name][columns] for name in ("t", "se", "df"))
+    members = sparse.csr_array(
+        (np.ones(len(inside), np.float32), (numbers, np.arange(len(inside)))), (size, len(inside))
     )
-    errors = means.multiply(se[tested] / UNIT).astype(np.float32) @ tests.sketches[
-        neighbours.columns[inside[tested]]
-    ].astype(np.float32)
+    counts, total = np.bincount(numbers, minlength=size), np.bincount(numbers, 1 / se, size)
+    variances = np.square(members @ tests.sketches[columns].astype(np.float32) / UNIT, dtype=np.float64).sum(
+        axis=1
+    )
     # Opposed residuals, which few samples show by chance, must not shrink the error below independence.
-    se = np.sqrt(np.maximum(np.square(errors).sum(axis=1), means.power(2) @ se[tested] ** 2))
-    effect, df = means @ effect[tested], means @ df[tested]
+    se = np.sqrt(np.maximum(variances, counts)) / total
+    effect, df = np.bincount(numbers, t, size) / total, np.bincount(numbers, df, size) / counts
     reach = interval_factors(df) * se
     p_values = two_sided_p(effect / se, df) if len(df) else df
     return pd.DataFrame(

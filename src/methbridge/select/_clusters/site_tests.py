@@ -6,25 +6,25 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from methbridge._runtime.arrays import Array, Index
+from methbridge._runtime.arrays import Array
 from methbridge._runtime.errors import InputError
 from methbridge.cohort.scale import Scale
-from methbridge.matrix.blocks import evenly_spaced, sites_that_fit
-from methbridge.matrix.compiled_sums import centred
 from methbridge.select._base import Columns
-from methbridge.select._clusters.hidden_factors import HiddenFactors, find_hidden_factors
 from methbridge.select._clusters.neighbours import Neighbours
+from methbridge.select._clusters.priors import PRIORS
 from methbridge.select._clusters.sketch import Sketcher
-from methbridge.select._clusters.whitening import WhitenedModel
 from methbridge.select._moderated_t import ModeratedT
-from methbridge.stats.linear_model import FIXED_SUBJECTS, T_TEST_ROWS, SiteFits, fit_sites
+from methbridge.stats.hidden_factors import HiddenFactors, find_hidden_factors, reference_values
+from methbridge.stats.linear_model import FIXED_SUBJECTS, T_TEST_ROWS, SiteFits
 from methbridge.stats.ttest import average
+from methbridge.stats.whitening import WhitenedModel
 from methbridge.study.design import Design
 from methbridge.study.study import Study
 
-_REFERENCE_SITES, _THINNING = 5000, 4
+_MOST_FACTORS, _THINNING = 15, 4
 # Fewer pairs cannot measure their own noise, and so expose no confounder.
 _FEWEST_PAIRS = 8
+_COLUMNS = ("p_value", "q_value", "effect", "se", "t", "df")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -35,21 +35,24 @@ class SiteTests:
     ----------
     plain, adjusted, within
         With the covariates, with the hidden factors too, and with those only within subjects. The last is
-        None unless the study has both pairs and other samples.
+        None unless the study has both pairs and other samples. Its `share` is the pairs' share of the
+        information, which gaps and depths make vary.
     info
         What the adjusted test has found out.
-    within_share
-        The share of the information that lies within subjects.
-    residual_share
-        The share of a site's moderated variance that its own residuals give.
+    window_t, residual_share
+        The adjusted test's statistic for sums over sites, and the share of its moderated variance that the
+        site's own residuals give.
+    df_shares
+        The share of the design's residual degrees of freedom that a site's gaps leave it.
     """
 
     plain: Columns
     adjusted: Columns
     within: Columns | None
     info: dict[str, Any]
-    within_share: float
+    window_t: Array
     residual_share: NDArray[np.float32]
+    df_shares: NDArray[np.float32]
     factors: HiddenFactors
     sketcher: Sketcher
     sketches: NDArray[np.int16]
@@ -58,113 +61,98 @@ class SiteTests:
 def run_site_tests(
     study: Study, neighbours: Neighbours, scale: Scale, rng: np.random.Generator, *, hidden_factors: bool
 ) -> SiteTests:
-    reference = _reference_values(study, neighbours, scale)
+    # Of close neighbours only a few are taken, or one long run would pass for a hidden factor.
+    thinned = np.flatnonzero(study.testable & neighbours.scatter(neighbours.room % _THINNING == 1, True))
+    reference = reference_values(study, thinned, scale)
     # A site that is set aside cannot sway another's p-value, so it gets its figures too.
     study = study.with_design(study.design, screen=None)
-    convert, (design, means) = study.converter(scale), study.design.averaging_replicates()
+    design, means = study.design.averaging_replicates()
     reference = reference if means is None else means @ reference
-    tester = ModeratedT(scale=scale)
-    fitters = [tester.fitter(study, lambda betas, _: convert(betas))]
-    model = WhitenedModel(design, _correlation(tester, design))
-
-    factors = find_hidden_factors(model, reference if hidden_factors else reference[:, :0])
+    testers = [ModeratedT(scale=scale)]
+    fitters = [testers[0].fitter(study)]
+    model = WhitenedModel(design, _correlation(testers[0], design))
+    factors = find_hidden_factors(
+        model, reference if hidden_factors else reference[:, :0], most=_MOST_FACTORS
+    )
     if factors.scores.size:
         if means is not None:
             factors = factors._replace(scores=(means.T > 0) @ factors.scores)
         adjusted = study.adjusted_for(factors.scores)
-        fitters.append(tester.fitter(adjusted, lambda betas, _: convert(betas)))
+        testers.append(ModeratedT(scale=scale))
+        fitters.append(testers[-1].fitter(adjusted))
         design = adjusted.design.averaging_replicates()[0]
-        model = WhitenedModel(design, _correlation(tester, design))
-    sketcher, pairs = Sketcher.of(model, np.argsort(reference.sum(axis=1)), rng), _pairs(model)
+        model = WhitenedModel(design, _correlation(testers[-1], design))
+    sketcher = Sketcher.of(model, np.argsort(reference.sum(axis=1)), rng)
     # Folds that share the pass would each hold theirs all through it.
     del reference
-    complete = study.is_complete
+    paired, within_tester = _pairs(study.adjusted_for(factors.scores), model), ModeratedT(scale=scale)
+    if paired is not None:
+        rows, fit_within = np.flatnonzero(np.isin(study.rows, paired.rows)), within_tester.fitter(paired)
 
     def fit_tile(values: Array, sites: slice, weights: Array | None) -> tuple[NDArray[Any], ...]:
-        known = complete[sites]
         fits = [fit(values, sites, weights) for fit in fitters]
+        effects = fits[-1][0]
+        if paired is not None:
+            fits.append(fit_within(values[rows], sites, None if weights is None else weights[rows]))
         if means is not None:
             with np.errstate(invalid="ignore"):
                 values, weights = average(means, values, weights)
-        if pairs is not None:
-            rows, of_pairs = pairs
-            their_weights = None if weights is None else weights[rows]
-            within = fit_sites(values[rows], known, of_pairs, FIXED_SUBJECTS, their_weights, compiled=True)
-            fits.append(within[T_TEST_ROWS])
-        return sketcher.sketch(values, bool(known.all()), weights).T, *fits
+        return sketcher.sketch(values, effects, weights, is_complete=bool(complete[sites].all())).T, *fits
 
-    sketches, *all_fits = study.matrix.map_sites(*study.weighted(fit_tile), convert=convert)
-
+    complete = study.is_complete
+    sketches, *all_fits = study.matrix.map_sites(*study.weighted(fit_tile), convert=study.converter(scale))
     # Each fit is dropped once it has its table, since on millions of sites they are most of the memory.
-    within = _within_table(study, all_fits.pop()) if pairs is not None else None
-    adjusted_test, residual_share = _adjusted_table(study, tester, all_fits.pop(), factors.genomic_control)
-    plain = _table(study, all_fits.pop()) if all_fits else dict(adjusted_test)
-    del plain["se"]
+    within = None
+    if paired is not None:
+        variances = SiteFits.of(all_fits[-2][T_TEST_ROWS]).unscaled_variances[0] / (1 - model.correlation)
+        within = _within_table(within_tester, study, all_fits.pop(), variances)
+    SiteFits.of(all_fits[-1][T_TEST_ROWS]).unscaled_variances[:] *= (control := genomic_control(factors))
+    test = testers[-1].columns_from(study, all_fits.pop(), for_windows=True)
+    plain = testers[0].columns_from(study, all_fits.pop()) if all_fits else test
+    n_gaps = len(study.rows) - study.summary.n_observed
     return SiteTests(
-        plain=plain,
-        adjusted=adjusted_test,
+        plain={name: plain[name] for name in _COLUMNS},
+        adjusted={name: test[name] for name in _COLUMNS},
         within=within,
-        info=tester.info_,
-        within_share=0.0 if within is None else _within_share(model),
-        residual_share=residual_share,
+        info=testers[-1].info_ | {"genomic_control": control},
+        window_t=test["unskewed_t"],
+        residual_share=test["own_share"].astype(np.float32),
+        df_shares=np.where(np.isnan(test["own_share"]), 0, 1 - n_gaps / max(model.df, 1))
+        .clip(0)
+        .astype(np.float32),
         factors=factors,
         sketcher=sketcher,
         sketches=sketches.T,
     )
 
 
-def _table(study: Study, fits: Array, tester: ModeratedT | None = None) -> Columns:
-    if tester is None:
-        tester = ModeratedT()
-        tester.info_ = {}
+def genomic_control(factors: HiddenFactors) -> float:
+    """What the adjusted test's variances are raised by, for what the factors' estimate has missed."""
+    if not factors.scores.size:
+        return 1.0
+    inflations, corrections = PRIORS.genomic_control
+    return float(np.interp(factors.inflation, inflations, corrections) ** factors.weight)
+
+
+def _within_table(tester: ModeratedT, study: Study, fits: Array, variances: Array) -> Columns | None:
+    """`variances` are the unscaled ones of the effects in all samples, per unit of noise within subjects."""
+    if not ((fit := SiteFits.of(fits[T_TEST_ROWS])).df[study.testable] > 0).any():
+        return None
+    shares = variances / np.where(fit.unscaled_variances[0] > 0, fit.unscaled_variances[0], np.nan)
     columns = tester.columns_from(study, fits)
-    return {name: columns[name] for name in ("p_value", "q_value", "effect", "se", "t", "df")}
-
-
-def _within_table(study: Study, fits: Array) -> Columns | None:
-    return _table(study, fits) if (SiteFits.of(fits).df[study.testable] > 0).any() else None
-
-
-def _adjusted_table(
-    study: Study, tester: ModeratedT, fits: Array, genomic_control: float
-) -> tuple[Columns, NDArray[np.float32]]:
-    """Also the share of each moderated variance that the site's own residuals give."""
-    fit = SiteFits.of(fits)
-    fit.unscaled_variances[:] *= genomic_control
-    table = _table(study, fits, tester)
-    with np.errstate(invalid="ignore", divide="ignore"):
-        shares = fit.residual_squares / fit.df * fit.unscaled_variances[0] / table["se"] ** 2
-    return table, shares.astype(np.float32)
-
-
-def _reference_values(study: Study, neighbours: Neighbours, scale: Scale) -> Array:
-    """Centred values of some sites, in the order of their means, with 0 where one is missing.
-
-    Of close neighbours only a few are taken, or one long run would pass for a hidden factor.
-    """
-    columns = np.flatnonzero(study.testable & neighbours.scatter(neighbours.room % _THINNING == 1, True))
-    most = sites_that_fit(_REFERENCE_SITES, study.matrix.shape[0])
-    columns = evenly_spaced(columns[np.argsort(study.summary.typical[columns])], most)
-    return centred(study.converter(scale)(study.matrix.take_sites(columns)))
+    return {name: columns[name] for name in _COLUMNS} | {"share": shares}
 
 
 def _correlation(tester: ModeratedT, design: Design) -> float:
     return tester.info_.get("correlation", FIXED_SUBJECTS if design.has_repeats else 0.0)
 
 
-def _pairs(model: WhitenedModel) -> tuple[Index, Design] | None:
-    """The rows and the design of the subjects that differ in what is tested, if others add to them."""
-    design = model.design
-    if model.correlation == FIXED_SUBJECTS or design.n_pairs < _FEWEST_PAIRS:
+def _pairs(study: Study, model: WhitenedModel) -> Study | None:
+    """The study of the subjects that differ in what is tested, if others add to them."""
+    if model.correlation == FIXED_SUBJECTS or study.design.n_pairs < _FEWEST_PAIRS:
         return None
-    rows = np.flatnonzero(design.is_paired)
     try:
-        return rows, design.take(rows)
+        paired = study.take_rows(np.flatnonzero(study.design.is_paired))
     except InputError:  # Among the pairs, the covariates predict the condition.
         return None
-
-
-def _within_share(model: WhitenedModel) -> float:
-    design = model.design
-    whitened, within = model.whiten(design.tested)[:, 0], WhitenedModel(design, FIXED_SUBJECTS)
-    return float((within.contrast @ whitened / (model.contrast @ whitened)) ** 2)
+    return paired if paired.design.is_within_subjects else None

@@ -16,7 +16,7 @@ from methbridge._runtime.arrays import Array, Index
 from methbridge._runtime.compiled import compiled
 from methbridge.matrix.algebra import sums_and_squares
 from methbridge.matrix.compiled_sums import centred
-from methbridge.select._clusters.whitening import WhitenedModel
+from methbridge.stats.whitening import WhitenedModel
 
 WIDTH = 64
 # Sketches are kept as 16-bit integers, which convert far faster than half-precision numbers.
@@ -41,6 +41,7 @@ class Sketcher:
         a trait is tested.
     """
 
+    tested: Array
     sums: sparse.csr_array
     directions: Array
     loadings: Array
@@ -78,6 +79,7 @@ class Sketcher:
             contrasts = contrasts @ (residuals.T @ residuals)
         contrasts /= np.linalg.norm(residuals @ contrasts.T, axis=0).clip(1e-300)[:, None]
         return cls(
+            design.tested[:, 0],
             sparse.csr_array(model.whiten(sums).T),
             directions,
             np.ascontiguousarray(loadings),
@@ -86,12 +88,19 @@ class Sketcher:
             (design.is_case[firsts] & design.has_two_groups)[shuffles],
         )
 
-    def sketch(self, values: Array, is_complete: bool, weights: Array | None) -> NDArray[np.int16]:
-        """A row a site, of length `UNIT`. Missing values, and in part those of few reads, are the mean."""
+    def sketch(
+        self, values: Array, effects: Array, weights: Array | None, *, is_complete: bool
+    ) -> NDArray[np.int16]:
+        """A row a site, of length `UNIT`. A missing value is as the model expects it."""
         if not is_complete or weights is not None:
-            values = centred(values)
-            if weights is not None:
-                values *= np.sqrt(np.nan_to_num(weights))
+            # Gaps and weights would otherwise leave part of a site's effect in its residuals.
+            values = values - np.outer(self.tested, np.nan_to_num(effects))
+            if weights is None:
+                values = centred(values)
+            else:
+                weights, values = np.where(np.isnan(values), 0, weights), np.nan_to_num(values)
+                values -= np.einsum("is,is->s", weights, values) / weights.sum(axis=0).clip(1e-300)
+                values *= np.sqrt(weights)
         values, sums = np.ascontiguousarray(values), self.sums
         explained = self.loadings @ sums_and_squares(self.directions, values, compiled=True)[0]
         return _unit_sketches(values, sums.indptr, sums.indices, sums.data, explained)

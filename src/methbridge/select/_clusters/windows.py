@@ -52,11 +52,13 @@ class Scan(NamedTuple):
 class _Sites(NamedTuple):
     """A row a site, in units of its standard deviation over all samples, which the labels do not sway.
 
-    `effects` has a column for the true labels, and then one for each permutation.
+    `effects` has a column for the true labels, and then one for each permutation. `df_shares` has the
+    share of the design's degrees of freedom that a site's gaps leave it.
     """
 
     effects: NDArray[np.float32]
     residuals: NDArray[np.float32]
+    df_shares: NDArray[np.float32]
     room: Index
 
 
@@ -86,12 +88,18 @@ def scan_windows(t: Array, tests: SiteTests, neighbours: Neighbours, *, permute:
     is_case = sketcher.is_case[: None if permute else 1].astype(np.float32)
     contrasts = np.pad(sketcher.contrasts, [(1, 0), (0, 0)])[: len(is_case)]
 
+    # The variance of a small group is too uncertain to tell that only some of its members differ.
+    power = PRIORS.subgroup_power * float(np.interp(noise.df, PRIORS.subgroup_df, (0, 1)))
+    priors = PRIORS._replace(subgroup_power=power)
+
     def scan_piece(piece: slice) -> Scan:
         room = np.minimum(neighbours.room[piece], np.arange(piece.stop - piece.start, 0, -1))
         own = residuals(piece)
-        sites = _Sites(own @ contrasts.T, own, room)
+        sites = _Sites(own @ contrasts.T, own, tests.df_shares[columns[piece]], room)
         sites.effects[:, 0] = effects[piece]
-        candidates, odds = _test_windows(sites, is_case, noise, PRIORS)
+        candidates, odds = _test_windows(sites, is_case, noise, priors)
+        sizes = (candidates[:, 2] - candidates[:, 1]).clip(None, PRIORS.favoured_length)
+        candidates[:, 3] *= (sizes / 2) ** PRIORS.length_power
         candidates = candidates.take(np.argsort(-np.abs(candidates[:, 3])), axis=0)
         labelling, start, stop = candidates[:, :3].T.astype(np.intp, order="C")
         z = candidates[:, 3].copy()
@@ -109,7 +117,7 @@ def scan_windows(t: Array, tests: SiteTests, neighbours: Neighbours, *, permute:
 def _standardised(t: Array, tests: SiteTests) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
     """Each site's effect, and the factor that takes its sketch to its residuals, in the units of `_Sites`."""
     df = tests.adjusted["df"]
-    scales = np.sqrt((df + 1) / (df + t * t))
+    scales = np.sqrt((df + 1) / (df + t * t)) * (tests.df_shares > 0)
     effects = (t * scales).astype(np.float32)
     scales *= np.sqrt(tests.residual_share * (tests.sketcher.df / UNIT**2))
     return np.nan_to_num(effects, copy=False), np.nan_to_num(scales.astype(np.float32), copy=False)
@@ -162,9 +170,10 @@ def _test_windows(
     most_gain = priors.most_variance_ratio**priors.subgroup_power if case_share > 0 else 1.0
     weakest = (priors.least_region_z / most_gain) ** 2
     for start in range(n_sites):
-        total[:], effects[:], k = 0, 0, 0
+        total[:], effects[:], k, df_shares = 0, 0, 0, 0.0
         for site in range(start, start + min(sites.room[start], LENGTHS[-1])):
             residuals, own_effects = sites.residuals[site], sites.effects[site]
+            df_shares += sites.df_shares[site]
             squares: Any = np.float32(0)
             for entry in range(width):
                 total[entry] += residuals[entry]
@@ -175,10 +184,10 @@ def _test_windows(
                 continue
 
             prior_df, prior_squares = noise.prior_df[k], noise.prior_df[k] * noise.prior_variance[k] + 1e-9
+            kept = df_shares / LENGTHS[k]
+            squares, df = np.float32(squares * kept), noise.df * kept
             # Smaller effects cannot reach the least z-score of a region.
-            least = np.float32(
-                np.sqrt(weakest * (squares + prior_squares) / (noise.df - 1 + prior_df + weakest))
-            )
+            least = np.float32(np.sqrt(weakest * (squares + prior_squares) / (df + prior_df + weakest)))
             # The labellings that reach it are bits, which need no branch. A bit's place is its exponent.
             reaching = np.int64(abs(effects[0]) >= least / 2)
             for labelling in range(len(effects)):
@@ -188,14 +197,17 @@ def _test_windows(
                 labelling = int(np.float64(lowest).view(np.int64) >> 52) - 1023
                 reaching ^= lowest
                 taken = np.float64(effects[labelling]) ** 2 if labelling else 0.0
-                left, own_df = max(squares - taken, 0.0), max(noise.df - (labelling > 0), 0.5)
+                left, own_df = max(squares - taken, 0.0), max(df - (labelling > 0), 0.5)
                 variance = (left + prior_squares) / (own_df + prior_df)
                 t, ratio = effects[labelling] / np.sqrt(variance), 1.0
                 if case_share > 0:
                     in_cases: Any = np.float32(0)
                     for entry in range(width):
                         in_cases += total[entry] * total[entry] * is_case[labelling, entry]
-                    of_cases, quieter = min(max(in_cases - taken * (1 - case_share), 0.0), left), variance
+                    of_cases, quieter = (
+                        min(max(in_cases * kept - taken * (1 - case_share), 0.0), left),
+                        variance,
+                    )
                     for group, own in enumerate((left - of_cases, of_cases)):
                         share = case_share if group else 1 - case_share
                         usual = 1.0 if labelling else noise.usual_shares[group]

@@ -76,7 +76,7 @@ class RBumphunter(Selector):
             warn(f"With B={self.B} no region can reach an error rate of {self.fdr}; raise B.")
         found = r.run(
             "bumphunter/find_bumps",
-            units.means(on_scale(study.imputed(columns), self.scale)),
+            units.means(on_scale(study.imputed(columns), self.scale_)),
             units.model,
             **coordinates(study, columns),
             cutoff=self.cutoff,
@@ -92,5 +92,5 @@ class RBumphunter(Selector):
         error_rate = (1 + self.B * bumps["fwerArea"]) / (1 + self.B)
         own = relative(np.abs(effect))
         self.regions_, ranking = significant_regions(study, columns, bumps, error_rate, self.fdr, own)
-        self.info_ |= {"scale": self.scale, "candidates": len(bumps), "regions": len(self.regions_)}
+        self.info_ |= {"scale": self.scale_, "candidates": len(bumps), "regions": len(self.regions_)}
         return ranking | {"effect": effect}

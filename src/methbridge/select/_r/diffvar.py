@@ -7,6 +7,7 @@ import numpy as np
 
 from methbridge import r
 from methbridge._runtime.compat import one_of
+from methbridge._runtime.errors import InputError
 from methbridge.cohort.scale import m_values
 from methbridge.select._base import Columns, SelectorMethod
 from methbridge.select._r.units import independent_units
@@ -40,7 +41,6 @@ class RDiffVar(SitewiseTest):
 
     r_args: dict[str, Any] | None = None
 
-    uses_coverage = False
     record = SelectorMethod(
         description="a moderated test of each site's variability",
         citation="phipson2014",
@@ -55,6 +55,17 @@ class RDiffVar(SitewiseTest):
     @property
     def effect_scale(self) -> str:
         return f"absolute deviation of the {super().effect_scale}"
+
+    def check_study(self, study: Study) -> None:
+        """Refuse read counts too.
+
+        :meta private:
+        """
+        super().check_study(study)
+        if study.coverage is not None:
+            raise InputError(
+                "r.diffvar would take shallow samples for variable ones; diffvar allows for depth."
+            )
 
     def _score(self, study: Study) -> Columns:
         self._begin(study)

@@ -22,13 +22,11 @@ class _TwoGroupTest(SitewiseTest):
 
     r_args: dict[str, Any] | None = None
 
-    uses_coverage = False
-
     def _run(self, function: str, study: Study) -> tuple[pd.DataFrame, Array]:
         """R's table with one row a site, and the residual degrees of freedom."""
         self._begin(study)
         design, columns = study.design, np.flatnonzero(study.testable)
-        values, is_case = on_scale(study.matrix.take_sites(columns), self.scale), design.is_case
+        values, is_case = on_scale(study.matrix.take_sites(columns), self.scale_), design.is_case
         # Replicates would count as independent evidence. Ignored pairs only cost power.
         if any((design.membership @ side).max() > 1 for side in (is_case, ~is_case)):
             warn(f"For {type(self).__name__}, a subject's samples of one condition were averaged.")

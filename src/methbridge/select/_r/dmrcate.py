@@ -61,7 +61,7 @@ class RDmrcate(RLimma):
     def _values(self, betas: NDArray[Any]) -> Array:
         """`cpg.annotate` clips nothing, so only the betas that have no finite M-value are moved."""
         values = super()._values(betas)
-        if self.scale == "m":
+        if self.scale_ == "m":
             inside = (betas > 0) & (betas < 1)
             values[inside] = special.logit(betas[inside].astype(np.float64)) / np.log(2)
         return values

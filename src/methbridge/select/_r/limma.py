@@ -16,7 +16,7 @@ from methbridge.matrix.algebra import column_basis
 from methbridge.select._base import Columns, SelectorMethod
 from methbridge.select._moderated_t import LinearModelTest, Reader
 from methbridge.stats.linear_model import FIXED_SUBJECTS
-from methbridge.study.depth import depth_weights
+from methbridge.study.depth import effective_reads
 from methbridge.study.design import Design
 from methbridge.study.study import Study
 
@@ -75,7 +75,7 @@ class RLimma(LinearModelTest):
         return self._joint_columns(study, effects[reported], errors[reported], f, tested_df, df)
 
     def _values(self, betas: NDArray[Any]) -> Array:
-        return on_scale(betas, self.scale)
+        return on_scale(betas, self.scale_)
 
     def _limma_args(self) -> dict[str, Any]:
         return self.r_args or {}
@@ -85,12 +85,19 @@ class RLimma(LinearModelTest):
         matrix, coverage, testable = study.matrix, study.coverage, study.testable
         complete, contrasts = study.is_complete, _contrasts(study.design)
         read = self._units(study, lambda betas, _: transform(betas))[1]
-        half = 0.0 if coverage is None else study.half_weight_depth
+        dispersion = 0.0 if coverage is None else study.dispersion
 
         def fit_block(block: slice) -> Array:
             betas = matrix.read_sites(block)
             fits = np.full((betas.shape[1], 2 * contrasts.shape[1] + 3), np.nan)
-            weights = None if coverage is None else depth_weights(coverage.read_sites(block), half)
+            weights = None
+            if coverage is not None:
+                # The inverse of each share's beta-binomial variance, at its site's mean.
+                weights = effective_reads(coverage.read_sites(block), dispersion)
+                level = (np.nansum(weights * betas, axis=0) + 0.5) / (
+                    np.nansum(weights + 0 * betas, axis=0) + 1
+                )
+                weights /= level * (1 - level)
             # One missing value sends all of a call's sites down lmFit's slow path, so they go apart.
             for part in (testable[block] & complete[block], testable[block] & ~complete[block]):
                 if part.any():

@@ -15,12 +15,19 @@ from methbridge._runtime.errors import InputError, quiet, warn
 from methbridge._runtime.progress import progress
 from methbridge.cohort.planting import plant_runs
 from methbridge.cohort.sites import genomic_order, positions
+from methbridge.matrix.layers import sharing_values
 from methbridge.select import Selector
 from methbridge.study.study import Study
 
-# Twenty regions, each shifted by so many standard deviations, that all cases carry or only some.
-N_RUNS, EFFECTS, CARRIERS = 20, (0.9, 1.6), (1.0, 0.4)
-SHORTEST, LONGEST, MAX_GAP = 3, 12, 1000
+# Twenty regions, which all cases carry or only some.
+N_RUNS, CARRIERS, MAX_GAP = 20, (1.0, 0.4), 1000
+# On arrays they shift by so many standard deviations, and in read counts, whose sites lie denser, by so much.
+_ON_ARRAYS: dict[str, Any] = {"run_length": (3, 12), "effect": (0.9, 1.6), "uneven": True}
+_IN_COUNTS: dict[str, Any] = {"run_length": (6, 30), "delta_beta": (0.15, 0.4)}
+
+
+def _shape(study: Study) -> dict[str, Any]:
+    return _ON_ARRAYS if study.coverage is None else _IN_COUNTS
 
 
 def longest_run(study: Study) -> int:
@@ -29,11 +36,12 @@ def longest_run(study: Study) -> int:
     sites = sites.iloc[genomic_order(sites)]
     joined = (np.diff(positions(sites)) <= MAX_GAP) & (np.diff(sites["chrom"].cat.codes) == 0)
     sizes = np.bincount(np.append(0, np.cumsum(~joined)))
-    for length in range(LONGEST, SHORTEST - 1, -1):
+    shortest, longest = _shape(study)["run_length"]
+    for length in range(longest, shortest - 1, -1):
         # A run can fall anywhere in its stretch, and so spoil the room for two.
         if ((sizes + length + 2) // (2 * length + 2)).sum() >= N_RUNS:
             return length
-    raise InputError(f"The cohort has no room to plant {N_RUNS} runs of {SHORTEST} neighbouring sites.")
+    raise InputError(f"The cohort has no room to plant {N_RUNS} runs of {shortest} neighbouring sites.")
 
 
 def planted_recovery(
@@ -49,18 +57,20 @@ def planted_recovery(
     A find is one of the method's regions, or a selected site if it gives none. It is false if it touches no
     planted region.
     """
-    cohort, run_length = adata[study.rows, study.sites.index[study.testable]], (SHORTEST, longest_run(study))
+    cohort = adata[study.rows, study.sites.index[study.testable]]
+    # The planted cohort's labels are dealt out by the column `subject`.
+    cohort = sharing_values(cohort, obs=cohort.obs.assign(subject=study.design.subjects), var=cohort.var)
+    shape: dict[str, Any] = _shape(study) | {
+        "run_length": (_shape(study)["run_length"][0], longest_run(study))
+    }
+    shape |= {"n_runs": N_RUNS, "max_gap": MAX_GAP, "groups": study.design.classes}
     rows, failed = list[tuple[str, float, float, int, int]](), set[str]()
-    specification = replace(study.specification, labels=("control", "case"), condition="condition")
+    specification = replace(
+        study.specification, labels=("control", "case"), condition="condition", subject="subject"
+    )
     for carriers, repeat in product(CARRIERS, range(repeats)):
         with progress(f"Planting regions, round {len(rows) // len(selectors) + 1} of {2 * repeats}"):
-            shape: dict[str, Any] = {
-                "effect": EFFECTS,
-                "carriers": carriers,
-                "uneven": True,
-                "max_gap": MAX_GAP,
-            }
-            planted = plant_runs(cohort, n_runs=N_RUNS, run_length=run_length, seed=seed + repeat, **shape)
+            planted = plant_runs(cohort, carriers=carriers, seed=seed + repeat, **shape)
             with quiet():
                 of_planted = Study.of_cohort(planted, specification)
             for name in [name for name in selectors if name not in failed]:

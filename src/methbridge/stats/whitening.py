@@ -20,7 +20,7 @@ class WhitenedModel:
 
     def whiten(self, values: Array, power: int = 1) -> Array:
         """A `power` of -1 undoes it, but for the means that fixed effects have taken out."""
-        if not self.design.has_repeats:
+        if not (self.design.has_repeats and self.correlation):
             return values
         within = self.design.within_subjects(values)
         if self.correlation == FIXED_SUBJECTS:
@@ -35,20 +35,21 @@ class WhitenedModel:
         return column_basis(self.whiten(basis)) if self.design.has_repeats else basis
 
     @cached_property
-    def contrast(self) -> Array:
-        """What the covariates leave of the tested column, with length 1."""
-        tested = self.whiten(self.design.tested)[:, 0]
+    def contrasts(self) -> Array:
+        """Orthonormal columns that span what the covariates leave of the tested ones, and point their way."""
+        tested = self.whiten(self.design.tested)
         left = tested - self.nuisance @ (self.nuisance.T @ tested)
-        return left / np.linalg.norm(left).clip(1e-300)
+        left /= np.linalg.norm(left, axis=0).clip(1e-300)
+        return left if left.shape[1] == 1 else column_basis(left)
 
     @cached_property
     def basis(self) -> Array:
-        return np.column_stack([self.nuisance, self.contrast])
+        return np.column_stack([self.nuisance, self.contrasts])
 
     @property
     def df(self) -> int:
         absorbed = self.design.n_subjects if self.correlation == FIXED_SUBJECTS else 0
-        return len(self.contrast) - absorbed - self.nuisance.shape[1] - 1
+        return len(self.basis) - absorbed - self.basis.shape[1]
 
     def residuals(self, whitened: Array) -> Array:
         if self.correlation == FIXED_SUBJECTS:

@@ -146,6 +146,7 @@ def test_a_model_that_cannot_be_meant_is_refused(sheet, formula, arguments, mess
         ("as.factor(braak)", "C(braak)"),
         ("as.numeric(ill)", "I(ill)"),
         ("as.ordered(braak)", "I(braak)"),
+        ("as.integer(braak)", "I(braak)"),
         ("0 + stage", "stage"),
         ("relevel(as.factor(sex), ref = 'M')", "C(sex, contr.treatment('M'))"),
         ("factor(sex, levels = c('M', 'F'))", "C(sex, contr.treatment('M'))"),

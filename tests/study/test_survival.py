@@ -105,6 +105,8 @@ def test_a_status_is_read_by_its_meaning(cells, labels, expected):
         ("status", ["Dead", "Alive", "Dead of disease"], ("Dead",), "'Dead of disease' may mark"),
         ("status", ["dead", "relapse", "alive"], (), "'dead', 'relapse' may mark"),
         ("status", ["DECEASED", "LIVING"], ("LIVING",), "marks censored samples"),
+        ("status", ["Dead", "Dead of disease"], ("Dead",), "'Dead of disease' may mark"),
+        ("status", [1, -9], (1,), "'-9' may mark"),
         ("censored", [0, 1], (), "may mark"),
     ],
 )

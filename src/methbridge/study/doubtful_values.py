@@ -8,7 +8,7 @@ import pandas as pd
 
 from methbridge._runtime.errors import InputError, count, listing
 
-_MISSING_CODE = re.compile(r"-[1789]|9|-?(9+[6-9]|77+|88+|666+|9+\.9+)")
+MISSING_CODE = re.compile(r"-[1789]|9|-?(9+[6-9]|77+|88+|666+|9+\.9+)")
 _FAR = 1.5
 # Short answers that people type in either case.
 _SHORT_WORDS = ("m", "f", "y", "n", "t", "no", "wt", "ko")
@@ -19,7 +19,7 @@ _ROMAN_STAGE = re.compile(r"[ivx]+[abc]?")
 def missing_codes(numbers: pd.Series) -> list[float]:
     """The values such as -9 or 999 that lie far from all others."""
     values = np.unique(numbers.dropna())
-    is_code = np.array([bool(_MISSING_CODE.fullmatch(f"{value:.12g}")) for value in values], bool)
+    is_code = np.array([bool(MISSING_CODE.fullmatch(f"{value:.12g}")) for value in values], bool)
     if len(others := values[~is_code]) < 2:
         return []
     low, high = others[0], others[-1]

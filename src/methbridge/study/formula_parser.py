@@ -45,7 +45,7 @@ def _natural_spline(x: Any, df: int = 3) -> dict[int, Array]:
 
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
-    **{name: getattr(np, name) for name in ("log2", "log10", "log1p", "exp", "sqrt", "abs")},
+    **{name: getattr(np, name) for name in ("log2", "log10", "log1p", "exp", "sqrt", "abs", "trunc")},
     **{name: TRANSFORMS[name] for name in ("center", "scale", "poly", "bs", "cr")},
     "log": lambda values, base=np.e: np.log(values) / np.log(base),
     "ns": _natural_spline,
@@ -182,7 +182,7 @@ class FormulaParser:
         match node.args:
             case [ast.Name() | ast.Attribute() as column] if function in _AS_NUMBER:
                 return ast.Call(ast.Name("I"), [self._column(self._name(column), NUMBER)], [])
-        function = "I" if function in _AS_NUMBER else function
+        function = "I" if function in _AS_NUMBER else "trunc" if function == "integer" else function
         if (function := function.removeprefix("np.")) not in FUNCTIONS:
             raise _refusal(function)
         keywords = [ast.keyword(each.arg, self._expression(each.value)) for each in node.keywords]

@@ -11,7 +11,7 @@ from methbridge._runtime.arrays import Array
 from methbridge._runtime.errors import InputError, listing
 from methbridge.cohort.names import casefold
 from methbridge.study.columns import NUMBER, as_levels, require_column
-from methbridge.study.doubtful_values import refuse_missing_codes
+from methbridge.study.doubtful_values import MISSING_CODE, refuse_missing_codes
 from methbridge.study.levels import as_factor, find_level
 
 # The labels of one line mean the same. cBioPortal puts the code first, as in "1:DECEASED".
@@ -120,14 +120,18 @@ def _events(column: pd.Series, event: Any = (), censored: Any = ()) -> pd.Series
         elif meaning in _CENSORED or level.startswith("0:"):
             codes.setdefault(level, 0.0)
     unclear = [level for level in meanings if level not in codes]
+    # The only other label means censoring, unless it may be a missing code or "dead of disease".
     if named and len(unclear) == 1 and 0.0 not in codes.values():
-        codes[unclear.pop()] = 0.0
+        other = meanings[unclear[0]]
+        if not (MISSING_CODE.fullmatch(other) or other.startswith(spellings)):
+            codes[unclear.pop()] = 0.0
     if unclear:
         others = ", and the labels of censoring fourth" * (len(meanings) > 2)
         raise InputError(
             f"Column {name!r} holds {listing(meanings, 8)}, and {listing(unclear)} may mark an event or "
             f"censoring. Name the one that is the event third in survival= (--survival){others}. Several "
-            "labels go in a list, which the command joins with +."
+            "labels go in a list, which the command joins with +. A missing code goes in "
+            "missing_values= (--missing-values)."
         )
     return status.astype(object).map(codes).astype(np.float64)
 

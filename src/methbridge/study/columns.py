@@ -1,7 +1,6 @@
 """The columns of a sample sheet as labels, subjects and covariates."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,6 +10,8 @@ from numpy.typing import NDArray
 from methbridge._runtime.errors import InputError, listing, warn
 from methbridge.cohort.missing_words import is_missing_word
 from methbridge.cohort.names import casefold, find_column
+from methbridge.study.cells import CATEGORY, NUMBER, as_levels, as_numbers, as_text, has_unit, subject_ids
+from methbridge.study.cells import label_text as label_text
 from methbridge.study.doubtful_values import refuse_doubtful_levels, refuse_missing_codes
 
 SUBJECT = "subject"
@@ -26,13 +27,6 @@ _CODE_WORDS = re.compile(
 _QUANTITY_WORDS = re.compile(
     r"^n |\b(age|dose|dosage|count|bmi|weight|height|duration|score)s?\b"
     r"|\b((pack)?(year|yr)|month|week|wk|day|hour)s\b"
-)
-_PUNCTUATION = re.compile(r"(?<=[a-z]{2})[ _-](?=[a-z]{3})|(?<=[a-z])[.,;]+$")
-_ALLELE_PAIRS = re.compile(r"(?:([A-Za-z]\w{0,9})[/|]\1 ?|([A-Za-z])\2 ?)+")
-NUMBER, CATEGORY = "number", "category"
-_QUANTITY = re.compile(
-    r"(?:[^\d:=]+[:=] ?)?(?P<number>[+-]?(?:(?:\d+[.,]?\d*|[.,]\d+)(?:e[+-]?\d+)?|inf(?:inity)?$))"
-    r" ?(?P<unit>%|[^\W\d_]\D*[23]?)?"
 )
 _FEW_LEVELS, _MANY_VALUES, _BARCODE_IF_SHARED, _ALWAYS_BARCODE = 5, 30, 10**6, 10**9
 
@@ -55,43 +49,6 @@ def require_column(obs: pd.DataFrame, name: str, argument: str) -> str:
         f"The sample sheet has no column {name!r}; set {argument}= (--{argument}) to one of "
         f"{listing(obs.columns, 15)}."
     )
-
-
-def label_text(value: object) -> str:
-    """One spelling for a label, whether it was typed, or stored as 1 or as 1.0."""
-    if isinstance(value, float | np.floating) and float(value).is_integer():
-        return str(int(value))
-    return " ".join(unicodedata.normalize("NFC", str(value)).split())
-
-
-def as_text(column: pd.Series) -> pd.Series:
-    texts = [None if pd.isna(value) else label_text(value) or None for value in column]
-    return pd.Series(texts, index=column.index, name=column.name, dtype=object)
-
-
-def as_levels(column: pd.Series) -> pd.Series:
-    """Text without missing words, and in lower case, except for genotypes such as AA, Aa and aa."""
-    text = as_text(column)
-    spellings = text[~is_missing_word(text)].dropna().unique()
-    # "male." joins "male", and "non smoker" joins "non-smoker".
-    shortest: dict[str, str] = {}
-    keys = {
-        each: shortest.setdefault(
-            _PUNCTUATION.sub("", unicodedata.normalize("NFKC", each).casefold()), each.casefold()
-        )
-        for each in sorted(spellings, key=lambda each: (len(each), each.casefold()))
-    }
-    pairs = [each for each, key in keys.items() if _ALLELE_PAIRS.fullmatch(key)]
-    has_heterozygote = any(not _ALLELE_PAIRS.fullmatch(each) for each in pairs)
-    if len(set(keys.values())) < len(keys) and (has_heterozygote or len(pairs) == len(keys)):
-        keys.update(zip(pairs, pairs, strict=True))
-    return pd.Series([keys.get(each) for each in text], index=text.index, name=text.name, dtype=object)
-
-
-def subject_ids(column: pd.Series) -> pd.Series:
-    """Ids as text, in which letter case counts. A sample whose subject is unknown has none."""
-    text = as_text(column)
-    return text.mask(is_missing_word(text) | text.isin(["-", "none", "None", "NONE"]), None)
 
 
 def names_subjects(heading: object) -> bool:
@@ -140,8 +97,8 @@ def covariate_values(column: pd.Series, kind: str | None = None) -> pd.Series:
             raise InputError(f"Column {name!r} names subjects, so it cannot be taken as numbers.")
         return subject_ids(column)
     if kind:
-        return as_levels(column) if kind == CATEGORY else _numbers(column, is_declared=True)
-    if not pd.api.types.is_numeric_dtype(values := _quantity_or_levels(column)) or _has_unit(column):
+        return as_levels(column) if kind == CATEGORY else as_numbers(column, is_declared=True)
+    if not pd.api.types.is_numeric_dtype(values := _quantity_or_levels(column)) or has_unit(column):
         return values
     if not (kind := _kind_of(values)):
         raise InputError(
@@ -159,9 +116,7 @@ def trait_values(column: pd.Series) -> pd.Series:
     if not pd.api.types.is_numeric_dtype(values := _quantity_or_levels(column)):
         return values
     # Digits that are stored as text, as an R factor's are, with no unit or missing word to explain it.
-    is_text = not (
-        pd.api.types.is_numeric_dtype(column) or _has_unit(column) or is_missing_word(column).any()
-    )
+    is_text = not (pd.api.types.is_numeric_dtype(column) or has_unit(column) or is_missing_word(column).any())
     is_factor = set(values.dropna()) == {0, 1} or (is_text and _kind_of(values) == CATEGORY)
     return as_levels(values) if is_factor else values
 
@@ -197,7 +152,7 @@ def _if_real(name: object) -> str:
 
 def _quantity_or_levels(column: pd.Series) -> pd.Series:
     """Levels for text and for numbers that are plainly ids. Doubtful cells are refused."""
-    if not pd.api.types.is_numeric_dtype(values := _numbers(column, is_declared=False)):
+    if not pd.api.types.is_numeric_dtype(values := as_numbers(column, is_declared=False)):
         refuse_doubtful_levels(as_text(column), values)
         return values
     lowest, is_shared = values.min(), values.count() >= 1.2 * values.nunique()
@@ -211,61 +166,6 @@ def _quantity_or_levels(column: pd.Series) -> pd.Series:
 def _words(heading: object) -> str:
     """`AgeAtVisit2` and `age_at_visit` have the same words."""
     return " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", str(heading))).lower()
-
-
-def _numbers(column: pd.Series, *, is_declared: bool) -> pd.Series:
-    """The column's levels if the cells are names, unless it is declared to hold numbers."""
-    if pd.api.types.is_numeric_dtype(column):
-        numbers = column.astype(np.float64)
-    elif (numbers := _numbers_in_text(column, is_declared=is_declared)) is None:
-        return as_levels(column)
-    if len(infinite := numbers[np.isinf(numbers)]):
-        raise InputError(f"Covariate {column.name!r} is {infinite.iloc[0]} for {listing(infinite.index)}.")
-    return numbers
-
-
-def _has_unit(column: pd.Series) -> bool:
-    cells = () if pd.api.types.is_numeric_dtype(column) else as_levels(column).dropna().unique()
-    return any(match["unit"] for match in map(_QUANTITY.fullmatch, cells) if match)
-
-
-def _numbers_in_text(column: pd.Series, *, is_declared: bool) -> pd.Series | None:
-    """The numbers in cells such as `41 years`, or None if the cells are names."""
-    text = as_levels(column)
-    cells = {
-        cell: _QUANTITY.fullmatch(unicodedata.normalize("NFKC", cell)) for cell in text.dropna().unique()
-    }
-    parsed = {cell: match for cell, match in cells.items() if match}
-    digits = [match["number"] for match in parsed.values()]
-    # "y", "yr" and "years" are one unit, but "m" could be anything.
-    units = {
-        re.sub(r"^y(|r|rs|ears?|o)( old)?$", "y", each["unit"].rstrip(".")).removesuffix("s")
-        for each in parsed.values()
-        if each["unit"]
-    }
-    strays = [cell for cell in cells if cell not in parsed]
-    fault = None
-    if strays:
-        fault = f"mixes numbers with text ({listing(strays)})"
-    elif len(units) > 1:
-        fault = f"mixes units ({listing(sorted(units))})"
-    elif (commas := [each for each in digits if "," in each]) and all(
-        re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", each) for each in commas
-    ):
-        fault = f"has numbers such as {commas[0]!r}, whose comma may part thousands or decimals"
-    # Ages with one ">89" among them would otherwise become a level for every age.
-    if fault and (is_declared or len(set(digits)) > max(2 * len(strays), 5)):
-        raise InputError(
-            f"Covariate {column.name!r} {fault}. Correct that, or name it as '{column.name}:{CATEGORY}'."
-        )
-    is_coded = any(re.match(r"0\d|\d{16}", each) for each in digits)
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        is_coded |= pd.api.types.is_numeric_dtype(column.cat.categories)
-    if fault or (is_coded and not is_declared):
-        return None
-    return text.map({cell: float(each["number"].replace(",", ".")) for cell, each in parsed.items()}).astype(
-        float
-    )
 
 
 def _kind_of(numbers: pd.Series) -> str | None:

@@ -1,7 +1,7 @@
 """Tumour fractions in published dilutions, real plasmas, and real arrays.
 
-The estimator was tuned on the four series in `TUNED` and on the control plasmas. One constant, the
-shrinkage of the controls' components, was then chosen with every second cancer plasma.
+The estimator was tuned on the four series in `TUNED` and on the control plasmas. The shrinkage of the
+controls' components and the variation of the conversion were then chosen with every second cancer plasma.
 """
 
 import time

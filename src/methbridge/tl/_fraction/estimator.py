@@ -25,6 +25,8 @@ from methbridge.tl._fraction.model import Estimates, TumorModel
 from methbridge.tl._fraction.sites import informative_sites, on_scale_of
 
 _MOST_TUMORS_A_FOLD = 20
+# A kind's own zero is shrunk to the common one with the weight of so many controls.
+_PRIOR_CONTROLS = 2
 # Held-out tumours must read at least this much above the controls.
 _LEAST_SCALE = 0.1
 
@@ -47,7 +49,10 @@ class _Spread(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """A raw estimate is `zero + scale * f`. `scale_error` is the scale's relative 95% limit of error."""
+    """A raw estimate is `zero + scale * f`, plus the offset of the nearest kind of control.
+
+    `scale_error` is the scale's relative 95% limit of error.
+    """
 
     zero: float
     spread: _Spread
@@ -55,6 +60,7 @@ class Calibration:
     n_controls: int
     scale: float
     scale_error: float
+    offsets: pd.Series
 
     @classmethod
     def of(cls, controls: Estimates, n_controls: int, tumors: Array, n_tumors: int) -> Self:
@@ -71,7 +77,9 @@ class Calibration:
             raise InputError("Held-out tumours cannot be told from the controls, so they give no fraction.")
         scale_error = prediction_limit(0.975, n_tumors) * tumors.std(ddof=1) / scale
         scores = np.sort((shares - zero) / spread.errors(variances))
-        return cls(zero, spread, scores, n_controls, scale, scale_error)
+        deviations = pd.Series(shares - shares.mean()).groupby(controls.nearest[np.isfinite(controls.share)])
+        offsets = deviations.sum() / (deviations.size() + _PRIOR_CONTROLS)
+        return cls(zero, spread, scores, n_controls, scale, scale_error, offsets)
 
     def limit(self, share: float) -> float:
         """The score that so large a share of new controls is expected to stay under."""
@@ -82,7 +90,9 @@ class Calibration:
         return max(by_spread, self.scores[-m])
 
     def table(self, raw: Estimates, specificity: float) -> pd.DataFrame:
-        estimate = (raw.share - self.zero) / self.scale
+        estimate = (
+            raw.share - self.zero - self.offsets.reindex(raw.nearest, fill_value=0).to_numpy()
+        ) / self.scale
         error = self.spread.errors(raw.variance) / self.scale
         margin = error * prediction_limit(0.975, self.n_controls) * max(self.scores.std(ddof=1), 1)
         threshold = error * self.limit(specificity)

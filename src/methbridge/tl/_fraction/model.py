@@ -3,7 +3,8 @@
     betas = healthy + f (tumour - healthy) + a . healthy directions + f b . tumour directions + noise
 
 The directions are those in which the references differ from each other: between their kinds, and along
-their leading principal components. `a` and `b` are standard normal, and f is free to be negative.
+their leading principal components. Incomplete conversion is one more.
+`a` and `b` are standard normal, and f is free to be negative.
 """
 
 from dataclasses import dataclass
@@ -34,6 +35,9 @@ _MOST_COMPONENTS, _REFERENCES_A_COMPONENT = 10, 15
 _PRIOR_CONTROLS, _LEAST_RHO = 10, 0.003
 # Between an array and sequencing, the standard deviations of the offsets at 0 and 1, and of a site's own.
 _PLATFORM_SD, _PLATFORM_SITE_SD = 0.1, 0.03
+# The share of cytosines that escape conversion differs so much between samples. That raises all
+# silent sites alike, and would pass for a tumour's gain of methylation.
+_CONVERSION_SD = 0.004
 _FEWEST_SITES = 3
 # A kind is the origin if its share leads by so many standard errors.
 _ORIGIN_Z = 2.0
@@ -44,13 +48,14 @@ def reference_weights(depths: NDArray[Any]) -> NDArray[Any]:
 
 
 class Estimates(NamedTuple):
-    """By sample. `origin` is a kind's code or -1, and `misfit` is about 1 for a sample that fits."""
+    """By sample. `origin` is a kind of tumour or -1, and `nearest` the kind of control that is most alike."""
 
     share: Array
     variance: Array
     origin: Array
     misfit: Array
     n_sites: Array
+    nearest: Array
 
 
 class _Kinds(NamedTuple):
@@ -91,6 +96,8 @@ class TumorModel:
     phi: float
     rho: Array
     tumor_variance: Array
+    healthy_kinds: Index
+    healthy_means: Array
 
     @classmethod
     def fit(
@@ -120,6 +127,8 @@ class TumorModel:
             _HEALTHY_COMPONENT_SD * _components(healthy, noise),
         ]
 
+        directions.append(_CONVERSION_SD * (1 - healthy.mean[None]))
+
         weights = reference_weights(tumors.depths) * purities[:, None] ** 2
         tumor = _Kinds.of((tumors.betas - healthy.mean) / purities[:, None], weights, tumor_kinds)
         difference = tumor.means.mean(axis=0)
@@ -142,7 +151,18 @@ class TumorModel:
         )
         if not np.abs(difference).max() > 1e-4:
             raise InputError("The tumours do not differ from the controls.")
-        return cls(sites, healthy.mean, profiles, sum(map(len, directions)), tumor.codes, phi, rho, spread)
+        return cls(
+            sites,
+            healthy.mean,
+            profiles,
+            sum(map(len, directions)),
+            tumor.codes,
+            phi,
+            rho,
+            spread,
+            healthy.codes,
+            healthy.means,
+        )
 
     def estimate(self, samples: Readings, *, other_platform: bool = False) -> Estimates:
         """With `other_platform`, the betas may be stretched against the controls', and each site shifted."""
@@ -160,7 +180,7 @@ class TumorModel:
         seen = slice(None) if depths.all() else np.flatnonzero(depths)
         healthy, profiles, one_read = self.healthy[seen], profiles[:, seen], 1 / depths[seen]
         if len(healthy) < _FEWEST_SITES:
-            return np.nan, np.nan, -1, np.nan, len(healthy)
+            return np.nan, np.nan, -1, np.nan, len(healthy), -1
         noise, tumor_variance, split = (
             self.phi * one_read + self.rho[seen],
             self.tumor_variance[seen],
@@ -193,8 +213,17 @@ class TumorModel:
         )
         covariance = np.linalg.inv(fit.information + prior(fit.shares)) * max(fit.dispersion, 1)
         gain = max(1 + _PLATFORM_SD * (fit.shares[0] - fit.shares[1]), 0.5)
+        distances = np.square(betas[seen] - self.healthy_means[:, seen]) @ (1 / variances(fit.shares))
+        nearest = self.healthy_kinds[distances.argmin()]
         origin = self._origin(fit.shares, covariance)
-        return fit.shares[-1] / gain, covariance[-1, -1] / gain**2, origin, fit.dispersion, len(healthy)
+        return (
+            fit.shares[-1] / gain,
+            covariance[-1, -1] / gain**2,
+            origin,
+            fit.dispersion,
+            len(healthy),
+            nearest,
+        )
 
     def _origin(self, coefficients: Array, covariance: Array) -> int:
         if len(self.kinds) < 2:

@@ -267,6 +267,13 @@ def test_the_simulated_limit_is_what_new_samples_show():
     assert table["detected"].mean() == pytest.approx(0.5, abs=0.17)
 
 
+def test_a_reference_without_values_is_not_a_missed_mixture():
+    given = references(30)
+    given["tumors"].X[1] = given["controls"].X[0] = np.nan
+    rates = mb.tl.detection_limit(**given, depth=30, fractions=[0.5], n_mixtures=40)
+    assert rates["detection_rate"].iloc[-1] == 1
+
+
 def test_samples_that_chose_a_panel_are_not_mixed():
     known, given = (
         study()["adata"],

@@ -28,6 +28,10 @@ class Sources(NamedTuple):
     subjects: NDArray[Any]
     rows: Index
 
+    @property
+    def measured(self) -> NDArray[np.bool_]:
+        return (self.readings.depths > 0).any(axis=1)
+
     def take(self, rows: Any) -> "Sources":
         return Sources(self.readings.take(rows), self.subjects[rows], self.rows[rows])
 
@@ -72,6 +76,9 @@ class Dilution:
 
     def run(self, tests: Sequence[HeldOutTest]) -> pd.DataFrame:
         """One row a fraction, beginning with 0, where the rate is that of false positives."""
+        tests = [test for test in tests if test.tumors.measured.any() and test.controls.measured.any()]
+        if not tests:
+            raise InputError("No held-out tumour and control are measured at the test's sites.")
         fractions, size = np.union1d(0.0, self.fractions), -(-self.n_mixtures // len(tests))
         results = parallel_map(partial(self._calls, fractions, size), list(enumerate(tests)), "Mixing reads")
         calls, own_calls, tumors, controls = (
@@ -118,8 +125,8 @@ def prediction_limit(share: float, n: int) -> float:
 
 
 def _drawn(sources: Sources, size: int, rng: np.random.Generator) -> Sources:
-    """Each sample about equally often, in random order."""
-    return sources.take(rng.permutation(np.resize(rng.permutation(len(sources.rows)), size)))
+    """Each measured sample about equally often, in random order."""
+    return sources.take(rng.permutation(np.resize(rng.permutation(np.flatnonzero(sources.measured)), size)))
 
 
 def mix(

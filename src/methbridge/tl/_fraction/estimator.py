@@ -25,6 +25,8 @@ from methbridge.tl._fraction.model import Estimates, TumorModel
 from methbridge.tl._fraction.sites import informative_sites, on_scale_of
 
 _MOST_TUMORS_A_FOLD = 20
+# A wider relative spread, as a few tumours give, would pull every fraction towards one half.
+_MOST_SPREAD = 0.3
 # A kind's own zero is shrunk to the common one with the weight of so many controls.
 _PRIOR_CONTROLS = 2
 # Held-out tumours must read at least this much above the controls.
@@ -69,6 +71,7 @@ class Calibration:
             each[np.isfinite(controls.share)] for each in (controls.share, controls.variance)
         )
         tumors = tumors[np.isfinite(tumors)]
+        n_controls, n_tumors = min(n_controls, len(shares)), min(n_tumors, len(tumors))
         if len(shares) < 3 or len(tumors) < 2:
             raise InputError("Too few of the references are measured at the informative sites.")
         spread = _Spread(max(shares.var(ddof=1), 1e-10), np.median(variances))
@@ -96,7 +99,10 @@ class Calibration:
         error = self.spread.errors(raw.variance) / self.scale
         margin = error * prediction_limit(0.975, self.n_controls) * max(self.scores.std(ddof=1), 1)
         threshold = error * self.limit(specificity)
-        spread = np.hypot(np.sqrt(min(self.spread)) / self.scale, estimate.clip(0, 1) * self.scale_error / 2)
+        spread = np.hypot(
+            np.sqrt(min(self.spread)) / self.scale,
+            estimate.clip(0, 1) * min(self.scale_error / 2, _MOST_SPREAD),
+        )
         fraction = _within_unit(estimate, spread)
         # A sample that reads below zero is no surer to be free of tumour than one that reads zero.
         low, high = (

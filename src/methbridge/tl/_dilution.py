@@ -30,7 +30,7 @@ class Sources(NamedTuple):
 
     @property
     def measured(self) -> NDArray[np.bool_]:
-        return (self.readings.depths > 0).any(axis=1)
+        return self.readings.depths.max(axis=1) > 0
 
     def take(self, rows: Any) -> "Sources":
         return Sources(self.readings.take(rows), self.subjects[rows], self.rows[rows])

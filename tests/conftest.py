@@ -73,6 +73,13 @@ def needs(r):
     return needs
 
 
+@pytest.fixture(scope="session")
+def has_likelihood_prior(r, needs):
+    """Whether limma fits its prior as `moderated_t` does where sites differ in their degrees of freedom."""
+    needs("limma")
+    return r.run("session/evaluate", 'exists("fitFDistUnequalDF1", asNamespace("limma"))', {}, "", False)
+
+
 @pytest.fixture(autouse=True)
 def offline(monkeypatch, tmp_path_factory):
     """No test reaches the network or the user's cache."""

@@ -19,6 +19,10 @@ obs$y <- obs$condition == "case"
 design <- model.matrix({formula}, obs)
 result <- topTable(eBayes(lmFit(m, design{blocks})), "yTRUE", Inf, sort.by = "none")
 """
+# An earlier limma is given our prior, which tests/stats compares with stored numbers of a later one.
+WITH_PRIOR = """assignInNamespace("fitFDist", function(...) {{
+  list(scale = {prior_variance}, df2 = {prior_df})
+}}, "limma")"""
 
 
 def assert_equals_limma(markers, expected):
@@ -43,11 +47,16 @@ def assert_equals_limma(markers, expected):
     ],
     ids=["unrelated", "covariates", "paired", "paired-covariates", "mixed"],
 )
-def test_moderated_t_and_r_limma_equal_limma(r, cohort, rows, options, formula, blocks, missing):
+def test_moderated_t_and_r_limma_equal_limma(
+    has_likelihood_prior, cohort, rows, options, formula, blocks, missing
+):
     adata = with_holes(cohort[rows], missing)
-    expected = rscript(LIMMA.format(formula=formula, blocks=blocks), m=m_values(adata), obs=adata.obs)
-    for method in ("moderated_t", "r.limma"):
-        assert_equals_limma(select(adata, method, **options), expected)
+    code, tables = LIMMA.format(formula=formula, blocks=blocks), {"m": m_values(adata), "obs": adata.obs}
+    expected, native = rscript(code, **tables), select(adata, "moderated_t", **options)
+    assert_equals_limma(select(adata, "r.limma", **options), expected)
+    if missing and not has_likelihood_prior:
+        expected = rscript(WITH_PRIOR.format(**fit_info(native)) + code, **tables)
+    assert_equals_limma(native, expected)
 
 
 def test_consensus_correlation_is_limmas(r, cohort):

@@ -143,8 +143,7 @@ def limma(needs, cohorts):
     needs("limma")
     prelude = """library(limma)
     top <- function(fit, coef, ...) {
-      # With unequal degrees of freedom, newer releases estimate the prior in another way unless told not to.
-      fit <- do.call(eBayes, c(list(fit, ...), list(legacy = TRUE)["legacy" %in% names(formals(eBayes))]))
+      fit <- eBayes(fit, ...)
       table <- topTable(fit, coef, Inf, sort.by = "none", confint = TRUE)
       if (length(coef) > 1) table[c('logFC', 't', 'CI.L', 'CI.R')] <- NA
       with(table, cbind(p_value = P.Value, effect = logFC, se = logFC / t, ci_low = CI.L, ci_high = CI.R))
@@ -178,17 +177,18 @@ def assert_as_in_r(markers, expected, **tolerances):
 
 
 @pytest.mark.parametrize("name", DESIGNS)
-def test_each_kind_of_design_is_limmas(cohorts, limma, name):
+def test_each_kind_of_design_is_limmas(cohorts, limma, has_likelihood_prior, name):
     cohort, arguments, *_ = DESIGNS[name]
-    assert_as_in_r(mb.tl.ewas(cohorts[cohort], **arguments), limma.loc[name])
+    has_same_prior = has_likelihood_prior or cohort != "holed"
+    expected = limma.loc[name] if has_same_prior else limma.loc[name][["effect"]]
+    assert_as_in_r(mb.tl.ewas(cohorts[cohort], **arguments), expected)
 
 
 @pytest.mark.parametrize("name", ["trait", "factor", "small_both", "missing", "paired"])
 def test_limma_through_the_bridge_takes_the_same_designs(cohorts, limma, name):
     cohort, arguments, *_ = DESIGNS[name]
     found = mb.tl.ewas(cohorts[cohort], method="r.limma", **arguments)
-    # The newest limma has another prior where values are missing.
-    assert_as_in_r(found, limma.loc[name], rtol=0.05 if name == "missing" else 1e-6)
+    assert_as_in_r(found, limma.loc[name])
 
 
 def test_contrasts_come_from_the_fit_to_all_groups(cohorts, limma):

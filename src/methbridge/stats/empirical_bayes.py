@@ -1,41 +1,77 @@
-"""The prior that sites' variances are moderated towards (Smyth 2004, Phipson et al. 2016)."""
+"""The prior that sites' variances are moderated towards (Smyth 2004, Phipson et al. 2016).
+
+As in limma from 3.62, it is fitted by moments if all sites have the same degrees of freedom, and otherwise by
+likelihood (`fitFDistUnequalDF1`).
+"""
 
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import optimize, special, stats
 
 from methbridge._runtime.arrays import Array
 from methbridge.matrix.algebra import natural_spline_basis
-from methbridge.stats.lowess import lowess
+from methbridge.stats.lowess import lowess, weighted_lowess
+from methbridge.stats.p_values import benjamini_hochberg
 
 # The shares of the lowest and of the highest variances that the robust prior winsorises.
 _TAILS = np.array([0.05, 0.1])
+_FEWEST_SITES, _OUTLIER_Q = 3, 0.3
 
 
 def variance_prior(residual_squares: Array, df: Array, means: Array | None = None) -> tuple[float, Any]:
-    """Degrees of freedom and scale of the prior, by matching the moments of the log variances.
-
-    With the sites' `means`, the scale is a spline of them, and so has one value a site.
-    """
+    """Degrees of freedom and scale of the prior. With the sites' `means`, the scale has one value a site."""
     variances = residual_squares / df
-    if len(variances) == 1:
-        return 0.0, float(variances[0])
+    if len(variances) < _FEWEST_SITES:
+        return 0.0, float(variances.mean())
+    if np.ptp(df) and variances.any():
+        return _likelihood_prior(variances, df, means, np.ones(len(df)))
     # The floor follows the median, which is slow to find and at most twice the mean.
     if variances.min() <= 2e-5 * variances.mean():
         variances = np.maximum(variances, 1e-5 * (np.median(variances) or 1))
-    # Sites share a few values of df, and the polygamma functions are slow.
-    which = df.astype(np.intp) - 1
-    halves = np.arange(1, which.max() + 2) / 2
-    centred = np.log(variances) - (special.digamma(halves) - np.log(halves))[which]
+    centred = np.log(variances) - _log_bias(df[0] / 2)
     expected, n_fitted = (centred.mean(), 1) if means is None else _spline_fit(means, centred)
-    spread = np.square(centred - expected).sum() / (len(df) - n_fitted)
-    excess = spread - special.polygamma(1, halves)[which].mean()
+    excess = np.square(centred - expected).sum() / (len(df) - n_fitted) - special.polygamma(1, df[0] / 2)
     if excess <= 0:
         return np.inf, float(variances.mean()) if n_fitted == 1 else np.exp(expected)
     # The trigamma function lies between 1/x and 1/x + 1/x², which brackets its inverse.
     half = optimize.brentq(lambda x: special.polygamma(1, x) - excess, 0.5 / excess, 1 + 2 / excess)
-    return 2 * half, np.exp(expected + special.digamma(half) - np.log(half))
+    return 2 * half, np.exp(expected + _log_bias(half))
+
+
+def _log_bias(half_df: Any) -> Any:
+    """The mean logarithm of a χ² variable over its degrees of freedom."""
+    return special.digamma(half_df) - np.log(half_df)
+
+
+def _likelihood_prior(variances: Array, df: Array, means: Array | None, weights: Array) -> tuple[float, Any]:
+    """The scale from the log variances, each weighted by its precision, and then the most likely df."""
+    if variances.min() <= 1e-12 * variances.max():
+        variances = np.maximum(variances, 1e-12 * np.median(variances[(variances > 0) & (weights > 0)]))
+    # Sites share a few values of df, and the gamma functions are slow.
+    which, halves = pd.factorize(df / 2)
+    centred = np.log(variances) - _log_bias(halves)[which]
+    precisions = weights / special.polygamma(1, halves)[which]
+    if means is None:
+        expected = precisions @ centred / precisions.sum()
+    else:
+        span = min(0.3 + 0.7 * np.cbrt(500 / len(df)), 1)
+        precisions = (precisions / np.quantile(precisions, 0.75)).clip(1e-8, 100)
+        expected = weighted_lowess(means, centred, precisions, span)
+    ratios, totals = df / 2 * variances / np.exp(expected), np.bincount(which, weights)
+    powers = np.stack([weights * df / 2, weights])
+
+    def minus_log_likelihood(share: float) -> float:
+        half = share / (1 - share)
+        log_scale = special.digamma(half)
+        constants = special.gammaln(halves + half) - special.gammaln(half) - halves * log_scale
+        return powers @ np.log1p(ratios * np.exp(-log_scale)) @ [1, half] - totals @ constants
+
+    # With the bounds and the coarse tolerance of limma's search, it stops at the same point.
+    share = optimize.fminbound(minus_log_likelihood, 0.5, 0.9998, xtol=np.finfo(float).eps ** 0.25)
+    half = share / (1 - share)
+    return 2 * half, np.exp(expected + _log_bias(half))
 
 
 def _spline_fit(x: Array, y: Array) -> tuple[Any, int]:
@@ -48,22 +84,44 @@ def _spline_fit(x: Array, y: Array) -> tuple[Any, int]:
 
 
 def robust_variance_prior(residual_squares: Array, df: Array, means: Array | None = None) -> tuple[Any, Any]:
-    """As `variance_prior`, from winsorised moments. An outlying site gets fewer degrees of freedom."""
+    """As `variance_prior`, with less say for outlying variances, whose sites get fewer degrees of freedom."""
     plain_df, plain_scale = variance_prior(residual_squares, df, means)
-    variances, n_sites, common_df = residual_squares / df, len(df), df.max()
-    if n_sites < 1 / _TAILS.max() or np.median(variances) <= 0:
+    variances = residual_squares / df
+    if len(df) < 1 / _TAILS.max() or np.median(variances) <= 0:
         return plain_df, plain_scale
+    if np.ptp(df):
+        return _reweighted_prior(variances, df, means, plain_df, plain_scale)
+    return _winsorised_prior(variances, df[0], means, plain_df, plain_scale)
+
+
+def _reweighted_prior(
+    variances: Array, df: Array, means: Array | None, plain_df: float, plain_scale: Any
+) -> tuple[Any, Any]:
+    """Fits again, with the q-value of each outlier from the plain prior as its weight."""
+    ratios = variances / plain_scale
+    upper = special.fdtrc(df, plain_df, ratios)
+    lower = 1 - upper
+    is_low = lower < 1e-3
+    lower[is_low] = special.fdtr(df[is_low], plain_df, ratios[is_low])
+    q_values = benjamini_hochberg(2 * np.minimum(lower, upper))
+    if q_values.min() > _OUTLIER_Q:
+        return plain_df, plain_scale
+    prior_df, scale = _likelihood_prior(variances, df, means, np.where(q_values > _OUTLIER_Q, 1, q_values))
+    return _outliers_df(ratios, upper, df, prior_df), scale
+
+
+def _winsorised_prior(
+    variances: Array, df: float, means: Array | None, plain_df: float, plain_scale: Any
+) -> tuple[Any, Any]:
+    """Matches the moments of the winsorised log variances."""
     variances = np.maximum(variances, 1e-12 * np.median(variances))
-    if (fewer := df < common_df).any():
-        scale = np.broadcast_to(plain_scale, n_sites)[fewer]
-        variances[fewer] = scale * _same_quantile(variances[fewer] / scale, df[fewer], common_df, plain_df)
     logs = np.log(variances)
     trend = stats.trim_mean(logs, _TAILS[1]) if means is None else lowess(means, logs, 0.4)
     winsorised = np.clip(logs - trend, *np.quantile(logs - trend, [_TAILS[0], 1 - _TAILS[1]]))
 
     def misfit(share: float) -> float:
         prior_df = share / (1 - share) if share < 1 else np.inf
-        return np.log(winsorised.var(ddof=1) / _winsorised_moments(common_df, prior_df)[1])
+        return np.log(winsorised.var(ddof=1) / _winsorised_moments(df, prior_df)[1])
 
     if misfit(1) <= 0:
         prior_df = np.inf
@@ -73,28 +131,14 @@ def robust_variance_prior(residual_squares: Array, df: Array, means: Array | Non
         prior_df = plain_df
     else:
         prior_df = 1 / (1 / optimize.brentq(misfit, lowest, 1) - 1)
-    scale = np.exp(trend + winsorised.mean() - _winsorised_moments(common_df, prior_df)[0])
-    return _outliers_df(variances / scale, common_df, prior_df), scale
+    scale = np.exp(trend + winsorised.mean() - _winsorised_moments(df, prior_df)[0])
+    ratios = variances / scale
+    return _outliers_df(ratios, _ratio_distribution(df, prior_df).sf(ratios), df, prior_df), scale
 
 
 def _ratio_distribution(df: Any, prior_df: float) -> Any:
     """That of a site's variance over the prior's scale."""
     return stats.f(df, prior_df) if np.isfinite(prior_df) else stats.chi2(df, scale=1 / df)
-
-
-def _same_quantile(ratios: Array, df: Array, common_df: float, prior_df: float) -> Array:
-    """What the ratios would be at `common_df`, from the nearer tail."""
-    own, common = _ratio_distribution(df, prior_df), _ratio_distribution(common_df, prior_df)
-    lower, upper = own.cdf(ratios).clip(1e-300), own.sf(ratios).clip(1e-300)
-    is_low = lower < upper
-    result = np.empty(len(ratios))
-    result[is_low] = common.ppf(lower[is_low])
-    # SciPy inverts the upper tail of F through the lower one, which loses all digits far out.
-    high = upper[~is_low]
-    result[~is_low] = (
-        1 / stats.f.ppf(high, prior_df, common_df) if np.isfinite(prior_df) else common.isf(high)
-    )
-    return result
 
 
 def _winsorised_moments(df: float, prior_df: float) -> tuple[float, float]:
@@ -107,10 +151,9 @@ def _winsorised_moments(df: float, prior_df: float) -> tuple[float, float]:
     return mean, weights @ (logs - mean) ** 2
 
 
-def _outliers_df(ratios: Array, df: float, prior_df: float) -> Any:
+def _outliers_df(ratios: Array, tails: Array, df: Any, prior_df: float) -> Any:
     """The prior's degrees of freedom, lowered at each site by the chance that it is an outlier."""
-    tails = _ratio_distribution(df, prior_df).sf(ratios)
-    order = np.argsort(-ratios, kind="stable")
+    order = np.argsort(tails, kind="stable")
     is_usual = np.minimum(tails * len(ratios) / (len(ratios) + 0.5 - stats.rankdata(ratios)), 1)[order]
     if (is_usual == 1).all():
         return prior_df
@@ -118,9 +161,12 @@ def _outliers_df(ratios: Array, df: float, prior_df: float) -> Any:
         lowered = np.where(is_usual < 1, is_usual * len(ratios) * df, np.inf)
     else:
         # An outlier's df are those under which the largest variance is a typical one.
-        outlier_df = prior_df
-        for _ in range(2):
-            outlier_df *= np.log(0.5) / np.log(max(stats.f.sf(ratios.max(), df, outlier_df), 1e-300))
+        worst = order[0] if np.ndim(df) else ratios.argmax()
+        outlier_df = prior_df * np.log(0.5) / np.log(max(tails[worst], 1e-300))
+        tail = special.fdtrc(np.broadcast_to(df, len(ratios))[worst], outlier_df, ratios[worst])
+        outlier_df *= np.log(0.5) / np.log(max(tail, 1e-300))
+        if np.ndim(df) and not tails[worst]:
+            outlier_df = 0.0
         lowered = is_usual * prior_df + (1 - is_usual) * outlier_df
         running = np.cumsum(lowered) / np.arange(1, len(ratios) + 1)
         lowered[: running.argmin() + 1] = running.min()

@@ -40,9 +40,12 @@ site_ranges <- function(sites, genome) {
   )
   reserved <- c("chrom", "pos", "seqnames", "ranges", "strand", "start", "end", "width")
   S4Vectors::mcols(ranges) <- sites[setdiff(names(sites), reserved)]
-  if (genome != "unknown") GenomeInfoDb::genome(ranges) <- genome
+  if (genome != "unknown") ranges <- seqinfo_function("genome<-")(ranges, value = genome)
   ranges
 }
+
+# These have moved from GenomeInfoDb to Seqinfo, and the generic `seqinfo` knows which of the two is in use.
+seqinfo_function <- function(name) getExportedValue(GenomicRanges::seqinfo@package, name)
 
 take_apart <- function(object) {
   if (is(object, "ExpressionSet")) {
@@ -69,7 +72,7 @@ take_apart <- function(object) {
     parts$var$pos <- replace(GenomicRanges::start(ranges), is.na(chrom), NA)
     strand <- as.character(GenomicRanges::strand(ranges))
     if (any(strand != "*")) parts$var$strand <- factor(strand)
-    parts$genome <- unname(GenomeInfoDb::genome(ranges)[1])
+    parts$genome <- unname(seqinfo_function("genome")(ranges)[1])
   }
   if (is(object, "RGChannelSet")) {
     parts$manifest <- if (is.null(ours$manifest)) scripts$minfi$installed_annotation(object@annotation) else ours$manifest

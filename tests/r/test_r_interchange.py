@@ -83,7 +83,7 @@ def test_containers_are_read_as_r_takes_them_apart(needs, tmp_path):
     code = """values <- matrix(1:12 / 13, 4, dimnames = list(paste0("cg00", 4:1), c("a", "b", "c")))
         sheet <- data.frame(age = 3:1, row.names = colnames(values))
         ranges <- GenomicRanges::GRanges("chr1", IRanges::IRanges(4:1, width = 1))
-        GenomeInfoDb::genome(ranges) <- "hg19"
+        GenomicRanges::seqinfo(ranges)@genome[] <- "hg19"
         experiment <- function(x, ...) SummarizedExperiment::SummarizedExperiment(list(x), ...)
         delayed <- DelayedArray::DelayedArray(values)
         on_27k <- experiment(values, colData = sheet, rowRanges = ranges)

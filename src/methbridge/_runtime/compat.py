@@ -24,6 +24,22 @@ def wrapped_by_dask(array: Any) -> Any:
     return array.dask.layers.get(key, {}).get(key)
 
 
+def with_self_repairing_cache(dispatcher: Any) -> Any:
+    """Make a numba function compile anew if its cache cannot be read, as after a full disk or a crash."""
+    if (cache := getattr(dispatcher, "_cache", None)) is None:  # NUMBA_DISABLE_JIT leaves a plain function.
+        return dispatcher
+    load = cache.load_overload
+
+    def load_or_clear(*signature_and_context: Any) -> Any:
+        try:
+            return load(*signature_and_context)
+        except Exception:  # Damaged bytes can raise anything as they are unpickled.
+            return cache.flush()
+
+    cache.load_overload = load_or_clear
+    return dispatcher
+
+
 class JoblibConfiguration(NamedTuple):
     uses_threads: bool
     n_jobs: int | None

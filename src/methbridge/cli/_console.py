@@ -18,11 +18,16 @@ from methbridge._runtime.settings import settings
 def command(
     out: Path | None = None, scheduler: str | None = None, threads: int | None = None
 ) -> Iterator[list[str]]:
-    """Yield the list that collects the run's warnings. They are printed if the run succeeds."""
+    """Yield the list that collects methbridge's warnings. They are printed if the run succeeds."""
     notes: list[str] = []
+    show = warnings.showwarning
 
-    def collect(message: Warning | str, *_: Any, **__: Any) -> None:
-        notes.append(str(message))
+    def collect(message: Warning | str, category: type[Warning], *place: Any, **more: Any) -> None:
+        # Other libraries' warnings are about code, and not about the study.
+        if issubclass(category, MethbridgeWarning):
+            notes.append(str(message))
+        else:
+            show(message, category, *place, **more)
 
     with warnings.catch_warnings(action="always", category=MethbridgeWarning):
         warnings.showwarning = collect

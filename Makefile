@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Libraries are installed uncompiled, so Python must keep the few modules that it compiles.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow docs wheel oldest bench system
+.PHONY: demo test test-slow docs wheel oldest newest bench system
 
 demo: .venv/installed
 	$(BIN)/methbridge demo -o demo --force
@@ -27,13 +27,17 @@ wheel: | system
 oldest:
 	PYTHON=$(PYTHON) sh scripts/check-oldest.sh
 
+newest:
+	sh scripts/check-newest.sh
+
 bench: .venv/installed-dev
 	for script in $$(grep -l 'publish({' benchmarks/*.py); do $(BIN)/python $$script || exit; done
 
 system:
 	@sh scripts/provide-system.sh
 
-.venv/installed: pyproject.toml constraints.txt
+# The version names the commit and is fixed at installation, so each new commit installs again.
+.venv/installed: pyproject.toml constraints.txt $(wildcard $(shell git rev-parse --git-path logs/HEAD 2>/dev/null))
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --no-compile -c constraints.txt -e .
 	touch $@

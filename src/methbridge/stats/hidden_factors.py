@@ -29,14 +29,15 @@ _REFERENCE_SITES, _DF_PER_FACTOR, _FEWEST_DF, _MOST_SURROGATES = 5000, 5, 15, 30
 # Over the Marchenko-Pastur edge, which correlated neighbours alone push noise past.
 _PAST_NOISE = 1.4
 # One group's variance over the other's is up to 1.7 for a batch, and from 3.7 where half the cases differ.
-_BATCH_RATIO, _RATIO_STEP, _RATIO_Z = 1.8, 1.6, 1.5
+_BATCH_RATIO, _RATIO_STEP, _RATIO_Z, _OWN_RATIO = 1.7, 1.35, 1.25, 3.0
 # The 99.5th percentile of the Tracy-Widom law, for the largest of several such ratios.
 _TRACY_WIDOM = 2.42
 # The adjustment fades between these shares of what is tested. A batch that is split 80 to 20 explains 0.36.
 _EXPLAINED = (0.5, 0.8)
 _LEAST_WEIGHT = 0.05
 # A site below the first χ² is not selected, and one above the second is.
-_DECISIVE_CHI2, _CLEAR_CHI2 = (2.5**2, 5.0**2), 3.0**2
+_DECISIVE_CHI2 = (2.5**2, 5.0**2)
+_CLEAR_CHI2, _SPARED_CHI2 = 3.0**2, 2.0**2
 
 
 class HiddenFactors(NamedTuple):
@@ -120,25 +121,40 @@ def find_hidden_factors(
         return none._replace(found=found, own=found)
     fits = [factor_slopes(loadings, each, df) for each in effects]
     slopes, variances = np.array([slope for slope, _ in fits]), fits[0][1]
-    squares = (effects - slopes @ loadings.T) ** 2 / (
-        variances * (1 + np.square(slopes).sum(axis=1, keepdims=True))
+    squares = (
+        (effects - slopes @ loadings.T) ** 2 / (1 + np.square(slopes).sum(axis=1, keepdims=True)) / variances
     )
-    factors, slopes, loadings, spare = factors @ shared, slopes @ shared, loadings @ shared, df - n + 1
-    imbalance = float(np.linalg.norm(slopes, 2) ** 2)
+    own_effects = loadings @ (slopes[0] - shared @ (shared.T @ slopes[0]))
+    factors, loadings = factors @ shared, loadings @ shared
+    if n < found:
+        # By chance an own factor goes with the shared ones, so their slopes come from the sites that it spares.
+        sizes = own_effects**2 / variances
+        spared = sizes <= max(_SPARED_CHI2, np.median(sizes))
+        slopes = np.array([factor_slopes(loadings[spared], each[spared], df)[0] for each in effects])
+    imbalance, spare = float(np.linalg.norm(slopes, 2) ** 2), df - n + 1
     explained = max(1 - (df + 1) / spare / (1 + imbalance), 0)
+
     # The sites that the adjustment would cost, taken together, show whose variation it is.
-    left = (effects - slopes @ loadings.T)[0] ** 2
-    lost = (np.clip(effects[0] ** 2 * df, *_DECISIVE_CHI2) - np.clip(left * df, *_DECISIVE_CHI2)).clip(0)
-    ratio, weight = _variance_ratio(scores_along((np.sign(effects[0]) * lost)[:, None])[:, 0], classes)
-    weight = 1.0 if exactly else weight * (np.interp(explained, _EXPLAINED, (1, 0)) if fades else 1)
+    before, after = (
+        np.clip(each**2 * df, *_DECISIVE_CHI2) for each in (effects[0], effects[0] - loadings @ slopes[0])
+    )
+    lost = (before - after).clip(0) * np.sign(effects[0])
+    ratio, chance = _variance_ratio(scores_along(lost[:, None])[:, 0], classes)
+    # It counts for more where own factors bring part of those sites' effects.
+    ratio *= 1 + max(lost @ own_effects / (lost @ effects[0] + 1e-12), 0)
+    weight = np.interp(np.log(ratio / max(chance, _BATCH_RATIO)), (0, np.log(_RATIO_STEP)), (1, 0))
+    weight *= np.interp(explained, _EXPLAINED, (1, 0)) if fades else 1
+    weight = 1.0 if exactly else float(weight)
     result = none._replace(
         found=found,
         own=found - n,
         explained=explained,
         p_value=float(stats.f.sf(imbalance * spare / n, n, spare)),
-        variance_ratio=ratio,
-        weight=float(weight),
-        inflation=float(np.median(np.append(squares[squares < _CLEAR_CHI2], 1)) / stats.f.median(1, df - n)),
+        variance_ratio=float(ratio),
+        weight=weight,
+        inflation=float(
+            np.median(np.append(squares[squares < _CLEAR_CHI2], 1)) / stats.f.median(1, df - found)
+        ),
     )
     if weight < _LEAST_WEIGHT:
         return result._replace(weight=0.0)
@@ -165,7 +181,7 @@ def _shared_directions(scores: Array, classes: Index) -> Array:
             total = within.T @ within
             shares, directions = linalg.eigh(within[members].T @ within[members], total)
             ratio = shares[-1] / max(1 - shares[-1], 1e-12) * df_out / df_in
-            if ratio < _BATCH_RATIO * _RATIO_STEP or shares[-1] < _largest_share(len(total), df_in, df_out):
+            if ratio < _OWN_RATIO or shares[-1] < _largest_share(len(total), df_in, df_out):
                 break
             basis = basis @ linalg.null_space((total @ directions[:, -1])[None])
     return basis
@@ -181,15 +197,14 @@ def _largest_share(n_factors: int, df_in: int, df_out: int) -> float:
 
 
 def _variance_ratio(scores: Array, classes: Index) -> tuple[float, float]:
-    """The groups' largest variance over their smallest, and a weight that falls to 0 beyond a batch's."""
+    """The groups' largest variance over their smallest, and what chance often gives."""
     sizes = np.bincount(classes)
     if len(sizes) < 2 or sizes.min() < 2 or not scores.any():
         return 1.0, 1.0
     variances = np.bincount(classes, scores**2) / (sizes - 1)
     ratio = float(variances.max() / max(variances.min(), 1e-300))
-    chance = _RATIO_Z * np.sqrt(2 / (sizes[[variances.argmax(), variances.argmin()]] - 1))
-    start = max(np.log(_BATCH_RATIO), np.hypot(*chance))
-    return ratio, float(np.interp(np.log(ratio), (start, start + np.log(_RATIO_STEP)), (1, 0)))
+    df = sizes[[variances.argmax(), variances.argmin()]] - 1
+    return ratio, float(np.exp(_RATIO_Z * np.sqrt((2 / df).sum())))
 
 
 def surrogate_variables(study: Study, scale: Scale, number: int | None) -> Array:

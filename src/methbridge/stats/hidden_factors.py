@@ -141,7 +141,7 @@ def find_hidden_factors(
     lost = (before - after).clip(0) * np.sign(effects[0])
     ratio, chance = _variance_ratio(scores_along(lost[:, None])[:, 0], classes)
     # It counts for more where own factors bring part of those sites' effects.
-    ratio *= 1 + max(lost @ own_effects / (lost @ effects[0] + 1e-12), 0)
+    ratio **= 1 + np.clip(lost @ own_effects / (lost @ effects[0] + 1e-12), 0, 1)
     weight = np.interp(np.log(ratio / max(chance, _BATCH_RATIO)), (0, np.log(_RATIO_STEP)), (1, 0))
     weight *= np.interp(explained, _EXPLAINED, (1, 0)) if fades else 1
     weight = 1.0 if exactly else float(weight)

@@ -22,7 +22,6 @@ WIDTH = 64
 # Sketches are kept as 16-bit integers, which convert far faster than half-precision numbers.
 UNIT = 32_000
 # With the cohort itself, one in forty: a study without any difference then has a region in 2.5% of cases.
-# The scan of the windows gives each one a bit of a 64-bit integer, so there is room for 62.
 PERMUTATIONS = 39
 
 

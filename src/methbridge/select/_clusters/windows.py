@@ -19,7 +19,7 @@ from methbridge.stats.empirical_bayes import variance_prior
 LENGTHS = np.array([2, 3, 4, 5, 6, 8, 10, 12, 15, 18, 22, 27, 32])
 # Of windows with a prior of more weight, the few that vary much would pass for differences.
 _MOST_PRIOR_DF = 30.0
-_PRIOR_WINDOWS, _PIECE_SITES = 500, 4096
+_PRIOR_WINDOWS, _PIECE_SITES = 500, 2000
 
 
 class Peaks(NamedTuple):
@@ -161,49 +161,40 @@ def _test_windows(
 
     Labelling 0 is the true one. A permutation takes its effect and one degree of freedom from the residuals.
     """
-    n_sites, width = sites.residuals.shape
+    n_sites, longer = len(sites.room), (1 - 1 / priors.run_length) ** (LENGTHS - 1.0)
     candidates, odds = [(0.0, 0.0, 0.0, 0.0)][:0], np.zeros((n_sites, len(LENGTHS)))
-    total, effects = np.empty(width, np.float32), np.empty(len(is_case), np.float32)
-    case_share, longer = is_case[0].sum() / width, (1 - 1 / priors.run_length) ** (LENGTHS - 1.0)
     # A window stands for the lengths since the one before it.
     prior_odds = priors.run_rate * -np.diff(np.append(1.0, longer))
+    case_share = is_case[0].mean() if priors.subgroup_power > 0 else 0.0
     most_gain = priors.most_variance_ratio**priors.subgroup_power if case_share > 0 else 1.0
     weakest = (priors.least_region_z / most_gain) ** 2
-    for start in range(n_sites):
-        total[:], effects[:], k, df_shares = 0, 0, 0, 0.0
-        for site in range(start, start + min(sites.room[start], LENGTHS[-1])):
-            residuals, own_effects = sites.residuals[site], sites.effects[site]
-            df_shares += sites.df_shares[site]
-            squares: Any = np.float32(0)
-            for entry in range(width):
-                total[entry] += residuals[entry]
-                squares += total[entry] * total[entry]
-            for labelling in range(len(effects)):
-                effects[labelling] += own_effects[labelling]
-            if site + 1 - start < LENGTHS[k]:
+    residuals, effects = _running_sums(sites.residuals), _running_sums(sites.effects)
+    df_shares = _running_sums(sites.df_shares.reshape(-1, 1))[0]
+    for k, length in enumerate(LENGTHS[LENGTHS <= sites.room.max()]):
+        all_squares, strongest = _window_squares(residuals, length)[0], _window_squares(effects, length)[1]
+        prior_df, prior_squares = noise.prior_df[k], noise.prior_df[k] * noise.prior_variance[k] + 1e-9
+        for start in range(n_sites - length + 1):
+            if sites.room[start] < length:
                 continue
-
-            prior_df, prior_squares = noise.prior_df[k], noise.prior_df[k] * noise.prior_variance[k] + 1e-9
-            kept = df_shares / LENGTHS[k]
-            squares, df = np.float32(squares * kept), noise.df * kept
-            # Smaller effects cannot reach the least z-score of a region.
-            least = np.float32(np.sqrt(weakest * (squares + prior_squares) / (df + prior_df + weakest)))
-            # The labellings that reach it are bits, which need no branch. A bit's place is its exponent.
-            reaching = np.int64(abs(effects[0]) >= least / 2)
-            for labelling in range(len(effects)):
-                reaching |= np.int64(abs(effects[labelling]) >= least) << labelling
-            while reaching:
-                lowest = reaching & -reaching
-                labelling = int(np.float64(lowest).view(np.int64) >> 52) - 1023
-                reaching ^= lowest
-                taken = np.float64(effects[labelling]) ** 2 if labelling else 0.0
+            stop = start + length
+            kept = (df_shares[stop] - df_shares[start]) / length
+            squares, df = all_squares[start] * kept, noise.df * kept
+            # Smaller effects cannot reach the least z-score of a region, and half of that gives a run no odds.
+            least = weakest * (squares + prior_squares) / (df + prior_df + weakest)
+            for labelling in range(len(effects) if strongest[start] >= least else 1):
+                effect = np.float64(effects[labelling, stop] - effects[labelling, start])
+                if effect**2 < (least if labelling else least / 4):
+                    continue
+                taken = effect**2 if labelling else 0.0
                 left, own_df = max(squares - taken, 0.0), max(df - (labelling > 0), 0.5)
-                variance = (left + prior_squares) / (own_df + prior_df)
-                t, ratio = effects[labelling] / np.sqrt(variance), 1.0
+                variance, ratio = (left + prior_squares) / (own_df + prior_df), 1.0
+                t = effect / np.sqrt(variance)
                 if case_share > 0:
-                    in_cases: Any = np.float32(0)
-                    for entry in range(width):
-                        in_cases += total[entry] * total[entry] * is_case[labelling, entry]
+                    in_cases = 0.0
+                    for entry in range(len(residuals)):
+                        in_cases += (residuals[entry, stop] - residuals[entry, start]) ** 2 * is_case[
+                            labelling, entry
+                        ]
                     of_cases, quieter = (
                         min(max(in_cases * kept - taken * (1 - case_share), 0.0), left),
                         variance,
@@ -216,18 +207,45 @@ def _test_windows(
                 # An upper bound of z spares most permutations the logarithms.
                 if labelling and abs(t) * (1 + priors.subgroup_power * (ratio - 1)) < priors.least_region_z:
                     continue
-                z = _compiled_t_to_z(t, own_df + prior_df) * ratio**priors.subgroup_power
+                z = _compiled_t_to_z(t, own_df + prior_df) * (
+                    ratio**priors.subgroup_power if ratio > 1 else 1
+                )
                 if abs(z) >= priors.least_region_z:
-                    candidates.append((float(labelling), float(start), site + 1.0, z))
+                    candidates.append((float(labelling), float(start), float(stop), z))
                 if not labelling:
-                    signal = (priors.run_effect * LENGTHS[k]) ** 2 / variance
+                    signal = (priors.run_effect * length) ** 2 / variance
                     evidence = min(z * z / 2 * signal / (1 + signal), 600.0)
                     odds[start, k] = prior_odds[k] * np.exp(evidence) / np.sqrt(1 + signal)
-            k += 1
     table = np.empty((len(candidates), 4))
     for row, candidate in enumerate(candidates):
         table[row, 0], table[row, 1], table[row, 2], table[row, 3] = candidate
     return table, odds
+
+
+@compiled
+def _running_sums(by_site: NDArray[np.float32]) -> NDArray[np.float32]:
+    """A row for each column of `by_site`, with its sums over the first 0, 1, 2 and more sites."""
+    sums = np.zeros((by_site.shape[1], len(by_site) + 1), np.float32)
+    for site in range(len(by_site)):
+        for row in range(len(sums)):
+            sums[row, site + 1] = sums[row, site] + by_site[site, row]
+    return sums
+
+
+@compiled
+def _window_squares(
+    sums: NDArray[np.float32], length: int
+) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """By start, the total and the largest of the rows' squared sums over a window."""
+    n_windows = sums.shape[1] - length
+    totals, largest = np.zeros(n_windows, np.float32), np.zeros(n_windows, np.float32)
+    for row in range(len(sums)):
+        before, after = sums[row, :n_windows], sums[row, length:]
+        for start in range(n_windows):
+            square = (after[start] - before[start]) * (after[start] - before[start])
+            totals[start] += square
+            largest[start] = square if square > largest[start] else largest[start]
+    return totals, largest
 
 
 @compiled

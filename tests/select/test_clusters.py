@@ -85,7 +85,7 @@ def test_a_window_has_the_t_test_of_its_sum(seed):
         windows._Noise(18.0, none, none, np.ones(2)),
         PRIORS,
     )
-    assert found[:, 1:3].tolist() == [[0, 2], [0, 3], [1, 3]]
+    assert sorted(found[:, 1:3].tolist()) == [[0, 2], [0, 3], [1, 3]]
     for _, start, stop, z in found:
         total = values[int(start) : int(stop)].sum(axis=0)
         assert z == pytest.approx(

@@ -12,7 +12,7 @@ import polars as pl
 
 from methbridge._runtime.spreadsheets import escape_formulas
 
-_CSV_ROWS = 2**17
+_CSV_ROWS, _PARQUET_ROWS = 2**17, 2**19
 
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:
@@ -56,3 +56,22 @@ def plain_json(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [plain_json(item) for item in value]
     return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def write_parquet(table: pd.DataFrame, path: Path) -> None:
+    """As `write_csv`, for tables that are too long for text."""
+    import pyarrow
+    from pyarrow import parquet
+
+    def batch(first: int) -> Any:
+        rows = table.iloc[first : first + _PARQUET_ROWS].reset_index()
+        rows.attrs = {}
+        return pyarrow.Table.from_pandas(rows, preserve_index=False, nthreads=1)
+
+    schema = batch(0).schema
+    floats = [field.name for field in schema if pyarrow.types.is_floating(field.type)]
+    categories = [field.name for field in schema if pyarrow.types.is_dictionary(field.type)]
+    options = {"compression": "zstd", "use_dictionary": categories, "use_byte_stream_split": floats}
+    with parquet.ParquetWriter(path, schema, write_statistics=False, **options) as writer:
+        for first in range(0, len(table), _PARQUET_ROWS):
+            writer.write_table(batch(first))

@@ -35,4 +35,7 @@ def stated(table: pd.DataFrame, column: str) -> str | None:
 
 def eligible(markers: pd.DataFrame, column: str) -> pd.Series:
     """A column of a marker table, missing at the sites that cleaning has set aside."""
-    return markers[column].mask(marked(markers, SET_ASIDE))
+    if not (is_set_aside := marked(markers, SET_ASIDE)).any():
+        return markers[column]
+    # With the ids for an index, pandas would make Python strings of a whole genome's.
+    return markers[column].reset_index(drop=True).mask(is_set_aside).set_axis(markers.index)

@@ -280,3 +280,15 @@ def narrowed(array: Any, rows: slice | Index, columns: slice | Index) -> Any:
     if isinstance(matrix, DiskMatrix) and not sparse.issparse(array):
         return matrix.take(rows, columns).lazy()
     return array[rows][:, columns]
+
+
+def by_parts(function: Callable[..., NDArray[Any]], *arrays: NDArray[Any]) -> NDArray[Any]:
+    """An elementwise `function` of long arrays, on all cores and without long temporaries."""
+    if len(parts := spans(len(arrays[0]), TILE_CELLS // 4)) < 2:
+        return function(*arrays)
+    results = parallel_stream(lambda part: function(*(each[part] for each in arrays)), parts)
+    for part, result in zip(parts, results, strict=True):
+        if not part.start:
+            joined = np.empty(len(arrays[0]), result.dtype)
+        joined[part] = result
+    return joined

@@ -39,13 +39,14 @@ def volcano_chart(
     x, y = markers["delta_beta"].to_numpy(np.float64) if on_betas else effect, _heights(markers)
     where = f" in {tested.partition(' vs ')[0]}" if tested and tested.count(" vs ") == 1 else ""
     selected = markers["selected"].to_numpy()
+    rising, falling = selected & (effect >= 0), selected & (effect < 0)
     size = 3 if selected.sum() > 2000 else 4.5
     layers = [
-        _points(x, y, shown, cells, colour, f"{label} ({shown.sum():,})", dots)
+        _points(x, y, shown, cells, colour, label, dots)
         for shown, colour, label, dots in (
             (~selected, MUTED, "not selected", 3),
-            (selected & (effect >= 0), CASE, f"selected, higher{where}", size),
-            (selected & (effect < 0), CONTROL, f"selected, lower{where}", size),
+            (rising, CASE, f"selected, higher{where} ({rising.sum():,})", size),
+            (falling, CONTROL, f"selected, lower{where} ({falling.sum():,})", size),
         )
     ]
     reach = 1.08 * np.fmax.reduce(np.abs(x), initial=1e-9)
@@ -95,18 +96,18 @@ def manhattan_chart(markers: pd.DataFrame, n_labels: int = 5, cells: Cells = _FI
 
 def qq_chart(markers: pd.DataFrame) -> Chart:
     x, y = Axis(f"Expected {_P_AXIS}"), Axis(f"Observed {_P_AXIS}")
-    heights = _heights(markers)
-    observed = np.sort(heights[~np.isnan(heights)])[::-1]
-    if not (n := len(observed)):
+    p_values = np.sort(eligible(markers, "p_value").to_numpy(np.float64))
+    if not (n := int(np.searchsorted(p_values, np.nan))):
         return Chart(x, y, [], message="No site has a p-value.")
     # Evenly spread on the plot's scale, the points look the same and draw at once.
     ranks = np.unique(np.geomspace(1, n, _QQ_POINTS).round().astype(int))
-    expected = -np.log10(ranks / (n + 1))
+    expected, observed = -np.log10(ranks / (n + 1)), -np.log10(np.maximum(p_values[ranks - 1], 1e-300))
+    inflation = genomic_inflation(p_values[[(n - 1) // 2, n // 2]])
     high, low = (-np.log10(special.betaincinv(ranks, n + 1 - ranks, share)) for share in (0.025, 0.975))
     layers = [
         Layer("band", expected, low, INK, "chance (95%)", y_high=high),
         Layer("line", expected[[0, -1]], expected[[0, -1]], INK),
-        Layer("points", expected, observed[ranks - 1], CONTROL, f"observed, λ = {inflation_of(markers):.2f}"),
+        Layer("points", expected, observed, CONTROL, f"observed, λ = {inflation:.2f}"),
     ]
     return Chart(x, y, layers)
 

@@ -14,6 +14,7 @@ from methbridge._runtime.output import write_csv
 from methbridge._runtime.results import written_folder
 from methbridge.cohort.marker_lists import eligible, stated_contrast
 from methbridge.cohort.record import record_of
+from methbridge.cohort.site_ids import is_genome_wide
 from methbridge.pl.comparison_charts import panel_size_chart
 from methbridge.pl.marker_charts import inflation_of
 from methbridge.report._html import write_page
@@ -23,7 +24,16 @@ from methbridge.report._provenance import Inputs, provenance
 from methbridge.tl import Association, Comparison
 from methbridge.tl.result_tables import Found, as_markers, as_regions
 
-DISCOVERY_FILES = ("markers.csv", "run.json", "report.html", "markers.bed", "regions.csv", "enrichment.csv")
+DISCOVERY_FILES = (
+    "markers.csv",
+    "run.json",
+    "report.html",
+    "markers.bed",
+    "regions.csv",
+    "enrichment.csv",
+    "regions.bed",
+    "markers.parquet",
+)
 ASSOCIATION_FILES = (*DISCOVERY_FILES, "design.csv", "characteristics.csv", "metal.tsv", "ewas_catalog.csv")
 _MOST_LEVELS = 12
 
@@ -132,10 +142,11 @@ def _write(
         record["held_out"] = result.curves.xs(result.run["top_k"], level="k").iloc[0].to_dict()
         charts["panel"] = panel_size_chart(result, "auroc")
     if is_association := files is ASSOCIATION_FILES:
-        p_values = eligible(markers, "p_value").dropna().to_numpy()
+        p_values = eligible(markers, "p_value")
         record.setdefault("inflation", {"lambda": inflation_of(markers), "bias": None, "inflation": None})
-        bonferroni = int((p_values * len(p_values) <= 0.05).sum())
-        record["sites"] = record.get("sites", {}) | {"tested": len(p_values), "bonferroni": bonferroni}
+        tested = int(p_values.count())
+        bonferroni = int((p_values.to_numpy() <= 0.05 / max(tested, 1)).sum())
+        record["sites"] = record.get("sites", {}) | {"tested": tested, "bonferroni": bonferroni}
 
     with written_folder(folder, files, record, force=force) as stage:
         write_markers(markers, regions, stage)
@@ -187,7 +198,8 @@ def _write_shared(found: Found, markers: pd.DataFrame, folder: Path) -> None:
     if isinstance(found, Association):
         write_csv(found.samples, folder / "design.csv")
         write_csv(found.characteristics, folder / "characteristics.csv")
-    if {"effect", "se"} <= set(markers):
+    # For a genome they would take gigabytes.
+    if {"effect", "se"} <= set(markers) and not is_genome_wide(markers.index):
         io.write_metal(markers, folder / "metal.tsv")
         # It refuses a table without array probes.
         with quiet(), suppress(InputError):

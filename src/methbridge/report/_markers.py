@@ -4,17 +4,20 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from anndata import AnnData
 
 from methbridge import io, pl
 from methbridge._runtime.errors import quiet
-from methbridge._runtime.output import write_csv
+from methbridge._runtime.output import write_csv, write_parquet
 from methbridge.cohort.marker_lists import eligible, named_effects, stated_contrast
 from methbridge.cohort.record import record_of
+from methbridge.cohort.site_ids import is_genome_wide
 from methbridge.pl.chart import Chart
 from methbridge.pl.marker_charts import effect_scale, is_placed, manhattan_chart, qq_chart, volcano_chart
 from methbridge.pl.plotted_samples import plotted_samples
+from methbridge.report._genome import shown_part
 from methbridge.report._html import picture
 from methbridge.report._locus_data import locus_data
 from methbridge.report._overview import analysis, doubts
@@ -34,7 +37,14 @@ def marker_section(
     **charts: Chart,
 ) -> dict[str, Any]:
     """The content of `markers.html`. Its `data` are for the page's scripts, which also draw `charts`."""
-    samples, own, (rows, held) = plotted_samples(adata, markers), record_of(markers), listed_rows(markers)
+    whole = markers
+    if is_genome_wide(whole.index):
+        adata, markers = shown_part(adata, whole, regions)
+    samples, own, (rows, held) = (
+        plotted_samples(adata, markers),
+        record_of(markers),
+        listed_rows(markers, len(whole)),
+    )
     # The studies of a meta-analysis have effects too, but no p-values.
     contrasts = [name for name in named_effects(markers) if f"p_value[{name}]" in markers]
     has_one_effect = "effect" in markers or "delta_beta" in markers
@@ -44,14 +54,14 @@ def marker_section(
         )
     if is_placed(markers).any():
         charts["manhattan"] = manhattan_chart(markers, _LABELS, (330, 60))
-    charts["qq"] = qq_chart(markers)
-    q_values = eligible(markers, "q_value")
+    charts["qq"] = qq_chart(whole)
+    q_values = eligible(whole, "q_value").to_numpy()
     has_regions = regions is not None and len(regions) > 0
     groups = samples.labels[::-1] if samples.is_case_control else None
     return {
         "run": own,
         "groups": groups,
-        "doubts": doubts(markers, run),
+        "doubts": doubts(whole, run),
         "analysis": analysis(markers, samples),
         "effects": _effects_in_words(markers, groups, has_trait=samples.trait is not None),
         "adjusted_for": _adjusted_for(markers),
@@ -59,9 +69,10 @@ def marker_section(
         "held": held,
         "verdicts": set(markers["verdict"].dropna().unique()) if "verdict" in markers else set(),
         "top": markers.iloc[:_PLAIN_ROWS].filter(["rank", "gene", "delta_beta", "p_value", "q_value"]),
-        "n_sites": len(markers),
-        "n_selected": int(markers["selected"].sum()),
-        "n_significant": int((q_values <= SIGNIFICANT).sum()) if q_values.notna().any() else None,
+        "n_sites": len(whole),
+        "all_sites_file": "markers.csv" if whole is markers else "markers.parquet",
+        "n_selected": int(whole["selected"].sum()),
+        "n_significant": int((q_values <= SIGNIFICANT).sum()) if not np.isnan(q_values).all() else None,
         "n_regions": None if regions is None else len(regions),
         "most_regions": MOST_REGIONS,
         "region_q_is_a_sites": regions is not None and "q_value" not in regions and "fdr" in regions,
@@ -89,15 +100,18 @@ def contrast_plots(result: Comparison | None) -> dict[str, str]:
 
 
 def write_markers(markers: pd.DataFrame, regions: pd.DataFrame | None, folder: Path) -> None:
-    write_csv(markers, folder / "markers.csv")
-    if "score" in markers and (markers["selected"] & markers["pos"].notna()).any():
-        with quiet():
-            io.write_bed(
-                markers[markers["selected"]],
-                folder / "markers.bed",
-            )
-    if regions is not None:
-        write_csv(regions, folder / "regions.csv")
+    """A genome's sites would take gigabytes as text, so its CSV file has only the selected ones."""
+    selected = markers.iloc[np.flatnonzero(markers["selected"].to_numpy())]
+    if is_whole_genome := is_genome_wide(markers.index):
+        write_parquet(markers, folder / "markers.parquet")
+    write_csv(selected if is_whole_genome else markers, folder / "markers.csv")
+    with quiet():
+        if "score" in markers and selected["pos"].notna().any():
+            io.write_bed(selected, folder / "markers.bed")
+        if regions is not None:
+            write_csv(regions, folder / "regions.csv")
+            if regions["chrom"].notna().any():
+                io.write_bed(regions, folder / "regions.bed")
 
 
 def _effects_in_words(markers: pd.DataFrame, groups: tuple[str, ...] | None, *, has_trait: bool) -> str:

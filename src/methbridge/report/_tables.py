@@ -15,7 +15,7 @@ _LONGEST_TEXT = 200
 Column = dict[str, Any]
 
 
-def listed_rows(markers: pd.DataFrame) -> tuple[Index, str | None]:
+def listed_rows(markers: pd.DataFrame, n_sites: int) -> tuple[Index, str | None]:
     """The rows that the page holds, and which they are unless they are all."""
     if len(markers) <= _WHOLE_TABLE:
         return np.arange(len(markers)), None
@@ -27,7 +27,7 @@ def listed_rows(markers: pd.DataFrame) -> tuple[Index, str | None]:
             best.setdefault(gene, row)
     rows = list(best.values())[:_MOST_GENES]
     genes = f", and the best site of each of {len(rows):,} genes" if rows else ""
-    told = f"This page holds the top {_TOP_SITES:,} of {len(markers):,} sites{genes}."
+    told = f"This page holds the top {_TOP_SITES:,} of {n_sites:,} sites{genes}."
     return np.union1d(np.arange(_TOP_SITES), np.array(rows, np.intp)), told
 
 

@@ -23,6 +23,7 @@ from methbridge._runtime.options import check_options
 from methbridge._runtime.registry import Method
 from methbridge.cohort.probe_masks import with_published_flags
 from methbridge.cohort.scale import Scale
+from methbridge.cohort.site_ids import GENOME_WIDE, is_genome_wide
 from methbridge.matrix.blocks import MatrixView
 from methbridge.matrix.layers import sharing_values
 from methbridge.pp.studies import build_study
@@ -289,9 +290,9 @@ class Selector(SelectorMixin, BaseEstimator):
         self.info_ |= r.provenance(self.record.r_packages)
         ranked = study.testable & ~np.isnan(columns["score"])
         self.n_features_in_ = len(ranked)
-        self.order_ = _best_first(np.where(ranked, columns["score"], -1), study.sites.index)
-        rank = np.empty(len(ranked), dtype=np.int64)
-        rank[self.order_] = np.arange(1, len(ranked) + 1)
+        self.order_ = _best_first(np.where(ranked, -columns["score"], 1), study.sites.index)
+        rank = np.empty(len(ranked), dtype=np.int32 if len(ranked) > GENOME_WIDE else np.int64)
+        rank[self.order_] = np.arange(1, len(ranked) + 1, dtype=rank.dtype)
         columns |= {"score": np.where(ranked, columns["score"], 0), "selected": columns["selected"] & ranked}
         self.table_ = pd.DataFrame({"rank": rank, **columns}, index=study.sites.index, copy=False)
         return self
@@ -314,13 +315,15 @@ def _column_ids(adata: AnnData) -> pd.DataFrame:
     return pd.DataFrame(np.empty((0, adata.n_vars)), columns=adata.var_names)
 
 
-def _best_first(scores: NDArray[np.float64], ids: pd.Index) -> NDArray[np.intp]:
-    """Ties go by id, so that the order of the columns has no say."""
-    order = np.argsort(-scores)
-    same_as_next = np.diff(scores[order]) == 0
+def _best_first(losses: NDArray[np.float64], ids: pd.Index) -> NDArray[np.intp]:
+    """Ties go by id, so that the order of the columns has no say. A genome has too many for that."""
+    order = np.argsort(losses)
+    if is_genome_wide(ids):
+        return order.astype(np.int32)
+    same_as_next = np.diff(losses[order]) == 0
     tied = np.append(same_as_next, False) | np.append(False, same_as_next)
     by_id = order[tied][ids[order[tied]].argsort()]
-    order[tied] = by_id[np.argsort(-scores[by_id], kind="stable")]
+    order[tied] = by_id[np.argsort(losses[by_id], kind="stable")]
     return order
 
 

@@ -171,6 +171,7 @@ class ModeratedT(LinearModelTest):
                 study, design, lambda betas, weights: averaged(read(betas, weights), weights)
             ),
         )
+        dtype = study.dtype
         needed = T_TEST_ROWS if design.has_one_effect else slice(None)
         if are_counts:
             betas, depth = study.representative_counts
@@ -181,7 +182,7 @@ class ModeratedT(LinearModelTest):
         def fit(values: Array, sites: slice, weights: Array | None) -> Array:
             values, weights = averaged(values, weights)
             if are_counts:
-                return counts.fit(values, weights, needed)
+                return counts.fit(values, weights, needed).astype(dtype, copy=False)
             rows = fit_sites(values, complete[sites], design, correlation, weights, compiled=compiled)[needed]
             return np.vstack([rows, column_means(values)]) if trend else rows
 
@@ -191,13 +192,13 @@ class ModeratedT(LinearModelTest):
         """The table's columns, from what the function of `fitter` gave for all sites.
 
         `for_windows` adds `own_share`, the share of each variance that the site's own residuals give, and
-        `unskewed_t`, which has a mean of zero at any depth.
+        `unskewed_t`, which has a mean of zero at any depth. They take the place of `score`.
 
         :meta private:
         """
         if self._are_counts:
             fit, (own, skew) = SiteFits.of(rows[:-2]), rows[-2:]
-            variances, df = fit.residual_squares, fit.df
+            variances, df = fit.residual_squares, fit.df.copy()
         else:
             fit, means = (SiteFits.of(rows[:-1]), rows[-1]) if self.trend else (SiteFits.of(rows), None)
             variances, df = self._moderated(fit.residual_squares, np.where(study.testable, fit.df, 0), means)
@@ -206,8 +207,10 @@ class ModeratedT(LinearModelTest):
         errors[np.isnan(fit.effects)] = np.nan
         if study.design.has_one_effect:
             columns = self._columns(fit.effects[0].copy(), fit.effects[0] / errors[0], df, se=errors[0])
+            if for_windows:
+                del columns["score"]
             if for_windows and self._are_counts:
-                columns |= {"own_share": own, "unskewed_t": columns["t"] / np.sqrt(skew)}
+                columns |= {"own_share": own.copy(), "unskewed_t": columns["t"] / np.sqrt(skew)}
             elif for_windows:
                 own = fit.residual_squares / np.where(fit.df > 0, fit.df, np.nan) / variances
                 columns |= {"own_share": own, "unskewed_t": columns["t"]}

@@ -14,7 +14,11 @@ def region_table(study: Study, columns: Index, numbers: Index, **per_site: Array
     `columns` are the sites in regions, and `numbers` their regions. `per_site` has their `fdr` and `score`,
     of which a region gets the best.
     """
-    sites = study.sites.iloc[columns].assign(delta_beta=delta_betas(study, columns)[0], **per_site)
+    sites = (
+        study.sites.iloc[columns]
+        .reset_index(drop=True)
+        .assign(delta_beta=delta_betas(study, columns)[0], **per_site)
+    )
     table = sites.groupby(numbers).agg(
         chrom=("chrom", "first"),
         start=("pos", "min"),

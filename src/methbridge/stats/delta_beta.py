@@ -14,16 +14,16 @@ def delta_betas(study: Study, columns: Index | None = None) -> Array:
     """A row for each contrast, by least squares with the covariates. Without any, a difference of means."""
     design = study.design
     if design.has_two_groups and not design.covariates.size:
-        return study.delta_beta[None, slice(None) if columns is None else columns]
+        return np.diff(study.summary.group_means[:, slice(None) if columns is None else columns], axis=0)
     if columns is not None:
         return (
             delta_betas(study.take_sites(columns)) if len(columns) else np.empty((len(design.contrasts), 0))
         )
     complete, correlation = study.is_complete, FIXED_SUBJECTS if design.is_within_subjects else 0.0
-    compiled = study.pays_to_compile
+    compiled, dtype = study.pays_to_compile, study.dtype
 
     def of_tile(betas: NDArray[Any], sites: slice) -> Array:
         fits = fit_sites(betas.astype(np.float64), complete[sites], design, correlation, compiled=compiled)
-        return SiteFits.of(fits).effects
+        return SiteFits.of(fits).effects.astype(dtype)
 
     return study.matrix.map_sites(of_tile)

@@ -16,7 +16,7 @@ from scipy import linalg, stats
 from methbridge._runtime.arrays import Array, Index
 from methbridge._runtime.errors import InputError, warn
 from methbridge.cohort.scale import Scale
-from methbridge.matrix.blocks import evenly_spaced, sites_that_fit
+from methbridge.matrix.blocks import sites_that_fit
 from methbridge.matrix.compiled_sums import centred
 from methbridge.stats.factors import factor_slopes, leading_factors, strengths_over_noise
 from methbridge.stats.linear_model import FIXED_SUBJECTS
@@ -77,8 +77,7 @@ def reference_values(study: Study, columns: Index, scale: Scale) -> Array:
     """
     n_samples, observed = len(study.rows), study.summary.n_observed[columns]
     columns = columns[observed >= min(0.9 * n_samples, np.median(observed) if len(columns) else 0)]
-    most = sites_that_fit(_REFERENCE_SITES, n_samples)
-    columns = evenly_spaced(columns[np.argsort(study.summary.typical[columns])], most)
+    columns = study.spread_over_means(columns, sites_that_fit(_REFERENCE_SITES, n_samples))
     values, tested = study.converter(scale)(study.matrix.take_sites(columns)), study.design.tested_basis
     if study.is_complete[columns].all():
         return centred(values)
@@ -127,7 +126,7 @@ def find_hidden_factors(
     own_effects = loadings @ (slopes[0] - shared @ (shared.T @ slopes[0]))
     factors, loadings = factors @ shared, loadings @ shared
     if n < found:
-        # By chance an own factor goes with the shared ones, so their slopes come from the sites that it spares.
+        # By chance an own factor goes with the shared ones, so their slopes come from the sites it spares.
         sizes = own_effects**2 / variances
         spared = sizes <= max(_SPARED_CHI2, np.median(sizes))
         slopes = np.array([factor_slopes(loadings[spared], each[spared], df)[0] for each in effects])

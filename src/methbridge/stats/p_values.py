@@ -8,8 +8,7 @@ from numpy.typing import NDArray
 from scipy import interpolate, special, stats
 
 from methbridge._runtime.arrays import Array
-from methbridge._runtime.parallel import parallel_map
-from methbridge.matrix.blocks import spans
+from methbridge.matrix.blocks import by_parts, evenly_spaced, spans
 
 _EXACT_QUANTILES = 500
 _TABLE_END, _TABLE_STEPS = 8, 1024
@@ -19,21 +18,19 @@ _FDR_SLACK = 1.1
 
 def two_sided_p(t: NDArray[np.float64], df: NDArray[np.float64]) -> NDArray[np.float64]:
     """Where many sites share their df, the usual sizes of t are looked up in a table that is good to 1e-9."""
-    sizes, p_values, is_left = np.abs(t), np.empty(len(t)), np.ones(len(t), bool)
-    distinct, counts = np.unique(df, return_counts=True)
-    for common in distinct[(counts > 4 * _TABLE_STEPS) & (distinct >= 1)]:
-        table, is_tabulated = _table_of_log_p(common), (df == common) & (sizes < _TABLE_END)
-        is_left &= ~is_tabulated
-        # In parts that stay in the cache.
-        for part in spans(len(t), 2**14):
-            chosen = is_tabulated[part]
-            p_values[part][chosen] = _tabulated_p(sizes[part][chosen], table)
-    left = np.flatnonzero(is_left)
-    tails = parallel_map(
-        lambda part: special.stdtr(df[left[part]], -sizes[left[part]]), spans(max(len(left), 1), 2**15)
-    )
-    p_values[left] = 2 * np.concatenate(tails)
-    return p_values
+    distinct, counts = np.unique(evenly_spaced(df, _TABLE_STEPS), return_counts=True)
+    is_common = (counts / counts.sum() * len(df) > 4 * _TABLE_STEPS) & (counts > 8) & (distinct >= 1)
+    tables = {common: _table_of_log_p(float(common)) for common in distinct[is_common]}
+
+    def of_part(t: Array, df: Array) -> Array:
+        sizes, p_values, is_left = np.abs(t, dtype=np.float64), np.empty(len(t)), np.ones(len(t), bool)
+        for common, table in tables.items():
+            is_left &= ~(is_tabulated := (df == common) & (sizes < _TABLE_END))
+            p_values[is_tabulated] = _tabulated_p(sizes[is_tabulated], table)
+        p_values[is_left] = 2 * special.stdtr(df[is_left], -sizes[is_left])
+        return p_values
+
+    return by_parts(of_part, t, df)
 
 
 def _table_of_log_p(df: float) -> Array:
@@ -57,10 +54,9 @@ def minus_log_p(
     p_values: NDArray[np.float64], t: NDArray[np.float64], df: NDArray[np.float64]
 ) -> NDArray[Any]:
     """-log(p). Where p underflows, as it does in large cohorts, the tail's leading term stands in."""
-    with np.errstate(divide="ignore"):
-        result = np.abs(np.log(p_values))
+    result = by_parts(lambda each: np.abs(np.log(np.maximum(each, 1e-300))), p_values)
     far = p_values < 1e-300
-    size, df = np.abs(t[far]), np.minimum(df[far], 1e9)
+    size, df = np.abs(t[far], dtype=np.float64), np.minimum(df[far], 1e9)
     result[far] = -stats.t.logpdf(size, df) - np.log(2 * (df + size**2) / (df * size))
     return result
 
@@ -68,12 +64,14 @@ def minus_log_p(
 def benjamini_hochberg(p_values: NDArray[np.float64]) -> NDArray[np.float64]:
     """q-values over the sites that were tested."""
     # SciPy's version sorts stably, which takes a tenth of a whole array's test and changes nothing.
-    n_tested = len(p_values) - np.count_nonzero(is_untested := np.isnan(p_values))
-    worst_first = np.argsort(np.where(is_untested, np.inf, -p_values))[:n_tested]
-    q_values, adjusted = np.full(len(p_values), np.nan), p_values.take(worst_first)
-    adjusted *= n_tested
-    adjusted /= np.arange(n_tested, 0.0, -1)
-    q_values[worst_first] = np.minimum.accumulate(adjusted, out=adjusted)
+    n_tested = len(p_values) - int(np.count_nonzero(is_untested := np.isnan(p_values)))
+    q_values = np.where(is_untested, -np.inf, p_values)
+    worst_first, least = np.argsort(q_values)[::-1][:n_tested], np.inf
+    for part in spans(n_tested, 2**18):
+        adjusted = p_values.take(worst_first[part]) * n_tested / (n_tested - np.arange(part.start, part.stop))
+        q_values[worst_first[part]] = adjusted = np.minimum.accumulate(np.minimum(adjusted, least))
+        least = adjusted[-1]
+    q_values[is_untested] = np.nan
     return q_values
 
 
@@ -91,13 +89,13 @@ def f_test_p(f: Array, tested_df: Array, df: Array) -> tuple[Array, Array]:
 
 def interval_factors(df: Array) -> Array:
     """How many standard errors a 95% interval reaches to each side."""
-    codes, distinct = pd.factorize(df, use_na_sentinel=False)
-    if len(distinct) <= _EXACT_QUANTILES:
+    if len(np.unique(evenly_spaced(df, 4 * _EXACT_QUANTILES))) <= _EXACT_QUANTILES:
+        codes, distinct = pd.factorize(df, use_na_sentinel=False)
         return special.stdtrit(distinct, 0.975)[codes]
     # The quantile is slow to compute, and its logarithm is smooth in 1 / df.
     grid = np.linspace(1e-12, 1, _EXACT_QUANTILES)
-    with np.errstate(divide="ignore"):
-        return np.exp(interpolate.CubicSpline(grid, np.log(special.stdtrit(1 / grid, 0.975)))(1 / df.clip(1)))
+    spline = interpolate.CubicSpline(grid, np.log(special.stdtrit(1 / grid, 0.975)))
+    return by_parts(lambda part: np.exp(spline(1 / part.clip(1))).astype(df.dtype), df)
 
 
 def q_values_within(kept: NDArray[np.bool_], p_values: Array, q_values: Array, fdr: float) -> Array:

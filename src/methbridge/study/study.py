@@ -14,6 +14,7 @@ from methbridge._runtime.arrays import Array, Index
 from methbridge._runtime.errors import InputError
 from methbridge.cohort.contract import are_betas, check_betas, check_cohort
 from methbridge.cohort.scale import Scale, on_scale
+from methbridge.cohort.site_ids import GENOME_WIDE
 from methbridge.cohort.sites import locations
 from methbridge.cohort.state import state_of
 from methbridge.matrix.blocks import MatrixView, evenly_spaced, sites_that_fit
@@ -244,16 +245,21 @@ class Study:
             return [self]
         return [replace(self, design=self.design.against_the_rest(k)) for k in range(self.design.n_classes)]
 
+    @property
+    def dtype(self) -> Any:
+        """That of each site's figures. A whole genome has single precision, to fit in memory."""
+        return np.float32 if len(self.sites) > GENOME_WIDE else np.float64
+
     @cached_property
     def summary(self) -> SiteSummary:
-        classes, n_classes, totals = self.design.classes, self.design.n_classes, _totals
+        classes, n_classes, totals, dtype = self.design.classes, self.design.n_classes, _totals, self.dtype
         if self.pays_to_compile:
             from methbridge.study.compiled_summary import compiled_totals as totals
 
         def summarise(values: NDArray[Any], _: slice) -> tuple[NDArray[Any], ...]:
             lowest, highest, sums, counts = totals(values, classes, n_classes)
             with np.errstate(invalid="ignore"):
-                return lowest, highest, sums / counts, counts.sum(axis=0).astype(np.int32)
+                return lowest, highest, (sums / counts).astype(dtype), counts.sum(axis=0).astype(np.int32)
 
         lowest, highest, group_means, n_observed = self.matrix.map_sites(summarise)
         extremes = float(np.fmin.reduce(lowest)), float(np.fmax.reduce(highest))
@@ -283,7 +289,7 @@ class Study:
     @cached_property
     def informative(self) -> NDArray[np.bool_]:
         """Whether the site varies, and was measured in at least two groups if there are groups."""
-        measured = np.count_nonzero(~np.isnan(self.summary.group_means), axis=0)
+        measured = (~np.isnan(self.summary.group_means)).sum(axis=0, dtype=np.int16)
         return self.summary.varies & (measured >= min(self.design.n_classes, 2))
 
     @property
@@ -355,8 +361,16 @@ class Study:
 
         :meta private:
         """
-        columns = np.flatnonzero(self.testable)
-        return np.sort(evenly_spaced(columns[np.argsort(self.summary.typical[columns])], most))
+        return np.sort(self.spread_over_means(np.flatnonzero(self.testable), most))
+
+    def spread_over_means(self, columns: Index, most: int) -> Index:
+        """Up to `most` of `columns`, evenly from the lowest mean to the highest.
+
+        :meta private:
+        """
+        columns = evenly_spaced(columns, GENOME_WIDE)
+        typical = self.summary._replace(group_means=self.summary.group_means[:, columns]).typical
+        return evenly_spaced(columns[np.argsort(typical)], most)
 
     def imputed(self, columns: NDArray[np.intp]) -> NDArray[np.float64]:
         """Read some sites, with each site's mean in place of its missing values. The labels play no part.

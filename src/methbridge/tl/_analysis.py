@@ -10,9 +10,11 @@ from anndata import AnnData
 
 from methbridge._runtime.errors import InputError, count, warn
 from methbridge._runtime.output import plain_json
+from methbridge._runtime.parallel import parallel_map
 from methbridge.cohort.marker_lists import SET_ASIDE
 from methbridge.cohort.record import Record, with_record
 from methbridge.cohort.region_names import joined_names
+from methbridge.cohort.site_ids import is_genome_wide
 from methbridge.cohort.sites import flags
 from methbridge.pp.studies import build_study, study_record
 from methbridge.select import Selector
@@ -114,9 +116,13 @@ class Analysis:
             "flag": flags(var),
         }
         names = dict.fromkeys([*filter(columns.__contains__, _LEADING_COLUMNS), *columns])
-        ordered = {name: columns[name].take(order) for name in names}
-        ids = study.sites.index.take(order).rename("site")
-        return with_record(pd.DataFrame(ordered, ids, copy=False), self.record)
+        ids, *ordered = parallel_map(
+            lambda values: values.take(order),
+            [study.sites.index, *(columns[name] for name in names)],
+            most_at_once=None if is_genome_wide(study.sites.index) else 1,
+        )
+        table = pd.DataFrame(dict(zip(names, ordered, strict=True)), ids.rename("site"), copy=False)
+        return with_record(table, self.record)
 
     def regions(self) -> pd.DataFrame | None:
         if (table := self.fit.regions) is None:

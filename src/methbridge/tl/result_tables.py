@@ -40,14 +40,17 @@ def as_markers(found: Found, method: str | None = None) -> pd.DataFrame:
     if "selected" not in table:
         table["selected"] = eligible(table, "q_value") <= SIGNIFICANT
     for name, values in locations(table).items():
-        table[name] = values
+        if name not in table or table[name].dtype != values.dtype:
+            table[name] = values.array
     if "rank" not in table:
         table["rank"] = eligible(table, "p_value").rank(method="first", na_option="bottom")
-    if not (np.diff(ranks := _numbers(table, "rank"), prepend=0) > 0).all():
-        table = _in_rank_order(table, ranks)
+    ranks = table["rank"].to_numpy() if table["rank"].dtype.kind == "i" else _numbers(table, "rank")
+    if not ((ranks[1:] > ranks[:-1]).all() and (ranks[:1] > 0).all()):
+        table = _in_rank_order(table, _numbers(table, "rank"))
     if table.empty:
         raise InputError("The marker table has no rows.")
-    table["rank"] = table["rank"].astype(np.int64)
+    if table["rank"].dtype.kind != "i":
+        table["rank"] = table["rank"].astype(np.int64)
     return table
 
 
@@ -100,9 +103,11 @@ def is_partial(markers: pd.DataFrame) -> bool:
     )
 
 
-def _read_csv(path: str | Path) -> pd.DataFrame:
+def _read_table(path: str | Path) -> pd.DataFrame:
     """A table of a result folder. Its first column stays text, and only an empty cell is missing."""
     try:
+        if Path(path).suffix == ".parquet":
+            return pd.read_parquet(Path(path).expanduser())
         return pd.read_csv(
             Path(path).expanduser(),
             converters={0: str},
@@ -111,12 +116,12 @@ def _read_csv(path: str | Path) -> pd.DataFrame:
             low_memory=False,
         )
     except (OSError, ValueError) as error:
-        raise InputError(f"Cannot read {path} as a CSV table: {error}") from None
+        raise InputError(f"Cannot read {path} as a table: {error}") from None
 
 
 def _table_of(found: Found, method: str | None) -> pd.DataFrame:
     if isinstance(found, str | Path):
-        return _read_csv(found)
+        return _read_table(found)
     tables = found if isinstance(found, pd.DataFrame) else getattr(found, "markers", None)
     if isinstance(tables, Mapping):
         only = next(iter(tables)) if len(tables) == 1 else None

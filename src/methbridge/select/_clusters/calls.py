@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from methbridge._runtime.arrays import Array, Index
+from methbridge.matrix.blocks import by_parts
 from methbridge.select._base import Columns
 from methbridge.select._clusters.confounding import contradicted_by_pairs
 from methbridge.select._clusters.neighbours import Neighbours
@@ -61,13 +62,13 @@ class Calls:
         significant = study.testable & (unadjusted | (tests.adjusted["q_value"] <= fdr))
         contradicted = contradicted_by_pairs(tests, neighbours, significant)
         test = _deciding_test(tests, contradicted)
-        z = t_to_z(test["t"], test["df"])
+        z = by_parts(t_to_z, test["t"], test["df"])
         stands_alone = _stands_alone(z, neighbours)
 
         # Windows that were picked for their difference between subjects could pass by chance within them.
         scan = scan_windows(np.where(contradicted, 0, tests.window_t), tests, neighbours)
         site_q = q_values(test).copy()
-        least_site_q = np.fmin.reduce(site_q[study.testable], initial=1)
+        least_site_q = np.fmin.reduce(site_q, where=study.testable, initial=1)
         peak_q, peak_sign = _peaks_by_site(scan, z, neighbours, least_site_q)
         # Within its region, a site must still pass a Bonferroni correction for a run of the usual length.
         in_run, test["q_value"] = z * peak_sign > 0, site_q
@@ -75,7 +76,7 @@ class Calls:
         site_q[in_run] = np.minimum(site_q[in_run], run_q)
         selected, in_peak = study.testable & (test["q_value"] <= fdr), peak_q <= fdr
 
-        signs = np.where(in_peak, peak_sign, np.sign(np.nan_to_num(z)).astype(np.int8) * selected)
+        signs = np.where(in_peak, peak_sign, ((z > 0).astype(np.int8) - (z < 0)) * selected)
         region = number_regions(signs := signs[neighbours.columns], in_peak[neighbours.columns], neighbours)
         region = joined_into_blocks(region, signs, study, neighbours)
         regions = described_regions(study, tests, neighbours, region, peak_q)
@@ -132,7 +133,7 @@ def _peaks_by_site(
     peaks = supported(scan.peaks, z[neighbours.columns])
     peak = neighbours.scatter(peaks.by_site(len(neighbours)), -1)
     q_values, signs = peak_q_values(peaks, scan.null, least_site_q), np.sign(peaks.z)
-    return np.append(q_values, np.inf)[peak], np.append(signs, 0).astype(np.int8)[peak]
+    return np.append(q_values, np.inf).astype(z.dtype)[peak], np.append(signs, 0).astype(np.int8)[peak]
 
 
 def _stands_alone(z: Array, neighbours: Neighbours) -> NDArray[np.bool_]:

@@ -98,7 +98,8 @@ class Clusters(Selector):
         with single_threaded_blas():
             tests = run_site_tests(study, neighbours, self.scale_, rng, hidden_factors=self.hidden_factors)
             calls = Calls.of(study, tests, neighbours, self.fdr, self.min_delta)
-            merit = site_merits(study, tests, calls) * np.where(calls.isolated, self.isolated_weight, 1)
+            merit = site_merits(study, tests, calls)
+        merit[calls.isolated] *= self.isolated_weight
         merit[is_confounded := calls.verdict == "confounded"] *= _CONFOUNDED_WEIGHT
         score = (calls.selected + 0.999 * relative(merit)) / 1.999
 

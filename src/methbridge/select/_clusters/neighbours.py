@@ -5,11 +5,14 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from methbridge._runtime.arrays import Index
-from methbridge.cohort.sites import positions, tracks
+from methbridge.cohort.sites import tracks
 from methbridge.study.study import Study
+
+_TRACK_LENGTH = 2**40
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,24 +26,19 @@ class Neighbours:
 
     @classmethod
     def of(cls, study: Study, max_gap: float) -> Self:
-        position = positions(study.sites)
-        columns = np.flatnonzero(study.testable & ~np.isnan(position))
-        track = study.sites["chrom"].cat.codes.to_numpy(dtype=np.intp)[columns]
-        if (track < 0).any():  # Without a chromosome, only positions within one gene can be compared.
-            track = np.where(track < 0, track.max() + 1 + tracks(study.sites)[0][columns], track)
-        position = position[columns] - position[columns].min(initial=0)
-        key = track * (position.max(initial=0) + max_gap + 1) + position
-
-        order = np.argsort(key)
-        same = np.diff(key[order]) == 0
-        if same.any():
-            # Ties go by id. An order that followed the values would line up similar effects into false runs.
-            tied = np.append(same, False) | np.append(False, same)
-            by_id = order[tied][study.sites.index[columns[order[tied]]].argsort()]
-            order[tied] = by_id[np.argsort(key[by_id], kind="stable")]
-        joined = np.diff(key[order], prepend=-np.inf) <= max_gap
+        pos, chromosomes = study.sites["pos"].array, study.sites["chrom"].cat.codes.to_numpy()
+        columns = np.flatnonzero(study.testable & ~pos.isna()).astype(np.int32)
+        key = chromosomes[columns].astype(np.int64)
+        if (key < 0).any():  # Without a chromosome, only positions within one gene can be compared.
+            key = np.where(key < 0, key.max() + 1 + tracks(study.sites)[0][columns], key)
+        key *= _TRACK_LENGTH
+        key += pos.to_numpy(np.int64, na_value=0)[columns]
+        if not (key[1:] > key[:-1]).all():
+            order = _genome_order(key, study.sites.index, columns)
+            columns, key = columns[order], key[order]
+        joined = np.append(False, np.diff(key) <= max_gap)[: len(key)]
         has_neighbour = joined | np.roll(joined, -1)
-        return cls(columns[order][has_neighbour], joined[has_neighbour], len(study.sites), max_gap)
+        return cls(columns[has_neighbour], joined[has_neighbour], len(study.sites), max_gap)
 
     def __len__(self) -> int:
         return len(self.columns)
@@ -48,8 +46,10 @@ class Neighbours:
     @cached_property
     def room(self) -> Index:
         """The most sites that a window can have which starts here."""
-        stretch = np.cumsum(~self.joined)
-        return np.cumsum(np.bincount(stretch))[stretch] - np.arange(len(self))
+        starts = np.flatnonzero(~self.joined)
+        room = np.repeat(np.append(starts, len(self))[1:].astype(np.int32), np.diff(starts, append=len(self)))
+        room -= np.arange(len(self), dtype=np.int32)
+        return room
 
     def pieces(self, size: int) -> list[slice]:
         """Parts of about `size` sites, which are cut between stretches of neighbours where they can be."""
@@ -63,3 +63,13 @@ class Neighbours:
         result = np.full(self.n_columns, fill, values.dtype)
         result[self.columns] = values
         return result
+
+
+def _genome_order(key: Index, ids: pd.Index, columns: Index) -> Index:
+    """Ties go by id. An order that followed the values would line up similar effects into false runs."""
+    order = np.argsort(key)
+    same = np.diff(key[order]) == 0
+    tied = np.append(same, False) | np.append(False, same)
+    by_id = order[tied][ids[columns[order[tied]]].argsort()]
+    order[tied] = by_id[np.argsort(key[by_id], kind="stable")]
+    return order

@@ -23,7 +23,7 @@ _TAIL_PEAKS, _STEEPEST_TAIL = 20, 0.25
 
 def supported(peaks: Peaks, z: Array) -> Peaks:
     """The peaks in which two sites or more have p < 0.05 in its direction. One strong site is no region."""
-    rising, falling = (np.append(0, np.cumsum(sign * z > _NOMINAL_Z)) for sign in (1, -1))
+    rising, falling = (np.cumsum(np.append(False, sign * z > _NOMINAL_Z), dtype=np.int32) for sign in (1, -1))
     counts = np.where(peaks.z > 0, *(each[peaks.stop] - each[peaks.start] for each in (rising, falling)))
     return peaks.take(counts >= 2)
 
@@ -44,9 +44,9 @@ def peak_q_values(peaks: Peaks, null: Array, least_site_q: float) -> Array:
 
 def number_regions(signs: NDArray[np.int8], in_peak: NDArray[np.bool_], neighbours: Neighbours) -> Index:
     """A number from 0 up for each stretch of neighbours of one sign that holds a peak, and -1 elsewhere."""
-    stretch = np.cumsum(~neighbours.joined | (signs != np.roll(signs, 1)))
+    stretch = np.cumsum(~neighbours.joined | (signs != np.roll(signs, 1)), dtype=np.int32)
     held = np.unique(stretch[in_peak])
-    numbers = np.full(len(stretch) + 1, -1)
+    numbers = np.full(stretch.max(initial=0) + 1, -1, np.int32)
     numbers[held] = np.arange(len(held))
     return numbers[stretch]
 
@@ -84,8 +84,8 @@ def _net_lengths(lengths: Array, costs: Array) -> Array:
 
 def renumbered(numbers: Index) -> Index:
     """From 0 up without holes, and -1 where it is now."""
-    is_used = np.bincount(numbers + 1, minlength=1)[1:] > 0
-    return np.append(np.cumsum(is_used) - 1, -1)[numbers]
+    is_used = np.bincount(numbers[numbers >= 0]) > 0
+    return np.append(np.cumsum(is_used) - 1, -1).astype(np.int32)[numbers]
 
 
 def described_regions(
@@ -106,7 +106,8 @@ def _mean_effects(tests: SiteTests, neighbours: Neighbours, numbers: Index) -> p
 
     Its error allows for the correlation of the sites.
     """
-    inside = np.flatnonzero((numbers >= 0) & (tests.adjusted["se"][neighbours.columns] > 0))
+    inside = np.flatnonzero(numbers >= 0)
+    inside = inside[tests.adjusted["se"][neighbours.columns[inside]] > 0]
     columns, numbers, size = neighbours.columns[inside], numbers[inside], numbers.max(initial=-1) + 1
     t, se, df = (tests.adjusted[name][columns] for name in ("t", "se", "df"))
     members = sparse.csr_array(

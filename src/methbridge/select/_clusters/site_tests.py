@@ -62,8 +62,8 @@ def run_site_tests(
     study: Study, neighbours: Neighbours, scale: Scale, rng: np.random.Generator, *, hidden_factors: bool
 ) -> SiteTests:
     # Of close neighbours only a few are taken, or one long run would pass for a hidden factor.
-    thinned = np.flatnonzero(study.testable & neighbours.scatter(neighbours.room % _THINNING == 1, True))
-    reference = reference_values(study, thinned, scale)
+    is_kept = study.testable & neighbours.scatter(neighbours.room % _THINNING == 1, True)
+    reference = reference_values(study, np.flatnonzero(is_kept), scale)
     # A site that is set aside cannot sway another's p-value, so it gets its figures too.
     study = study.with_design(study.design, screen=None)
     design, means = study.design.averaging_replicates()
@@ -109,14 +109,14 @@ def run_site_tests(
     SiteFits.of(all_fits[-1][T_TEST_ROWS]).unscaled_variances[:] *= (control := genomic_control(factors))
     test = testers[-1].columns_from(study, all_fits.pop(), for_windows=True)
     plain = testers[0].columns_from(study, all_fits.pop()) if all_fits else test
-    n_gaps = len(study.rows) - study.summary.n_observed
+    n_gaps = (len(study.rows) - study.summary.n_observed).astype(np.float32)
     return SiteTests(
         plain={name: plain[name] for name in _COLUMNS},
         adjusted={name: test[name] for name in _COLUMNS},
         within=within,
         info=testers[-1].info_ | {"genomic_control": control},
         window_t=test["unskewed_t"],
-        residual_share=test["own_share"].astype(np.float32),
+        residual_share=test["own_share"].astype(np.float32, copy=False),
         df_shares=np.where(np.isnan(test["own_share"]), 0, 1 - n_gaps / max(model.df, 1))
         .clip(0)
         .astype(np.float32),

@@ -35,10 +35,10 @@ class Peaks(NamedTuple):
 
     def by_site(self, n_sites: int) -> Index:
         """For each of the neighbours, the peak that it lies in, or -1."""
-        steps = np.zeros(n_sites + 1, np.intp)
+        steps = np.zeros(n_sites + 1, np.int32)
         steps[self.start] += np.arange(1, len(self.z) + 1)
         steps[self.stop] -= np.arange(1, len(self.z) + 1)
-        return np.cumsum(steps[:-1]) - 1
+        return np.cumsum(steps[:-1], dtype=np.int32) - 1
 
 
 class Scan(NamedTuple):
@@ -77,14 +77,14 @@ def scan_windows(t: Array, tests: SiteTests, neighbours: Neighbours, *, permute:
         nothing = np.empty(0, np.intp)
         return Scan(Peaks(nothing, nothing, np.empty(0), np.empty(0, bool)), np.empty(0), np.empty(0))
     sketcher, columns = tests.sketcher, neighbours.columns
-    effects, lengths = (each[columns] for each in _standardised(t, tests))
 
-    def residuals(rows: slice | Index) -> NDArray[np.float32]:
-        return tests.sketches[columns[rows]] * lengths[rows][..., None]
+    def standardised(rows: slice | Index) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+        return _standardised(t, tests, columns[rows])
 
-    starts = (evenly_spaced(np.flatnonzero(neighbours.room >= n), _PRIOR_WINDOWS) for n in LENGTHS)
+    some = np.arange(0, len(neighbours), 1 + len(neighbours) // 2**20)
+    starts = (evenly_spaced(some[neighbours.room[some] >= n], _PRIOR_WINDOWS) for n in LENGTHS)
     windows = (first[:, None] + np.arange(n) for first, n in zip(starts, LENGTHS, strict=True))
-    noise = _noise([residuals(rows).sum(axis=1) for rows in windows], sketcher)
+    noise = _noise([standardised(rows)[1].sum(axis=1) for rows in windows], sketcher)
     is_case = sketcher.is_case[: None if permute else 1].astype(np.float32)
     contrasts = np.pad(sketcher.contrasts, [(1, 0), (0, 0)])[: len(is_case)]
 
@@ -94,9 +94,9 @@ def scan_windows(t: Array, tests: SiteTests, neighbours: Neighbours, *, permute:
 
     def scan_piece(piece: slice) -> Scan:
         room = np.minimum(neighbours.room[piece], np.arange(piece.stop - piece.start, 0, -1))
-        own = residuals(piece)
+        effects, own = standardised(piece)
         sites = _Sites(own @ contrasts.T, own, tests.df_shares[columns[piece]], room)
-        sites.effects[:, 0] = effects[piece]
+        sites.effects[:, 0] = effects
         candidates, odds = _test_windows(sites, is_case, noise, priors)
         sizes = (candidates[:, 2] - candidates[:, 1]).clip(None, PRIORS.favoured_length)
         candidates[:, 3] *= (sizes / 2) ** PRIORS.length_power
@@ -106,7 +106,9 @@ def scan_windows(t: Array, tests: SiteTests, neighbours: Neighbours, *, permute:
         kept, extends = _keep_peaks(labelling, start, stop, z, room)
         seen = kept & (labelling == 0)
         peaks = Peaks(start[seen] + piece.start, stop[seen] + piece.start, z[seen], extends[seen])
-        return Scan(peaks, np.abs(z[kept & ~extends & ~seen]), _run_probabilities(odds).clip(0, 1))
+        return Scan(
+            peaks, np.abs(z[kept & ~extends & ~seen]), _run_probabilities(odds).clip(0, 1).astype(t.dtype)
+        )
 
     peaks, null, p_run = zip(*parallel_stream(scan_piece, neighbours.pieces(_PIECE_SITES)), strict=True)
     return Scan(
@@ -114,13 +116,17 @@ def scan_windows(t: Array, tests: SiteTests, neighbours: Neighbours, *, permute:
     )
 
 
-def _standardised(t: Array, tests: SiteTests) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-    """Each site's effect, and the factor that takes its sketch to its residuals, in the units of `_Sites`."""
-    df = tests.adjusted["df"]
-    scales = np.sqrt((df + 1) / (df + t * t)) * (tests.df_shares > 0)
-    effects = (t * scales).astype(np.float32)
-    scales *= np.sqrt(tests.residual_share * (tests.sketcher.df / UNIT**2))
-    return np.nan_to_num(effects, copy=False), np.nan_to_num(scales.astype(np.float32), copy=False)
+def _standardised(
+    t: Array, tests: SiteTests, columns: Index
+) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """Some sites' effects and residuals, in the units of `_Sites`. Without residuals, an effect is 0."""
+    t, df = t[columns], tests.adjusted["df"][columns]
+    scales = np.sqrt((df + 1) / (df + t * t)) * (tests.df_shares[columns] > 0)
+    lengths = scales * np.sqrt(tests.residual_share[columns] * (tests.sketcher.df / UNIT**2))
+    effects, lengths = (
+        np.where(np.isnan(each), 0, each).astype(np.float32) for each in (t * scales, lengths)
+    )
+    return effects, tests.sketches[columns] * lengths[..., None]
 
 
 def _noise(sums: list[NDArray[np.float32]], sketcher: Sketcher) -> _Noise:
@@ -170,7 +176,7 @@ def _test_windows(
     weakest = (priors.least_region_z / most_gain) ** 2
     residuals, effects = _running_sums(sites.residuals), _running_sums(sites.effects)
     df_shares = _running_sums(sites.df_shares.reshape(-1, 1))[0]
-    for k, length in enumerate(LENGTHS[LENGTHS <= sites.room.max()]):
+    for k, length in enumerate(LENGTHS[sites.room.max() >= LENGTHS]):
         all_squares, strongest = _window_squares(residuals, length)[0], _window_squares(effects, length)[1]
         prior_df, prior_squares = noise.prior_df[k], noise.prior_df[k] * noise.prior_variance[k] + 1e-9
         for start in range(n_sites - length + 1):
@@ -179,7 +185,7 @@ def _test_windows(
             stop = start + length
             kept = (df_shares[stop] - df_shares[start]) / length
             squares, df = all_squares[start] * kept, noise.df * kept
-            # Smaller effects cannot reach the least z-score of a region, and half of that gives a run no odds.
+            # Smaller effects cannot reach the least z-score of a region, and half that gives a run no odds.
             least = weakest * (squares + prior_squares) / (df + prior_df + weakest)
             for labelling in range(len(effects) if strongest[start] >= least else 1):
                 effect = np.float64(effects[labelling, stop] - effects[labelling, start])

@@ -93,7 +93,9 @@ def test_containers_are_read_as_r_takes_them_apart(needs, tmp_path):
                                           annotation = "GPL13534"),
             on_27k = on_27k, delayed = experiment(BiocGenerics::rbind(delayed[3:4, ], delayed[1:2, ])[, 3:1]),
             hdf5 = HDF5Array::saveHDF5SummarizedExperiment(experiment(values), file.path(folder, "hdf5")))
-        for (name in names(objects)) saveRDS(objects[[name]], file.path(folder, paste0(name, ".rds")))
+        for (name in setdiff(names(objects), "hdf5")) {
+            saveRDS(objects[[name]], file.path(folder, paste0(name, ".rds")))
+        }
         saveRDS(experiment(delayed / 2), file.path(folder, "computed.rds"))
         objects"""
     for name, parts in in_r(code, folder=tmp_path).items():

@@ -30,7 +30,7 @@ def stored(n_samples: int, n_sites: int, missing: float) -> tuple[np.ndarray, di
         "event": rng.integers(0, 2, n_samples),
     }
     adata.obs = adata.obs.join(pd.DataFrame(sheet["x"], adata.obs_names, TERMS)).assign(
-        time=sheet["time"], event=sheet["event"]
+        time=sheet["time"], event=sheet["event"], slide=[f"s{n}" for n in rng.permutation(n_samples) // 8]
     )
     mb.write(adata, "cohort.h5ad", force=True)
     return adata.X.T, sheet
@@ -64,6 +64,25 @@ def ewas_loops() -> Table:
             yield line(f"`{name}`", shape, timed(arguments), NO_COMMAND, f"a loop of `{looped}`", peer)
 
 
+def ewas_slides() -> Table:
+    yield "Method", "Missing", "Three terms", "With 100 slides", "Ratio"
+    methods = {name: f"{TEST}, method={name!r}" for name in ("robust", "diffvar")}
+    for missing in (0, 0.01):
+        stored(800, 20_000, missing)
+        for name, arguments in (methods | {"cox": "survival=('time', 'event')"}).items():
+            plain, adjusted = (
+                in_python(f"mb.tl.ewas(a, '~ x0 + x1 + x2{more}', {arguments})", LOAD, 2)[0]
+                for more in ("", " + slide")
+            )
+            yield (
+                f"`{name}`",
+                f"{missing:.0%}",
+                f"{plain:.2f} s",
+                f"{adjusted:.2f} s",
+                f"{adjusted / plain:.1f}",
+            )
+
+
 def ewas_surrogates() -> Table:
     yield HEADING
     # sva takes no missing values.
@@ -78,4 +97,4 @@ def ewas_surrogates() -> Table:
 
 
 if __name__ == "__main__":
-    publish({table.__name__: table for table in (ewas, ewas_loops, ewas_surrogates)})
+    publish({table.__name__: table for table in (ewas, ewas_loops, ewas_slides, ewas_surrogates)})

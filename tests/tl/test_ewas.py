@@ -74,6 +74,44 @@ def test_the_error_rate_holds_on_shuffled_traits(blood, method):
     assert sum(each["selected"].any() for each in found) <= 2
 
 
+def test_robust_finds_no_more_than_its_intervals_do(cohort):
+    markers = mb.tl.ewas(cohort, "~ age + C(batch)", test="age", method="robust", subject=None)
+    found = markers[markers["p_value"] < 0.05]
+    assert len(found)
+    assert (found["ci_low"] * found["ci_high"] > 0).all()
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "cause"),
+    [
+        ("~ age + strata(batch)", {"test": "age"}, "for Cox models"),
+        ("~ strata(batch, na=1)", {"survival": ("age", "dead")}, "only columns"),
+        ("~ strata(centre)", {"survival": ("age", "dead")}, "no column 'centre'"),
+    ],
+)
+def test_misused_strata_are_refused(cohort, formula, options, cause):
+    cohort.obs["dead"] = cohort.obs["condition"] == "case"
+    with pytest.raises(mb.InputError, match=cause):
+        mb.tl.ewas(cohort, formula, **options)
+
+
+def test_counting_noise_does_not_weaken_a_hazard_ratio():
+    rng = np.random.default_rng(0)
+    levels = rng.beta(5, 5, (400, 1)).repeat(60, axis=1)
+    depth = rng.choice([2, 5, 40], levels.shape)
+    obs = pd.DataFrame({"time": rng.exponential(np.exp(-3 * levels[:, 0])), "dead": rng.random(400) < 0.9})
+    obs.index = obs.index.astype(str)
+    counted = anndata.AnnData(
+        np.float32(rng.binomial(depth, levels) / depth), obs, layers={"coverage": np.float32(depth)}
+    )
+    options = {"survival": ("time", "dead"), "scale": "beta", "clean": False, "join_replicates": False}
+    true, found = (
+        mb.tl.ewas(each, "~ 1", **options)["effect"].mean()
+        for each in (anndata.AnnData(np.float32(levels), obs), counted)
+    )
+    assert found == pytest.approx(true, rel=0.15)
+
+
 def hidden_factors(n, confounding, strength, seed=0):
     """Five factors, the first of which follows the trait. The first hundred sites have an effect."""
     rng = np.random.default_rng(seed)

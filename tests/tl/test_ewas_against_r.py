@@ -229,7 +229,17 @@ def few(cohorts):
         .transform("first")
     )
     colon.obs = colon.obs.assign(time=times, dead=times % 3 > 0)
+    slides = with_holes(cohorts["blood"][:240, 60:70], 0.02)
+    slide = rng.permutation(slides.n_obs) // 8
+    slides.obs = slides.obs.assign(
+        slide=[f"slide{each}" for each in slide],
+        plate=[f"plate{each // 3}" for each in slide],
+        # The first slide has no event.
+        dead=(rng.random(slides.n_obs) < 0.5) & (slide > 0),
+        time=rng.integers(1, 60, slides.n_obs),
+    )
     return {
+        "slides": slides,
         "blood": cohorts["blood"][:, :40],
         "holed": with_holes(cohorts["blood"][:, 40:60], 0.1),
         "colon": colon,
@@ -259,6 +269,14 @@ def site_by_site(needs, few):
         "cox": ("blood", blood_cox),
         "cox_missing": ("holed", blood_cox),
         "cox_repeats": ("colon", "cox(Surv(time, dead == 'True') ~ y + age + cluster(subject))"),
+        "cox_slides": ("slides", "cox(Surv(time, dead == 'True') ~ y + age + slide)"),
+        "cox_strata": ("slides", "cox(Surv(time, dead == 'True') ~ y + age + strata(slide))"),
+        "cox_both": ("slides", "cox(Surv(time, dead == 'True') ~ y + slide + age * strata(sex, smoking))"),
+        "cox_repeats_strata": (
+            "colon",
+            "cox(Surv(time, dead == 'True') ~ y + strata(sex) + cluster(subject))",
+        ),
+        "huber_slides": ("slides", "huber(y ~ age + sex + slide, 2)"),
         "huber": ("blood", blood_huber),
         "huber_missing": ("holed", blood_huber),
         "huber_factor": ("blood", "huber(y ~ smoking + age, 2:3)"),
@@ -275,6 +293,10 @@ def site_by_site(needs, few):
         ("cox", "blood", "~ sex + smoking", ("age", "arthritis")),
         ("cox_missing", "holed", "~ sex + smoking", ("age", "arthritis")),
         ("cox_repeats", "colon", "~ age", ("time", "dead")),
+        ("cox_slides", "slides", "~ age + plate + slide", ("time", "dead")),
+        ("cox_strata", "slides", "~ age + strata(slide)", ("time", "dead")),
+        ("cox_both", "slides", "~ slide + age * survival::strata(sex, smoking)", ("time", "dead")),
+        ("cox_repeats_strata", "colon", "~ strata(sex)", ("time", "dead")),
     ],
 )
 def test_cox_regression_is_coxphs(few, site_by_site, name, cohort, formula, survival):
@@ -291,6 +313,7 @@ def test_cox_regression_is_coxphs(few, site_by_site, name, cohort, formula, surv
     [
         ("huber", "blood", "~ age + smoking + cell_Neu", "age"),
         ("huber_missing", "holed", "~ age + smoking + cell_Neu", "age"),
+        ("huber_slides", "slides", "~ age + sex + plate + slide", "age"),
         ("huber_factor", "blood", "~ smoking + age", "smoking"),
         ("huber_repeats", "colon", "~ age + condition", "age"),
     ],

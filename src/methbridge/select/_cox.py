@@ -1,15 +1,18 @@
 """Cox regression of a time to an event on each site."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import special
 
+from methbridge._runtime.arrays import Array
 from methbridge._runtime.errors import warn
 from methbridge.cohort.scale import on_scale
-from methbridge.matrix.algebra import column_basis
 from methbridge.select._base import Columns, SelectorMethod
 from methbridge.select._sitewise import SitewiseTest
+from methbridge.stats.absorbed import AbsorbedModel
 from methbridge.stats.cox import RiskSets, cox_fits
 from methbridge.study.study import Study
 
@@ -24,6 +27,9 @@ class CoxRegression(SitewiseTest):
     Where subjects repeat, `se` is clustered by subject, and `p_value` takes the larger of it and the model's
     own. One outlying sample can make the Wald test, the column `p_wald`, far too small. So where the
     likelihood ratio test's p-value is over three times as large, `p_value` is that one.
+
+    A share of reads is first shrunk towards its site's level, the more the fewer its reads (regression
+    calibration). So shallow samples are not extreme, and counting noise does not weaken the hazard ratio.
     """
 
     record = SelectorMethod(
@@ -43,16 +49,20 @@ class CoxRegression(SitewiseTest):
         design, scale = study.design, self.scale_
         assert design.survival is not None
         risk_sets, subjects = RiskSets.of(design.survival), design.subjects if design.has_repeats else None
-        covariates = column_basis(design.covariates) if design.covariates.size else design.covariates
-        n_events, n_terms = int(risk_sets.events.sum()), covariates.shape[1] + 1
+        # The site counts as a term, in place of the intercept.
+        n_events, n_terms = int(risk_sets.events.sum()), design.nuisance_basis.shape[1]
         if n_events < _EVENTS_A_TERM * n_terms:
             warn(
                 f"{n_events} events are few for {n_terms} terms, so the hazard ratios are too far from 1. "
-                "Use fewer covariates."
+                "Use fewer covariates, or put those with many levels in strata()."
             )
-        rows = study.matrix.map_sites(
-            lambda betas, _: cox_fits(on_scale(betas, scale), covariates, risk_sets, subjects)
-        )
+        model, dispersion = AbsorbedModel.of(design), 0.0 if study.coverage is None else study.dispersion
+
+        def fit(betas: NDArray[Any], _: slice, weights: Array | None) -> Array:
+            values = on_scale(betas, scale) if weights is None else _calibrated(betas, weights, dispersion)
+            return cox_fits(values, model, risk_sets, subjects)
+
+        rows = study.matrix.map_sites(*study.weighted(fit))
         rows[:4, ~study.testable] = np.nan
         effect, variance, sandwich, likelihood_ratio, events = rows
         se = np.sqrt(sandwich if design.has_repeats else variance)
@@ -70,3 +80,10 @@ class CoxRegression(SitewiseTest):
                 "p_wald": 2 * special.ndtr(-np.abs(effect / se)),
             }
         return columns | own | {"events": events.astype(np.int32)}
+
+
+def _calibrated(betas: NDArray[Any], weights: Array, dispersion: float) -> Array:
+    """Each sample's expected true level. Effective reads times the dispersion are a share's reliability."""
+    weights = np.where(np.isnan(betas), 0, weights)
+    level = np.nansum(weights * betas, axis=0) / weights.sum(axis=0).clip(1e-300)
+    return level + dispersion * weights * (betas - level)

@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 from methbridge._runtime.arrays import Array
 from methbridge._runtime.errors import InputError
 from methbridge.cohort.scale import on_scale
-from methbridge.matrix.algebra import column_means, weighted_products
+from methbridge.matrix.algebra import column_means
 from methbridge.select._base import Columns, SelectorMethod
 from methbridge.select._moderated_t import ModeratedT
+from methbridge.stats.absorbed import AbsorbedModel, least_squares_residuals
 from methbridge.study.study import Study
 
 # A shift of the mean counts as chance up to the first z, and as real from the second.
@@ -59,9 +60,9 @@ class DiffVar(ModeratedT):
             )
 
     def _score(self, study: Study) -> Columns:
-        scale, null, tested = self.scale_, study.design.nuisance_basis, study.design.tested_basis
-        full, checker = np.hstack([null, tested]), ModeratedT(scale=scale, correlation=self.correlation)
-
+        scale, null, tested = self.scale_, AbsorbedModel.of(study.design), study.design.tested_basis
+        full, checker = null.with_columns(tested), ModeratedT(scale=scale, correlation=self.correlation)
+        n_terms = study.design.nuisance_basis.shape[1] + tested.shape[1]
         dispersion = 0.0 if study.coverage is None else study.dispersion
 
         def deviations(betas: NDArray[Any], weights: Array | None) -> tuple[Array, Array]:
@@ -72,7 +73,7 @@ class DiffVar(ModeratedT):
             if weights is not None:
                 absolute = _excess_squares(values, residuals / spread, weights, dispersion)
             pooled, spread = _residuals(values, weights, null)
-            df = np.maximum((~np.isnan(values)).sum(axis=0) - full.shape[1], 1)
+            df = np.maximum((~np.isnan(values)).sum(axis=0) - n_terms, 1)
             noise = np.nansum(residuals**2, axis=0).clip(1e-300) / df
             z = np.sqrt((np.nansum((pooled - residuals) ** 2, axis=0) / noise - tested.shape[1] + 1).clip(0))
             sizes = np.abs(pooled + np.interp(z, _SHIFT_Z, (0, 1)) * (residuals - pooled)) / spread
@@ -91,22 +92,13 @@ class DiffVar(ModeratedT):
         if study.coverage is not None:
             self.info_["dispersion"] = dispersion
         check = checker.columns_from(study, check_rows)
-        check["p_value"][study.summary.n_observed - full.shape[1] < _LEAST_DF] = np.nan
+        check["p_value"][study.summary.n_observed - n_terms < _LEAST_DF] = np.nan
         return self._confirmed(study, self.columns_from(study, rows), check)
 
 
-def _residuals(values: Array, weights: Array | None, basis: Array) -> tuple[Array, Array]:
-    """Those of least squares on an orthonormal basis, as if at full read depth, and √(1 - leverage)."""
-    observed = ~np.isnan(values)
-    if weights is None and observed.all():
-        residuals, leverage = values - basis @ (basis.T @ values), np.square(basis).sum(axis=1, keepdims=True)
-    else:
-        precision = observed * (1.0 if weights is None else weights)
-        products = weighted_products(basis, precision).T
-        inverses = np.linalg.inv(products + 1e-10 * np.eye(basis.shape[1]))
-        coefficients = np.einsum("sij,js->is", inverses, basis.T @ (np.nan_to_num(values) * precision))
-        residuals = (values - basis @ coefficients) * np.sqrt(precision)
-        leverage = precision * sum((basis * x[:, None]) @ inverses[:, k].T for k, x in enumerate(basis.T))
+def _residuals(values: Array, weights: Array | None, model: AbsorbedModel) -> tuple[Array, Array]:
+    """Those of least squares, as if at full read depth, and √(1 - leverage)."""
+    residuals, leverage = least_squares_residuals(values, weights, model)
     # A sample that the model fits whatever its value has a residual of zero.
     return residuals, np.sqrt((1 - leverage).clip(1e-3))
 

@@ -12,6 +12,7 @@ from methbridge.cohort.scale import on_scale
 from methbridge.select._base import Columns, SelectorMethod
 from methbridge.select._moderated_t import ModeratedT
 from methbridge.select._sitewise import SitewiseTest
+from methbridge.stats.absorbed import AbsorbedModel
 from methbridge.stats.huber import huber_fits
 from methbridge.study.design import Design
 from methbridge.study.study import Study
@@ -22,9 +23,10 @@ class HuberRegression(SitewiseTest):
     """Huber's robust regression (Huber 1981), as `MASS::rlm` with the errors of `vcovHC(type="HC0")`.
 
     The errors are clustered by subject. Their Wald test, the column `p_wald`, finds sites in shuffled traits
-    unless there are several hundred samples. So `p_value` is the larger of it and of a score test, which
-    regresses the winsorised residuals of the model without the tested columns on those columns. For read
-    counts the score test is that of `ModeratedT`, as their skew would make depth look like a shift.
+    unless there are several hundred samples. So `p_value` is the larger of two others. One is the t-test that
+    goes with the widened interval. The other is a score test, which regresses the winsorised residuals of the
+    model without the tested columns on those columns. For read counts the score test is that of `ModeratedT`,
+    as their skew would make depth look like a shift.
 
     Parameters
     ----------
@@ -55,36 +57,41 @@ class HuberRegression(SitewiseTest):
         if design.n_subjects <= design.n_tested or n_samples <= n_columns:
             raise InputError("No degrees of freedom are left: use fewer covariates, or more subjects.")
 
+        sizes = np.linalg.norm(design.tested, axis=0).clip(1e-300)
+        full = (null := AbsorbedModel.of(design)).with_columns(design.tested / sizes)
+
         def wald(betas: NDArray[Any], _: slice, weights: Array | None) -> Array:
-            return _wald(on_scale(betas, scale), weights, design)
+            return _wald(on_scale(betas, scale), weights, design, full, design.contrasts / sizes)
 
         def winsorised(betas: NDArray[Any], weights: Array | None) -> Array:
-            return huber_fits(on_scale(betas, scale), weights, design.nuisance_basis, design.subjects, 0)[2]
+            return huber_fits(on_scale(betas, scale), weights, null, design.subjects, 0)[2]
 
         rows = study.matrix.map_sites(*study.weighted(wald))
         checker = ModeratedT(scale=scale)
         score_test = checker.test(study, winsorised) if study.coverage is None else checker._score(study)
         rows[:, ~study.testable] = np.nan
         (effects, errors), (chi_squared, tested_df) = np.split(rows[:-2], 2), rows[-2:]
-        infinite = np.full(len(tested_df), np.inf)
-        if design.has_one_effect:
-            columns = self._columns(effects[0], effects[0] / errors[0], infinite, se=errors[0])
-        else:
-            columns = self._joint_columns(
-                study, effects, errors, chi_squared / tested_df, tested_df, infinite
-            )
+
+        def wald_tests(widening: float, df: Array) -> Columns:
+            if design.has_one_effect:
+                return self._columns(effects[0], effects[0] / errors[0] / widening, df, se=errors[0])
+            f = chi_squared / tested_df / widening**2
+            return self._joint_columns(study, effects, errors * widening, f, tested_df, df)
+
         # HC0 ignores that residuals are smaller than errors, which would leave the intervals too short.
-        self.info_["interval_widening"] = n_samples / (n_samples - n_columns)
+        self.info_["interval_widening"] = widening = n_samples / (n_samples - n_columns)
         df = np.maximum(np.minimum(study.summary.n_observed - n_columns, design.n_subjects - 1), 1.0)
-        return self._confirmed(study, columns | {"p_wald": columns["p_value"], "df": df}, score_test)
+        columns = wald_tests(1, np.full(len(df), np.inf))
+        check = self._confirmed(study, wald_tests(widening, df), score_test)
+        return self._confirmed(study, columns | {"p_wald": columns["p_value"], "df": df}, check)
 
 
-def _wald(values: Array, weights: Array | None, design: Design) -> Array:
+def _wald(
+    values: Array, weights: Array | None, design: Design, model: AbsorbedModel, contrasts: Array
+) -> Array:
     """Rows of the contrasts, their errors, the joint χ² and its degrees of freedom."""
-    sizes = np.linalg.norm(design.tested, axis=0).clip(1e-300)
-    model = np.hstack([design.nuisance_basis, design.tested / sizes])
     found, covariances, _ = huber_fits(values, weights, model, design.subjects, design.n_tested)
-    known, contrasts = ~np.isnan(found + np.diagonal(covariances, axis1=1, axis2=2)), design.contrasts / sizes
+    known = ~np.isnan(found + np.diagonal(covariances, axis1=1, axis2=2))
     found, covariances = np.nan_to_num(found), np.nan_to_num(covariances)
     errors = np.sqrt(np.einsum("ci,sij,cj->cs", contrasts, covariances, contrasts))
     errors[(errors == 0) | ((contrasts != 0) @ ~known.T)] = np.nan

@@ -3,114 +3,117 @@
 Array expressions would triple the time to compile, so these are plain loops.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from methbridge._runtime.arrays import Array, Index
 from methbridge._runtime.compiled import compiled
+from methbridge.stats.absorbed import AbsorbedModel, Site, Sites, centre, empty_site, load_site
 from methbridge.stats.cholesky import combine, dot, factorise, solve
 
 HUBER_K = 1.345
 _MOST_STEPS, _TOLERANCE, _NORMAL_MEDIAN = 200, 1e-4, 0.6745
 
 
+class _Equations(NamedTuple):
+    """The weighted normal equations, with the levels eliminated.
+
+    `products` is XᵀX of the columns, and `gram` the factors of what the levels leave of XᵀWX. `scales` are
+    the inverse roots of the levels' diagonal. `crossed`, columns by levels, and the levels' right side `sums`
+    have been multiplied by them. `taken` is scratch.
+    """
+
+    products: Array
+    gram: Array
+    scales: Array
+    crossed: Array
+    sums: Array
+    taken: Array
+
+
 def huber_fits(
-    values: Array, weights: Array | None, model: Array, subjects: Index, n_tested: int
+    values: Array, weights: Array | None, model: Array | AbsorbedModel, subjects: Index, n_tested: int
 ) -> tuple[Array, Array, Array]:
     """By site, the last `n_tested` coefficients and their HC0 covariance by subject. Then the residuals.
 
     `values`, `weights` and the residuals are samples by sites, and the residuals are winsorised. A site
     whose residuals are mostly zero has no covariance.
     """
-    residuals = np.array(values.T, order="C")
-    roots = np.empty((0, 0)) if weights is None else np.sqrt(weights.T, order="C")
-    effects = np.full((len(residuals), n_tested), np.nan)
-    covariances = np.full((len(residuals), n_tested, n_tested), np.nan)
-    influence = np.zeros((n_tested, subjects.max() + 1))
-    _fit_sites(residuals, roots, np.array(model.T, order="C"), subjects, effects, covariances, influence)
-    return effects, covariances, residuals.T
+    if not isinstance(model, AbsorbedModel):
+        model = AbsorbedModel(np.full(len(model), -1), model)
+    order, sites = model.arranged(values, weights)
+    effects = np.full((len(sites.values), n_tested), np.nan)
+    covariances = np.full((len(sites.values), n_tested, n_tested), np.nan)
+    _fit_sites(sites, subjects[order], effects, covariances, np.zeros((n_tested, subjects.max() + 1)))
+    return effects, covariances, sites.values.T[np.argsort(order)]
 
 
 @compiled
-def _fit_sites(
-    values: Array,
-    roots: Array,
-    model: Array,
-    subjects: Index,
-    effects: Array,
-    covariances: Array,
-    influence: Array,
-) -> None:
-    """Each site's samples with a value come first in `columns`, and zeros follow."""
-    (width, n_samples), n_tested = model.shape, len(influence)
-    columns, taken = np.empty((width, n_samples)), np.empty((width, n_samples))
-    products, bread, coefficients = np.empty((width, width)), np.empty((width, width)), np.empty(width)
-    residuals, scratch, seen = np.empty(n_samples), np.empty(n_samples), np.empty(n_samples, np.intp)
-    was_complete = False
-    for site in range(len(values)):
-        size = 0
-        for i in range(n_samples):
-            root = roots[site, i] if len(roots) else 1.0
-            seen[size], residuals[size], scratch[size] = i, values[site, i] * root, root
-            size += not np.isnan(values[site, i])
-        is_complete = size == n_samples and not len(roots)
-        if not (is_complete and was_complete):
-            for j in range(width):
-                for i in range(n_samples):
-                    columns[j, i] = model[j, seen[i]] * scratch[i] if i < size else 0.0
-                for k in range(j + 1):
-                    products[j, k] = dot(columns[j], columns[k])
-        was_complete = is_complete
-        limit = _fit(columns, products, residuals[:size], coefficients, bread, taken, scratch[:size])
+def _fit_sites(sites: Sites, subjects: Index, effects: Array, covariances: Array, influence: Array) -> None:
+    site, n_tested = empty_site(sites), len(influence)
+    (width, n_samples), n_levels = site.columns.shape, (len(site.bounds) - 1) * int(sites.columns[0, -1])
+    products, bread, crossed = np.empty((width, width)), np.empty((width, width)), np.empty((width, n_levels))
+    equations = _Equations(
+        products, bread, np.empty(n_levels), crossed, np.empty(n_levels), np.empty((width, n_samples))
+    )
+    coefficients, scratch = np.empty(width), np.empty(n_samples)
+    for number in range(len(effects)):
+        size, is_new = load_site(sites, number, site)
+        for j in range(width if is_new else 0):
+            for k in range(j + 1):
+                products[j, k] = dot(site.columns[j], site.columns[k])
+        residuals = site.values[:size]
+        limit = _fit(site, equations, residuals, coefficients, scratch[:size])
         for i in range(size):
             residuals[i] = min(max(residuals[i], -limit), limit)
-            values[site, seen[i]] = residuals[i] / (roots[site, seen[i]] if len(roots) else 1.0)
+            root = sites.roots[number, site.seen[i]] if len(sites.roots) else 1.0
+            sites.values[number, site.seen[i]] = residuals[i] / root
         for k in range(n_tested):
-            effects[site, k] = coefficients[width - n_tested + k]
+            effects[number, k] = coefficients[width - n_tested + k]
         if limit == np.inf or not n_tested:
             continue
-        _reweight(columns, products, residuals[:size], limit * (1 - 1e-15), 0.0, bread, taken)
+        _reweight(site, equations, residuals, limit * (1 - 1e-15), 0.0)
         for k in range(n_tested):
             column, direction = width - n_tested + k, np.zeros(width)
             direction[column] = 1
-            solve(bread, direction)
-            combine(columns, direction, scratch)
+            equations.sums.fill(0)
+            _solve(site, equations, direction, scratch[:size])
             if not bread[column, column]:
-                effects[site, k] = np.nan
+                effects[number, k] = np.nan
             influence[k].fill(0)
             for i in range(size):
-                influence[k, subjects[seen[i]]] += scratch[i] * residuals[i]
+                influence[k, subjects[site.seen[i]]] += scratch[i] * residuals[i]
             for other in range(k + 1):
-                covariances[site, k, other] = covariances[site, other, k] = dot(
+                covariances[number, k, other] = covariances[number, other, k] = dot(
                     influence[k], influence[other]
                 )
 
 
 @compiled
-def _fit(
-    columns: Array,
-    products: Array,
-    residuals: Array,
-    coefficients: Array,
-    gram: Array,
-    taken: Array,
-    scratch: Array,
-) -> float:
+def _fit(site: Site, equations: _Equations, residuals: Array, coefficients: Array, scratch: Array) -> float:
     """`residuals` come as the values. Returns the residual past which weights fall.
 
     That is infinite where most values are the same, as in unmethylated reads, which leaves no scale.
     """
-    step, limit, median = np.empty(len(columns)), np.inf, 0.0
+    step, limit, median = np.empty(len(coefficients)), np.inf, 0.0
     least_median = 1e-8 * np.sqrt(dot(residuals, residuals) / len(residuals))
     coefficients.fill(0)
+    centre(site, residuals)
+    # Each level's product with the residuals.
+    totals = np.zeros(len(equations.sums))
     for number in range(_MOST_STEPS + 1):
-        _reweight(columns, products, residuals, limit, limit, gram, taken)
+        for level in range(len(totals)):
+            equations.sums[level] = totals[level]
+        _reweight(site, equations, residuals, limit, limit)
         for i in range(len(residuals)):
             scratch[i] = min(max(residuals[i], -limit), limit)
         for j in range(len(step)):
-            step[j] = dot(scratch, columns[j])
-        solve(gram, step)
+            step[j] = dot(scratch, site.columns[j])
+        _solve(site, equations, step, scratch)
         before = dot(residuals, residuals)
-        combine(columns, step, scratch)
+        for level in range(len(totals)):
+            totals[level] -= equations.sums[level]
         for j in range(len(step)):
             coefficients[j] += step[j]
         for i in range(len(residuals)):
@@ -126,29 +129,59 @@ def _fit(
 
 
 @compiled
-def _reweight(
-    columns: Array, products: Array, residuals: Array, limit: float, kept: float, gram: Array, taken: Array
-) -> None:
-    """`gram` becomes the factors of XᵀWX, where a residual r past `limit` has the weight `kept` / |r|.
+def _reweight(site: Site, equations: _Equations, residuals: Array, limit: float, kept: float) -> None:
+    """Set up the equations in which a residual r past `limit` has the weight `kept` / |r|.
 
-    Those are few, so what they lose is taken out of XᵀX.
+    Those are few, so what they lose is taken out of the unweighted equations, whose `sums` are given.
     """
-    far, count = np.empty(len(residuals) + 1, np.intp), 0
+    (products, gram, scales, crossed, sums, taken), columns = equations, site.columns
+    far, count = np.empty(len(residuals) + 1, np.uintp), 0
     for i in range(len(residuals)):
         far[count] = i
         count += abs(residuals[i]) > limit
-    losses = np.empty(count)
+    losses, lost_units, levels = np.empty(count), np.empty(count), np.empty(count, np.uintp)
     for i in range(count):
         losses[i] = np.sqrt(1 - kept / abs(residuals[far[i]]))
-    for j in range(len(columns)):
+    scales.fill(1)
+    for i in range(count if len(scales) else 0):
+        lost_units[i], levels[i] = losses[i] * site.units[far[i]], site.levels[far[i]]
+        scales[levels[i]] -= lost_units[i] ** 2
+        sums[levels[i]] -= lost_units[i] * losses[i] * residuals[far[i]]
+    for level in range(len(scales)):
+        scales[level] = 1 / np.sqrt(scales[level]) if scales[level] > 1e-10 else 0.0
+        sums[level] *= scales[level]
+    crossed.fill(0)
+    for j in range(len(gram)):
         for i in range(count):
             taken[j, i] = losses[i] * columns[j, far[i]]
+        for i in range(count if len(scales) else 0):
+            crossed[j, levels[i]] -= lost_units[i] * taken[j, i]
+        for level in range(len(scales)):
+            crossed[j, level] *= scales[level]
         for k in range(j + 1):
             total = 0.0
             for i in range(count):
                 total += taken[j, i] * taken[k, i]
+            for level in range(len(scales)):
+                total += crossed[j, level] * crossed[k, level]
             gram[j, k] = products[j, k] - total
     factorise(gram)
+
+
+@compiled
+def _solve(site: Site, equations: _Equations, step: Array, fitted: Array) -> None:
+    """The right sides `step` and `equations.sums` become the coefficients of the columns and the levels."""
+    _, gram, scales, crossed, sums, _ = equations
+    for j in range(len(step)):
+        step[j] -= dot(sums, crossed[j])
+    solve(gram, step)
+    for level in range(len(sums)):
+        for j in range(len(step)):
+            sums[level] -= step[j] * crossed[j, level]
+        sums[level] *= scales[level]
+    combine(site.columns, step, fitted)
+    for i in range(len(fitted) if len(sums) else 0):
+        fitted[i] += site.units[i] * sums[np.uintp(site.levels[i])]
 
 
 @compiled

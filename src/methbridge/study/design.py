@@ -37,7 +37,7 @@ class Design:
     contrasts
         The effects to report, one a row, as weights of the tested coefficients.
     survival
-        For a Cox model, each sample's time and whether it ends with the event.
+        For a Cox model, each sample's time and whether it ends with the event, and then any stratum.
     replicate_sets
         A code that the samples share which are one DNA, if there are any.
     table

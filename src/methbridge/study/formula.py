@@ -37,7 +37,7 @@ class Formula:
     """The right-hand side of a formula. The model always has an intercept.
 
     The columns in `as_factors` and that of the `subject` are read as levels, even if they hold numbers.
-    `traits` are the tested columns.
+    `traits` are the tested columns, and `strata` those in `strata()`, which are no terms of their own.
     """
 
     def __init__(
@@ -50,6 +50,8 @@ class Formula:
         self._readings = dict(self._parser.readings)
         self._read: dict[tuple[str, str], pd.Series] = {}
         self.variables = self._parser.variables_of(self._readings)
+        self._strata = frozenset(self._parser.strata)
+        self.strata = self._parser.variables_of(sorted(self._strata))
         self.traits: Collection[str] = ()
 
     def values_of(self, name: str, rows: Any = slice(None), way: Any = None) -> pd.Series:
@@ -101,6 +103,8 @@ class Formula:
             )
         for term in self._terms:
             places, factors = spec.term_indices[term], [factor.expr for factor in term.factors]
+            if self._strata.issuperset(factors):
+                continue
             text, values = (
                 ":".join(self._parser.texts[each] for each in factors),
                 np.asarray(matrix, np.float64)[:, places],

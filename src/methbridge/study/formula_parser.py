@@ -23,7 +23,9 @@ from methbridge.matrix.algebra import natural_spline_basis
 from methbridge.study.columns import CATEGORY, NUMBER, expand_wildcards, label_text
 from methbridge.study.levels import as_factor, find_level
 
-_QUOTED = re.compile(r"""`([^`]*)`|"[^"]*"|'[^']*'|\^|\b(?:as\.|(?:splines|stats|base)::)(?=\w+\()""")
+_QUOTED = re.compile(
+    r"""`([^`]*)`|"[^"]*"|'[^']*'|\^|\b(?:as\.|(?:splines|stats|base|survival)::)(?=\w+\()"""
+)
 _ALIAS = re.compile(r"\b_column\d+_")
 _OPERATORS = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.Pow)
 _COMPARISONS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE, ast.Eq, ast.NotEq)
@@ -50,6 +52,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "log": lambda values, base=np.e: np.log(values) / np.log(base),
     "ns": _natural_spline,
     "I": lambda values: values * 1.0,
+    "strata": lambda *columns: pd.Series(pd.MultiIndex.from_arrays(columns).factorize()[0], dtype="category"),
 }
 
 
@@ -62,6 +65,8 @@ class FormulaParser:
         By alias, the column and how it is read. A scored factor has its levels there, in order.
     texts
         By checked code, the user's own spelling.
+    strata
+        The checked code of each call of `strata`.
     drops_intercept
         Whether the text that was parsed last has `0 +` or `- 1`.
     """
@@ -70,6 +75,7 @@ class FormulaParser:
         self._sheet, self._as_factors = sheet, as_factors
         self.readings: dict[str, tuple[str, str | tuple[str, ...]]] = {}
         self.texts: dict[str, str] = {}
+        self.strata: set[str] = set()
         self.drops_intercept = False
         self._quoted: list[str] = []
 
@@ -176,6 +182,12 @@ class FormulaParser:
             return self._column(self._name(node), OPERAND)
         if function in _AS_FACTOR and node.args:
             return self._factor(function, node)
+        if function.removeprefix("np.") == "strata":
+            if node.keywords or not node.args:
+                raise InputError("In a formula, strata() takes only columns, as in strata(centre, sex).")
+            columns: list[ast.expr] = [self._column(self._name(each), CATEGORY) for each in node.args]
+            self.strata.add(ast.unparse(call := ast.Call(ast.Name("strata"), columns, [])))
+            return call
         if function == "ordered" and node.args and all(each.arg == "levels" for each in node.keywords):
             name, given = self._name(node.args[0]), [*node.args[1:], *(each.value for each in node.keywords)]
             return self._column(name, self._order(name, given))

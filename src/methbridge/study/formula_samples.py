@@ -33,6 +33,11 @@ def resolve_formula(obs: pd.DataFrame, specification: Specification, subject: st
     assert formula is not None
     contrasts = listed_contrasts(specification.contrast, obs)
     model = Formula(formula, obs, as_factors=[name for name, *_ in contrasts], subject=subject)
+    if model.strata and survival is None:
+        raise InputError(
+            f"strata() is for Cox models, with survival= (--survival). To adjust for "
+            f"{listing(model.strata)}, write the plain name."
+        )
     if test is not None:
         model.traits = [name for each in as_list(test) for name in Formula(each, obs).variables]
     elif not contrasts and survival is None:
@@ -54,6 +59,8 @@ def resolve_formula(obs: pd.DataFrame, specification: Specification, subject: st
         name = f"hazard of {outcome.columns[1]}"
         scores = ModelTerm(name, frozenset(), (), (name,), log_rank_scores(times)[:, None])
         hypothesis = Hypothesis([scores], np.eye(1), [name], f"the {name}")
+        if model.strata:
+            times = np.column_stack([times, sheet.groupby(list(model.strata), observed=True).ngroup()])
     else:
         times = None
         hypothesis = (

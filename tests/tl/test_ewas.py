@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import CONTRAST, assert_close, m_values, run, with_holes
-from scipy.special import expit
+from scipy.special import expit, stdtr
 
 import methbridge as mb
 from methbridge.report._tables import marker_table
@@ -74,11 +74,11 @@ def test_the_error_rate_holds_on_shuffled_traits(blood, method):
     assert sum(each["selected"].any() for each in found) <= 2
 
 
-def test_robust_finds_no_more_than_its_intervals_do(cohort):
-    markers = mb.tl.ewas(cohort, "~ age + C(batch)", test="age", method="robust", subject=None)
-    found = markers[markers["p_value"] < 0.05]
-    assert len(found)
-    assert (found["ci_low"] * found["ci_high"] > 0).all()
+def test_robust_finds_no_more_than_a_t_test_with_hc1_errors(cohort):
+    markers = mb.tl.ewas(cohort[20:40], "~ age", method="robust", subject=None, clean=False)
+    hc1 = 2 * stdtr(18, -np.abs(markers["effect"] / markers["se"]) * np.sqrt(18 / 20))
+    assert (markers["p_value"] >= hc1 * (1 - 1e-8)).all()
+    assert np.isclose(markers["p_value"], hc1).any()
 
 
 @pytest.mark.parametrize(

@@ -23,10 +23,10 @@ class HuberRegression(SitewiseTest):
     """Huber's robust regression (Huber 1981), as `MASS::rlm` with the errors of `vcovHC(type="HC0")`.
 
     The errors are clustered by subject. Their Wald test, the column `p_wald`, finds sites in shuffled traits
-    unless there are several hundred samples. So `p_value` is the larger of two others. One is the t-test that
-    goes with the widened interval. The other is a score test, which regresses the winsorised residuals of the
-    model without the tested columns on those columns. For read counts the score test is that of `ModeratedT`,
-    as their skew would make depth look like a shift.
+    unless there are several hundred samples. So `p_value` is the larger of two others. One is the t-test with HC1
+    errors. The other is a score test, which regresses the winsorised residuals of the model without the
+    tested columns on those columns. For read counts the score test is that of `ModeratedT`, as their skew
+    would make depth look like a shift.
 
     Parameters
     ----------
@@ -82,7 +82,7 @@ class HuberRegression(SitewiseTest):
         self.info_["interval_widening"] = widening = n_samples / (n_samples - n_columns)
         df = np.maximum(np.minimum(study.summary.n_observed - n_columns, design.n_subjects - 1), 1.0)
         columns = wald_tests(1, np.full(len(df), np.inf))
-        check = self._confirmed(study, wald_tests(widening, df), score_test)
+        check = self._confirmed(study, wald_tests(np.sqrt(widening), df), score_test)
         return self._confirmed(study, columns | {"p_wald": columns["p_value"], "df": df}, check)
 
 

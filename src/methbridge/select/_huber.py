@@ -23,8 +23,8 @@ class HuberRegression(SitewiseTest):
     """Huber's robust regression (Huber 1981), as `MASS::rlm` with the errors of `vcovHC(type="HC0")`.
 
     The errors are clustered by subject. Their Wald test, the column `p_wald`, finds sites in shuffled traits
-    unless there are several hundred samples. So `p_value` is the larger of two others. One is the t-test with HC1
-    errors. The other is a score test, which regresses the winsorised residuals of the model without the
+    unless there are several hundred samples. So `p_value` is the larger of two others. One is the t-test with
+    HC1 errors. The other is a score test, which regresses the winsorised residuals of the model without the
     tested columns on those columns. For read counts the score test is that of `ModeratedT`, as their skew
     would make depth look like a shift.
 

@@ -65,10 +65,12 @@ def test_a_slice_is_plotted_with_its_neighbours_and_warns_of_its_inflation(cohor
     markers = select(cohort, "moderated_t")
     few = markers.head(3).filter(regex="_value|contrast|variable")
     few.attrs = {}
-    np.testing.assert_allclose(*(points(drawn(mb.pl.locus, cohort, each)) for each in (few, markers)))
+    # Only the track of sites differs, since a slice cannot tell which of the neighbours are selected.
+    shown = (points(drawn(mb.pl.locus, cohort, each)) for each in (few, markers))
+    np.testing.assert_allclose(*(each[each[:, 1] >= 0] for each in shown))
     with pytest.warns(mb.MethbridgeWarning, match="lacks some of the tested sites"):
         mb.pl.inflation(few)
-    assert legend(drawn(mb.pl.heatmap, cohort, few)) == ["case", "control"]
+    assert legend(drawn(mb.pl.heatmap, cohort, few)) == ["control", "case"]
 
 
 def test_a_site_that_the_cohort_lacks_is_never_drawn_from_another(cohort):
@@ -99,11 +101,12 @@ def test_plots_take_a_discovery_a_gene_and_a_region(cohort):
     assert ax.collections[0].get_paths()[0].vertices[:, 1].min() == pytest.approx(lowest)
     assert drawn(mb.pl.held_out, result).get_xlim()[1] == 1
     title = drawn(mb.pl.locus, cohort, result, gene=gene.swapcase()).get_title("left")
-    assert f"30 of its {(markers['gene'] == gene).sum()} sites" in title
+    assert f": {(markers['gene'] == gene).sum()} sites" in title
     inside = markers["pos"].between(region["start"], region["end"]) & (markers["chrom"] == region["chrom"])
     for given_as in (region, region.name, tuple(region[["chrom", "start", "end"]])):
-        ax = drawn(mb.pl.locus, cohort, result, region=given_as, max_sites=200)
-        assert len(ax.get_xticks()) == inside.sum()
+        assert f": {inside.sum()} sites" in drawn(mb.pl.locus, cohort, result, region=given_as).get_title(
+            "left"
+        )
     for wrong, message in (({"gene": "NONE"}, "No site"), ({"region": "chr1"}, "Give the region")):
         with pytest.raises(mb.InputError, match=message):
             drawn(mb.pl.locus, cohort, result, **wrong)

@@ -80,7 +80,7 @@ def test_preprocess_command(people, tmp_path):
     ]
     assert json.loads((out / "run.json").read_text())["sites"] == {"read": 465, "kept": 300}
     page = (out / "qc.html").read_text()
-    assert page.count("<img") == 7
+    assert page.count("<figure>") == 7
     assert "<b>3</b>" not in page
 
 

@@ -1,5 +1,7 @@
+import html
 import shutil
 from contextlib import contextmanager
+from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
@@ -8,12 +10,13 @@ from anndata import AnnData
 from conftest import unavailable
 from helpers import select
 from playwright.sync_api import expect, sync_playwright
-from scipy import stats
 
 import methbridge as mb
 
 # Markup for the page, for a script element, for plotly.js and for matplotlib.
 HOSTILE = '<a href="x">"\'</script><img src=x onerror=alert(1)>%{x}&lt;$x^'
+NARROWEST_PLOT = """Math.min(...[...document.querySelectorAll(".chart")].map(
+  (host) => host.querySelector(".nsewdrag").getBoundingClientRect().width))"""
 expect.set_options(timeout=30_000)
 
 
@@ -24,8 +27,8 @@ def opened():
         unavailable("no Chromium on the PATH")
 
     @contextmanager
-    def opened(report):
-        page, faults = browser.new_page(viewport={"width": 1366, "height": 768}, offline=True), []
+    def opened(report, width=1366):
+        page, faults = browser.new_page(viewport={"width": width, "height": 768}, offline=True), []
         for event in ("pageerror", "dialog"):
             page.on(event, faults.append)
         page.on("console", lambda message: message.type == "error" and faults.append(message.text))
@@ -34,7 +37,7 @@ def opened():
             lambda sent: sent.url.startswith((report.as_uri(), "data:", "blob:")) or faults.append(sent),
         )
         page.goto(report.as_uri(), timeout=120_000)
-        if page.locator("#locus").count():
+        if page.locator("[data-chart]").count():
             expect(page.locator("body[data-ready]")).to_be_attached()
         yield page
         assert page.locator("a[href], a[*|href], img:not([src^='data:'])").count() == 0
@@ -65,7 +68,13 @@ def column(page, table, number):
 
 
 def traces(page, selector):
-    return page.locator(selector).evaluate("host => host.data.map(({name, y}) => [name, Array.from(y)])")
+    return page.locator(selector).evaluate("host => host.data.map(({text, y}) => [text, Array.from(y)])")
+
+
+def saved(page, button):
+    with page.expect_download() as download:
+        button.click()
+    return download.value
 
 
 def click_point(page, chart, row):
@@ -99,7 +108,7 @@ def test_a_discovery_can_be_explored_and_hostile_text_stays_text(hostile, opened
         assert page.locator("#panel").evaluate("host => host.layout.yaxis.range[1]") == 1
         assert column(page, "markers", 2) == list(markers.index[:10])
 
-        gene, site = markers["gene"].iloc[0], markers.index[199]
+        gene, site = markers["gene"].iloc[0], markers.index[149]
         on_chr1 = markers[markers["chrom"] == "chr1"]
         start, end = np.sort(on_chr1["pos"].to_numpy(int))[[3, 8]]
         for query, expected in {
@@ -111,11 +120,12 @@ def test_a_discovery_can_be_explored_and_hostile_text_stays_text(hostile, opened
             search.fill(query)
             assert column(page, "markers", 2) == list(expected)
         page.locator("#markers tbody tr").click()
-        expect(title).to_have_text(site)
+        expect(title).to_contain_text(site)
         expect(title).to_be_in_viewport()
-        cases = np.array(traces(page, "#locus .chart")[2][1]).reshape(-1, 20)
-        true = cohort[cohort.obs["condition"] == contrast["case"], site].X.ravel()
-        assert np.abs(cases - true).max(axis=1).min() < 0.002
+        names, drawn = traces(page, "#locus .chart")[-2]
+        cases = cohort[cohort.obs["condition"] == contrast["case"], site]
+        np.testing.assert_allclose(drawn, cases.X.ravel(), atol=0.002)
+        assert [html.unescape(name).rpartition(":")[0] for name in names] == list(cases.obs_names)
 
         search.fill("")
         page.keyboard.press("Escape")
@@ -125,8 +135,22 @@ def test_a_discovery_can_be_explored_and_hostile_text_stays_text(hostile, opened
         passing = markers[(markers["effect"] < 0) & (markers["q_value"] <= 0.5)]
         assert column(page, "markers", 2) == list(passing.sort_values("effect").index[:10])
 
+        table = pd.read_csv(
+            saved(page, page.locator("#markers").get_by_text("Download CSV")).path(), index_col="site"
+        )
+        assert list(table.index) == list(passing.sort_values("effect").index)
+        numbers = ["rank", "pos", "effect", "ci_low", "delta_beta", "p_value", "q_value"]
+        np.testing.assert_allclose(table[numbers], passing.loc[table.index, numbers].astype(float), rtol=1e-3)
+        page.evaluate("dispatchEvent(new Event('beforeprint'))")
+        assert len(column(page, "markers", 2)) == len(passing) > 10
+        page.evaluate("dispatchEvent(new Event('afterprint'))")
+        page.locator("#volcano").hover()
+        figure = saved(page, page.locator("#volcano [data-title='Save as SVG']"))
+        assert figure.suggested_filename.startswith("Volcano_plot_of_")
+        assert "Volcano plot of" in "".join(ElementTree.parse(figure.path()).getroot().itertext())
+
         page.locator("#regions tbody tr").first.click()
-        expect(title).to_have_text(regions.index[0])
+        expect(title).to_contain_text(f"{regions['start'].iloc[0]:,}–{regions['end'].iloc[0]:,}")
         direction = "higher" if regions["delta_beta"].iloc[0] > 0 else "lower"
         assert column(page, "regions", 6)[0] == f"{direction} in {contrast['case']}"
         # These two points have none on top of them.
@@ -135,7 +159,41 @@ def test_a_discovery_can_be_explored_and_hostile_text_stays_text(hostile, opened
             ("manhattan", markers["p_value"].idxmin()),
         ):
             click_point(page, chart, markers.index.get_loc(site))
-            expect(title).to_have_text(site)
+            expect(title).to_contain_text(site)
+
+
+def test_a_search_says_what_it_did_not_find_also_on_a_phone(cohort, opened, tmp_path):
+    cohort.var = cohort.var.drop(columns="gene")
+    markers = select(cohort, "moderated_t")
+    with opened(mb.report.write_discovery(cohort, markers, tmp_path), width=390) as page:
+        search, remark = page.locator("#markers input[type=search]"), page.locator("#markers .remark")
+        gaps = cohort.var["pos"].diff()
+        site = markers.loc[gaps.index[gaps.between(2, 900)]].sort_values("rank").iloc[-1]
+        search.fill(f"{site['chrom']}:{site['pos']}")
+        assert column(page, "markers", 2)[0] == site.name
+        expect(remark).to_contain_text("The exact match is first")
+        search.fill(f"{site['chrom']}:{site['pos'] - 1}")
+        expect(remark).to_contain_text(f"no site at {site['chrom']}:{site['pos'] - 1}. These are neighbours")
+        search.fill("TP53")
+        expect(remark).to_contain_text("This cohort has no genes")
+        search.fill(markers.index[-1])
+        page.locator("#markers").get_by_label("Selected").check()
+        expect(remark).to_have_text("The filters hide 1 of the matches.")
+        assert page.evaluate(NARROWEST_PLOT) > 140
+
+
+def test_the_quality_page_names_the_sample_under_the_pointer(hostile, opened, tmp_path):
+    cohort, _ = hostile
+    cohort.X[7] **= 8
+    mb.pp.qc(cohort)
+    with opened(mb.report.write_qc(cohort, cohort, tmp_path)) as page:
+        assert cohort.obs_names[7] in page.locator("#answer").inner_text()
+        assert "stands apart" in page.locator("#suspects").inner_text()
+        assert "Sample swaps and contamination, for lack of" in page.locator("#not-run").inner_text()
+        point = page.locator("#pca .scatterlayer .point").first
+        point.scroll_into_view_if_needed()
+        point.hover(force=True)
+        expect(page.locator("#pca .hovertext")).to_contain_text(HOSTILE)
 
 
 def test_the_predictions_can_be_searched_and_sorted(hostile, opened, tmp_path):
@@ -167,7 +225,7 @@ def test_the_comparison(hostile, opened, tmp_path):
         ):
             assert words in page.locator("#methods").inner_text()
         assert column(page, "planted", 1) == [HOSTILE]
-        assert page.locator("img").count() == 4
+        assert page.locator("figure").count() == 10
         page.set_viewport_size({"width": 500, "height": 800})
         page.wait_for_function("() => document.documentElement.scrollWidth <= innerWidth")
 
@@ -175,8 +233,8 @@ def test_the_comparison(hostile, opened, tmp_path):
 @pytest.mark.slow
 def test_the_pages_of_training_and_quality(hostile, opened, tmp_path):
     cohort, contrast = hostile
-    model = mb.tl.train(cohort, method="moderated_t", top_k=3, classifier="logistic", **contrast)
     cohort.X[0, :300] = np.nan
+    model = mb.tl.train(cohort, method="moderated_t", top_k=3, classifier="logistic", **contrast)
     mb.pp.qc(cohort)
     for report in (
         mb.report.write_training(cohort, model, tmp_path / "model"),
@@ -198,20 +256,6 @@ def test_a_traits_line_is_that_of_least_squares(hostile, opened, tmp_path):
 
 
 @pytest.mark.slow
-def test_survival_curves_are_kaplan_meiers(cohort, opened, tmp_path):
-    cohort.obs["time"] = 1 + np.arange(40) % 13
-    markers = mb.tl.ewas(cohort, "~ 1", survival=("time", "condition", "case"))
-    with opened(mb.report.write_association(cohort, markers, tmp_path)) as page:
-        betas = cohort[:, markers.index[0]].X.ravel()
-        drawn = traces(page, "#locus .chart")[0][1][1:]
-        assert 13 <= len(drawn) <= 15
-        third = cohort.obs.iloc[np.argsort(betas)[: len(drawn)]]
-        curve = stats.ecdf(stats.CensoredData.right_censored(third["time"], third["condition"] != "case")).sf
-        shares = pd.Series(drawn).groupby(np.sort(third["time"])).last()
-        np.testing.assert_allclose(shares, curve.evaluate(shares.index))
-
-
-@pytest.mark.slow
 def test_a_whole_array_fits_in_10_mb_and_every_gene_can_be_found(opened, tmp_path):
     rng, sites = np.random.default_rng(0), np.arange(930_000)
     var = pd.DataFrame({"chrom": pd.Categorical(sites // 43_000 + 1), "pos": sites % 43_000 * 700 + 1})
@@ -230,4 +274,6 @@ def test_a_whole_array_fits_in_10_mb_and_every_gene_can_be_found(opened, tmp_pat
         page.locator("#markers input[type=search]").fill(worst["gene"])
         assert column(page, "markers", 2) == [worst.name]
         page.locator("#markers tbody tr").click()
-        expect(page.locator("#locus")).to_contain_text("mb.pl.locus draws any site")
+        expect(page.locator("#locus")).to_contain_text("mb.pl.locus")
+        page.locator("#markers input[type=search]").fill(markers.index[-1])
+        expect(page.locator("#markers .remark")).to_contain_text("is on this page, which holds only some")

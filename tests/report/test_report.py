@@ -52,7 +52,7 @@ def test_discover_reports_held_out_figures_and_clears_outdated_files(cohort, tmp
     assert json.loads((out / "run.json").read_text())["held_out"]["auroc"] > 0.9
     assert pd.read_csv(out / "enrichment.csv", index_col=0).loc["planted", "q_value"] < 0.01
     assert re.search(
-        r'id="gene-sets" class="sortable">.*<td>planted', (out / "report.html").read_text(), re.DOTALL
+        r'id="gene-sets" class="sortable">.*>planted', (out / "report.html").read_text(), re.DOTALL
     )
     assert {"markers.bed", "regions.csv"} <= {path.name for path in out.iterdir()}
     CliRunner().invoke(app, [*map(str, arguments), "--method=ttest", "--folds=0", "--force"])
@@ -164,3 +164,20 @@ def test_every_key_that_is_cited_is_in_the_bibliography():
     keys = {each for each in cited if re.fullmatch(r"[a-z]+\d{4}", each)}
     assert "benjamini1995" in keys
     assert keys <= set(entries())
+
+
+def test_the_methods_name_the_test_that_read_counts_got(cohort, tmp_path):
+    cohort.layers["coverage"] = np.full(cohort.shape, 20)
+    cohort.X = (cohort.X * 20).round() / 20
+    for method, is_binomial in (("clusters", True), ("moderated_t", True), ("diffvar", False)):
+        report = mb.report.write_discovery(cohort, select(cohort, method), tmp_path / method)
+        assert ("come from a beta-binomial score test" in text_of(report, "methods")) == is_binomial
+        assert "moderated t-test" not in text_of(report, "methods")
+
+
+def test_an_ordinary_cohort_has_no_sample_to_look_at(cohort, tmp_path):
+    mb.pp.qc(cohort)
+    report = mb.report.write_qc(cohort, cohort, tmp_path)
+    assert "None of the 40 samples failed the checks that could run." in text_of(report, "answer")
+    assert not pd.read_csv(tmp_path / "samples.csv")["stands_apart"].any()
+    assert 'id="suspects"' not in report.read_text()

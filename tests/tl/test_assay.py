@@ -293,7 +293,7 @@ def test_the_command_writes_tables_that_can_be_used_again(tmp_path):
     assert "=&lt;script&gt;$" in (out / "report.html").read_text()
     table = pd.read_csv(out / "windows.csv", index_col=0)
     assert table["gene"].iloc[0].startswith("'=")
-    points = np.vstack([each.get_offsets() for each in mb.pl.assay(adata, table).collections[:2]])
+    points = np.vstack([each.get_xydata() for each in mb.pl.assay(adata, table).lines[:2]])
     np.testing.assert_allclose(
         np.sort(points[points[:, 0] < 0, 1]), np.sort(adata.X[:, :4].mean(axis=1)), atol=1e-6
     )

@@ -37,7 +37,7 @@ def test_platforms_meet_by_locus_and_replicates_count_once():
     assert list(found.index[found["selected"]]) == ["cg01"]
     assert pd.isna(found.loc["cg03", "pos"])
     ax = mb.pl.forest(found, site="cg02")
-    assert [label.get_text() for label in ax.get_yticklabels()][:3] == ["new", "old", "reads"]
+    assert [label.get_text().split("\n")[0] for label in ax.get_yticklabels()][:3] == ["new", "old", "reads"]
 
 
 def test_the_same_groups_the_other_way_round_are_turned():

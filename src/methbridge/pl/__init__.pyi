@@ -5,9 +5,6 @@ from ._chips import control_metrics as control_metrics
 from ._comparison import held_out as held_out
 from ._comparison import panel_size as panel_size
 from ._comparison import upset as upset
-from ._components import component_associations as component_associations
-from ._components import pca as pca
-from ._components import pca_covariates as pca_covariates
 from ._contrast import embeddings as embeddings
 from ._contrast import pair_distances as pair_distances
 from ._forest import forest as forest
@@ -16,6 +13,7 @@ from ._fraction import tumor_fraction as tumor_fraction
 from ._genome_wide import inflation as inflation
 from ._genome_wide import manhattan as manhattan
 from ._genome_wide import qq as qq
+from ._genome_wide import volcano as volcano
 from ._heatmap import heatmap as heatmap
 from ._identity import genotypes as genotypes
 from ._identity import sex as sex
@@ -27,7 +25,9 @@ from ._predictions import probabilities as probabilities
 from ._predictions import roc as roc
 from ._predictions import shap as shap
 from ._quality import densities as densities
+from ._quality import depth as depth
 from ._quality import detection as detection
 from ._quality import missingness as missingness
-from ._volcano import volcano as volcano
-from .sequencing import depth as depth
+from .components import component_associations as component_associations
+from .components import pca as pca
+from .components import pca_covariates as pca_covariates

@@ -3,24 +3,24 @@
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from matplotlib.axes import Axes
-from matplotlib.colors import ListedColormap
-from matplotlib.ticker import PercentFormatter
 
 from methbridge._runtime.errors import InputError
 from methbridge._runtime.options import choice
-from methbridge.cohort.quality import own_names
 from methbridge.illumina.chips import chip_positions
 from methbridge.illumina.controls import RATIOS
+from methbridge.pl._draw import plot
 from methbridge.pl._quality import checked
-from methbridge.pl._style import CASE, CONTROL, INK, axes, plain
+from methbridge.pl._style import CASE, CONTROL, jitter, sample_names
+from methbridge.pl.chart import Axis, Chart, ColourScale, Layer, PointLabel, boxes, categories, cells, rule
 from methbridge.pp.sample_quality import measures
 
 # With more chips, their samples' names and then their own would not be legible.
-_CHIPS_WITH_NAMES, _NAMED_CHIPS = 6, 20
+_CHIPS_WITH_NAMES, _NAMED_CHIPS = 4, 20
+_SHADES = ("#F2F7FC", "#599ED1")
 
 
-def chips(adata: AnnData, *, measure: str = "qc_conversion", ax: Axes | None = None) -> Axes:
+@plot
+def chips(adata: AnnData, *, measure: str = "qc_conversion") -> Chart:
     """Plot a measure of each array at its place on its chip. Arrays past the measure's limit are orange.
 
     Parameters
@@ -29,12 +29,6 @@ def chips(adata: AnnData, *, measure: str = "qc_conversion", ax: Axes | None = N
         A cohort that has been through `mb.pp.qc`, read from IDATs.
     measure
         `qc_conversion`, `qc_undetected`, `qc_intensity`, `qc_few_beads`, `qc_contamination` or `qc_missing`.
-    ax
-        The matplotlib axes to draw on. By default a new figure is made.
-
-    Returns
-    -------
-    The axes that were drawn on.
 
     Examples
     --------
@@ -45,54 +39,42 @@ def chips(adata: AnnData, *, measure: str = "qc_conversion", ax: Axes | None = N
     """
     known = measures(adata)
     record = known[measure := choice(measure, known, "measure")]
-    values, places = checked(adata, measure, "raw arrays"), chip_positions(adata.obs)
-    if places.isna().any(axis=1).all():
+    values, places = checked(adata, measure, "raw arrays").to_numpy(np.float64), chip_positions(adata.obs)
+    if not (is_placed := places.notna().all(axis=1).to_numpy()).any():
         raise InputError("Neither the files' names nor the sheet give the samples' chips and positions.")
-    table = places.assign(value=values, name=own_names(adata.obs)).dropna(subset=["chip", "position"])
-    (x, chip_names), (y, positions) = (pd.factorize(table[name], sort=True) for name in ("chip", "position"))
-    grid = np.full((len(positions), len(chip_names)), np.nan)
-    grid[y, x] = table["value"]
-    ax, is_past = axes(ax), record.is_past(table["value"].to_numpy())
+    values, names = values[is_placed], sample_names(adata.obs)[is_placed]
+    (x, chips), (y, positions) = (
+        pd.factorize(places[name][is_placed], sort=True) for name in ("chip", "position")
+    )
+    factor, unit = (100, " (%)") if record.is_share else (1, "")
+    grid = np.full((len(positions), len(chips)), np.nan)
+    told, is_past = np.full(grid.shape, "", object), record.is_past(values)
+    grid[y, x], told[y, x] = factor * values, names + [f": {record.shown(each)}" for each in values]
     # Darker is worse, and the scale reaches the limit, so that sound arrays stay pale.
-    low, high = np.nanmin([*grid.flat, record.limit]), np.nanmax([*grid.flat, record.limit])
-    shades = ListedColormap(
-        np.linspace((0.95, 0.97, 0.99), (0.35, 0.62, 0.82), 64)[:: -1 if record.is_floor else 1]
+    limit, title = factor * record.limit, record.label + unit
+    scale = ColourScale(_SHADES, 0, limit, title)
+    if record.is_floor:
+        scale = ColourScale(_SHADES[::-1], limit, np.fmax.reduce(grid, None, initial=1.01 * limit), title)
+    left, top = x[is_past] - 0.5, y[is_past] - 0.5
+    is_named = (len(chips) <= _CHIPS_WITH_NAMES and len(positions) <= 16) | is_past & (len(chips) <= 12)
+    longest, step = max(40 // len(chips), 10), -(-len(chips) // _NAMED_CHIPS)
+    return Chart(
+        Axis("Chip", (-0.5, len(chips) - 0.5), list(enumerate(map(str, chips)))[::step], has_line=False),
+        categories(positions, "Position", downwards=True, has_line=False),
+        [cells(grid, scale, names=told), boxes(left, top, left + 1, top + 1, "#F2A065")],
+        [PointLabel(x[at], y[at], names[at][-longest:], "centre") for at in np.flatnonzero(is_named)],
+        title=f"{record.label}, with a limit of {record.shown(record.limit)}",
     )
-    ends = (record.limit, max(high, record.limit * 1.01)) if record.is_floor else (min(low, 0), record.limit)
-    colours = shades.with_extremes(**{"under" if record.is_floor else "over": "#F2A065"})
-    image = ax.imshow(grid, cmap=colours, vmin=ends[0], vmax=ends[1], aspect="auto", interpolation="nearest")
-    bar = ax.figure.colorbar(image, label=record.label, extend="min" if record.is_floor else "max")
-    if record.is_share:
-        bar.ax.yaxis.set_major_formatter(PercentFormatter(1))
-    few = len(chip_names) <= _CHIPS_WITH_NAMES and len(positions) <= 16
-    for at in np.flatnonzero(few | is_past & (len(chip_names) <= 2 * _CHIPS_WITH_NAMES)):
-        name, value = table[["name", "value"]].iloc[at]
-        figure = "" if np.isnan(value) or len(chip_names) > 2 else f"  {record.shown(value)}"
-        text = plain(name[-min(48 // len(chip_names), 24) if few else -24 :]) + figure
-        ax.text(x[at], y[at], text, ha="center", va="center", fontsize=7 if few else 5, color=INK)
-    step = -(-len(chip_names) // _NAMED_CHIPS)
-    labels = [plain(name) for name in chip_names[::step]]
-    ax.set_xticks(range(0, len(chip_names), step), labels, fontsize=7, rotation=0 if len(labels) < 4 else 90)
-    ax.set_yticks(
-        range(len(positions)), [plain(name) for name in positions], fontsize=7 if len(positions) <= 24 else 4
-    )
-    ax.set(xlabel="Chip", ylabel="Position")
-    return ax
 
 
-def control_metrics(adata: AnnData, *, ax: Axes | None = None) -> Axes:
+@plot
+def control_metrics(adata: AnnData) -> Chart:
     """Plot Illumina's control ratios, each divided by its limit. A sample under 1 has a weak control.
 
     Parameters
     ----------
     adata
         A cohort read from IDATs, with a manifest that has the control probes.
-    ax
-        The matplotlib axes to draw on. By default a new figure is made.
-
-    Returns
-    -------
-    The axes that were drawn on.
 
     Examples
     --------
@@ -104,30 +86,24 @@ def control_metrics(adata: AnnData, *, ax: Axes | None = None) -> Axes:
     ratios = {name: ratio for name, ratio in RATIOS.items() if ratio.limit and name in adata.obs}
     if not ratios:
         raise InputError("This plot needs a cohort read from IDATs, with a manifest that has the controls.")
-    ax, names = axes(ax, (6.4, 5.4)), own_names(adata.obs)
-    heights = np.random.default_rng(0).uniform(-0.25, 0.25, adata.n_obs)
-    for row, (name, ratio) in enumerate(ratios.items()):
-        values = adata.obs[name].to_numpy(np.float64) / ratio.limit
-        ax.scatter(values, row + heights, s=12, lw=0, c=np.where(values < 1, CASE, CONTROL))
-        if (values < 1).any():
-            weakest = np.nanargmin(values)
-            more = f" +{number}" if (number := (values < 1).sum() - 1) else ""
-            text = plain(names.iloc[weakest][-24:]) + more
-            ax.annotate(
-                text,
-                (values[weakest], row),
-                (-5, 0),
-                textcoords="offset points",
-                fontsize=7,
-                ha="right",
-                va="center",
-            )
-    ax.axvline(1, color=INK, lw=0.7, ls="--")
-    ax.set_yticks(
-        range(len(ratios)),
-        [ratio.label[:1].upper() + ratio.label[1:] for ratio in ratios.values()],
-        fontsize=8,
+    values = adata.obs[list(ratios)].to_numpy(np.float64) / [ratio.limit for ratio in ratios.values()]
+    heights, is_weak = np.arange(len(ratios)) + jitter(adata.n_obs)[:, None], values < 1
+    names, labels = np.broadcast_to(sample_names(adata.obs)[:, None], values.shape), []
+    for row in np.flatnonzero(is_weak.any(axis=0)):
+        at, more = (np.nanargmin(values[:, row]), row), is_weak[:, row].sum() - 1
+        labels.append(
+            PointLabel(values[at], heights[at], names[at][-24:] + (f" +{more}" if more else ""), "left")
+        )
+    layers = [
+        Layer("points", values[own], heights[own], colour, size=4, names=names[own])
+        for own, colour in ((~is_weak, CONTROL), (is_weak, CASE))
+    ]
+    low, high = (end(values[values > 0], initial=1) for end in (np.min, np.max))
+    return Chart(
+        Axis("Ratio over its limit", (low / (6 if labels else 2), 1.5 * high), is_log=True),
+        categories((each.label[:1].upper() + each.label[1:] for each in ratios.values()), downwards=True),
+        [*layers, rule(x=1)],
+        labels,
+        title="Illumina's control metrics",
+        size=(6.4, 1.4 + 0.24 * len(ratios)),
     )
-    ax.set(xscale="log", xlabel="Ratio over its limit", ylim=(len(ratios) - 0.4, -0.6))
-    ax.set_xlim(left=min(ax.get_xlim()[0], 1) / 3)
-    return ax

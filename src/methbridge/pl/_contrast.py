@@ -1,14 +1,12 @@
 """What CDReg's contrastive term did to the samples' embeddings, as in Fig. 4d and e of its paper."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection
 
 from methbridge._runtime.errors import InputError
-from methbridge.pl._style import CASE, CONTROL, INK, MUTED, axes, legend_above, plain
+from methbridge.pl._draw import plot
+from methbridge.pl._style import CASE, CONTROL, MUTED, SLATE, density, jitter
+from methbridge.pl.chart import Axis, Chart, Layer, categories, segments
 from methbridge.tl import Comparison
 
 _STAGES = {"start": "before", "end": "after"}
@@ -21,7 +19,7 @@ def _table(result: Comparison, method: str | None) -> pd.DataFrame:
         raise InputError(
             "Only cdreg has embeddings, and only where two subjects or more have both conditions."
         )
-    table = result.embeddings[name].reset_index(drop=True)
+    table = result.embeddings[name].rename_axis("sample").reset_index()
     return table.assign(paired=table.groupby("subject")["is_case"].transform("nunique") == 2)
 
 
@@ -33,7 +31,8 @@ def _pairs(table: pd.DataFrame) -> np.ndarray:
     )
 
 
-def embeddings(result: Comparison, *, method: str | None = None, ax: Axes | None = None) -> Axes:
+@plot
+def embeddings(result: Comparison, *, method: str | None = None) -> Chart:
     """Plot the paired samples on CDReg's unit circle, before its contrastive term acts and after.
 
     Parameters
@@ -42,12 +41,6 @@ def embeddings(result: Comparison, *, method: str | None = None, ax: Axes | None
         What `mb.tl.compare` or `mb.tl.discover` returned.
     method
         Which method's embeddings to plot. By default it is the first that has any.
-    ax
-        The matplotlib axes to draw on. By default a new figure is made.
-
-    Returns
-    -------
-    The axes that were drawn on.
 
     Examples
     --------
@@ -55,28 +48,24 @@ def embeddings(result: Comparison, *, method: str | None = None, ax: Axes | None
     >>> result = mb.tl.discover(adata[:, :300], method="cdreg", case="case", control="control", folds=0)
     >>> ax = mb.pl.embeddings(result)
     """
-    ax, table = axes(ax), _table(result, method)
-    radius = np.random.default_rng(0).uniform(0.85, 1.15, len(table))[:, None]
+    table, layers = _table(result, method), []
+    radius, (cases, controls) = 1 + jitter(len(table), 0.15), _pairs(table).T
+    names = table["sample"].astype(str).to_numpy(object)
     for offset, stage in zip((0, 1.7), _STAGES, strict=True):
-        points = table[[f"{stage}_x", f"{stage}_y"]].to_numpy() * radius + [offset, 0]
-        ax.add_collection(LineCollection(list(points[_pairs(table)]), color=MUTED, lw=0.4, alpha=0.5))
-        for role, colour, members in (
-            ("case", CASE, table["is_case"]),
-            ("control", CONTROL, ~table["is_case"]),
+        x, y = table[f"{stage}_x"].to_numpy() * radius + offset, table[f"{stage}_y"].to_numpy() * radius
+        layers.append(segments(x[cases], y[cases], x[controls], y[controls], MUTED, width=0.4))
+        for role, colour, own in (
+            ("case", CASE, np.unique(cases)),
+            ("control", CONTROL, np.unique(controls)),
         ):
-            label = None if offset else plain(result.run[role][:24])
-            ax.plot(
-                *points[members & table["paired"]].T, "o", ms=4, mew=0, color=colour, alpha=0.8, label=label
-            )
-    ax.set_xticks([0.6, 2.3], list(_STAGES.values()))
-    ax.set(yticks=[], aspect="equal", adjustable="datalim")
-    ax.spines[:].set_visible(False)
-    ax.tick_params(bottom=False)
-    legend_above(ax)
-    return ax
+            label = None if offset else result.run[role][:24]
+            layers.append(Layer("points", x[own], y[own], colour, label, 4, names=names[own], opacity=0.8))
+    across = Axis(ticks=list(zip((0.6, 2.3), _STAGES.values(), strict=True)), has_line=False)
+    return Chart(across, Axis(ticks=[], has_line=False), layers, title="CDReg's embeddings", size=(6.4, 3.4))
 
 
-def pair_distances(result: Comparison, *, method: str | None = None, ax: Axes | None = None) -> Axes:
+@plot
+def pair_distances(result: Comparison, *, method: str | None = None) -> Chart:
     """Plot the distances between CDReg's embeddings of a case and a control, as shares of the largest.
 
     Parameters
@@ -85,12 +74,6 @@ def pair_distances(result: Comparison, *, method: str | None = None, ax: Axes | 
         What `mb.tl.compare` or `mb.tl.discover` returned.
     method
         Which method's embeddings to plot. By default it is the first that has any.
-    ax
-        The matplotlib axes to draw on. By default a new figure is made.
-
-    Returns
-    -------
-    The axes that were drawn on.
 
     Examples
     --------
@@ -98,7 +81,7 @@ def pair_distances(result: Comparison, *, method: str | None = None, ax: Axes | 
     >>> result = mb.tl.discover(adata[:, :300], method="cdreg", case="case", control="control", folds=0)
     >>> ax = mb.pl.pair_distances(result)
     """
-    ax, table, rng = axes(ax), _table(result, method), np.random.default_rng(0)
+    table, rng, layers = _table(result, method), np.random.default_rng(0), []
     groups = {"one subject": _pairs(table)}
     for label, among in (("paired samples", table["paired"]), ("unpaired samples", ~table["paired"])):
         cases, controls = (np.flatnonzero(among & side) for side in (table["is_case"], ~table["is_case"]))
@@ -107,25 +90,20 @@ def pair_distances(result: Comparison, *, method: str | None = None, ax: Axes | 
                 rng.choice(total, min(total, _MOST_DISTANCES), replace=False), len(controls)
             )
             groups[label] = np.column_stack([cases[case], controls[control]])
-    for (stage, title), colour, side in zip(_STAGES.items(), (MUTED, CASE), (-0.19, 0.19), strict=True):
+    for (stage, title), colour, side in zip(_STAGES.items(), (SLATE, CASE), (-0.19, 0.19), strict=True):
         points = table[f"{stage}_x"].to_numpy() + 1j * table[f"{stage}_y"].to_numpy()
         largest = max(np.abs(points - point).max() for point in points) or 1
-        distances = [np.abs(np.diff(points[rows])).ravel() / largest for rows in groups.values()]
-        places = np.arange(len(groups)) + side
-        for place, values in zip(places, distances, strict=True):
-            if np.ptp(values) > 0:
-                violin: Any = ax.violinplot([values], [place], widths=0.34, showextrema=False)
-                violin["bodies"][0].set(facecolor=colour, alpha=0.7)
-        ax.boxplot(
-            distances,
-            positions=places,
-            widths=0.07,
-            showfliers=False,
-            showcaps=False,
-            medianprops={"color": INK},
-        )
-        ax.plot([], [], "s", color=colour, label=title)
-    ax.set_xticks(range(len(groups)), list(groups), fontsize=9)
-    ax.set(ylabel="Distance of a case from a control", ylim=(0, 1.02))
-    legend_above(ax)
-    return ax
+        for place, rows in enumerate(groups.values()):
+            distances, y = np.abs(np.diff(points[rows])).T / largest, np.array([place + side])
+            (x, (heights,)), (low, middle, high) = (
+                density(distances),
+                np.quantile(distances, [0.25, 0.5, 0.75]),
+            )
+            half = 0.17 * heights / (heights.max() or 1)
+            layers += [
+                Layer("band", x, y - half, colour, None if place else title, y_high=y + half, opacity=0.6),
+                segments(low, y, high, y, width=1.5),
+                Layer("points", np.array([middle]), y, size=5),
+            ]
+    across, up = Axis("Distance of a case from a control", (0, 1.02)), categories(groups, downwards=True)
+    return Chart(across, up, layers, title="Distances in CDReg's embedding, with their quartiles")

@@ -2,29 +2,23 @@
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
 
 from methbridge._runtime.errors import InputError, listing
-from methbridge.pl._draw import draw
-from methbridge.pl._style import CASE, CONTROL, INK, MUTED
-from methbridge.pl.chart import Axis, Chart, Layer
+from methbridge.pl._draw import plot
+from methbridge.pl._style import CASE, CONTROL, MUTED
+from methbridge.pl.chart import Axis, Chart, Layer, categories, rule, segments
 
 _MOST_NAMED = 40
 
 
-def tumor_fraction(fractions: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
+@plot
+def tumor_fraction(fractions: pd.DataFrame) -> Chart:
     """Plot the samples in the order of their tumour fractions, each with its interval.
 
     Parameters
     ----------
     fractions
         What `mb.tl.tumor_fraction` returned, or `fractions.csv` as read with `index_col=0`.
-    ax
-        The axes to draw on. By default new ones.
-
-    Returns
-    -------
-    The axes.
 
     Examples
     --------
@@ -35,39 +29,28 @@ def tumor_fraction(fractions: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     """
     _require(fractions, ["fraction", "low", "high", "detected", "threshold"], "tumor_fraction")
     table = fractions.dropna(subset="fraction").sort_values("fraction")
-    places, layers = np.arange(1, len(table) + 1), list[Layer]()
-    percent, is_detected = (
-        100 * table[["fraction", "low", "high", "threshold"]],
-        table["detected"].to_numpy(bool),
-    )
-    # Gaps part one line into a stroke for each sample.
-    strokes = percent[["low", "high"]].assign(gap=np.nan).to_numpy().ravel()
-    layers.append(Layer("line", np.repeat(places, 3), strokes, MUTED, "95% interval"))
+    x, is_detected = np.arange(len(table)), table["detected"].to_numpy(bool)
+    fraction, low, high = table[["fraction", "low", "high"]].to_numpy(np.float64).T
+    names = np.array([f"{name}: {share:.2%}" for name, share in table["fraction"].items()], object)
+    layers = [segments(x, low, x, high, MUTED, label="95% interval")]
     for own, colour, label in ((~is_detected, CONTROL, "not detected"), (is_detected, CASE, "detected")):
-        heights = percent["fraction"].to_numpy()[own]
-        layers.append(Layer("points", places[own], heights, colour, f"{label} ({own.sum():,})", size=4))
-    edges, typical = (0.5, len(table) + 0.6), np.full(2, percent["threshold"].median())
-    layers.append(Layer("line", np.array(edges), typical, INK, "median threshold", dashed=True))
-    names = [(float(at), str(name)[:20]) for at, name in zip(places, table.index, strict=True)]
-    x = Axis("Samples, in the order of their fractions", edges, names if len(names) <= _MOST_NAMED else None)
-    ax = draw(Chart(x, Axis("Tumour DNA (%)"), layers), ax, (8, 4), columns=4)
-    ax.tick_params("x", labelrotation=90 if x.ticks else 0)
-    return ax
+        layers.append(
+            Layer("points", x[own], fraction[own], colour, f"{label} ({own.sum():,})", 4, names=names[own])
+        )
+    layers.append(rule(y=table["threshold"].median(), label="median threshold"))
+    across = categories((str(name)[:20] for name in table.index), "Samples, in the order of their fractions")
+    across = across if len(table) <= _MOST_NAMED else Axis(across.title, across.limits, [])
+    return Chart(across, Axis("Tumour DNA", unit="percent"), layers, title="Tumour fractions", size=(8, 4.4))
 
 
-def detection_limit(rates: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
+@plot
+def detection_limit(rates: pd.DataFrame) -> Chart:
     """Plot the simulated detection rate against the tumour's share, with the limit of detection.
 
     Parameters
     ----------
     rates
         What `mb.tl.detection_limit` returned, or `detection_limit.csv`.
-    ax
-        The axes to draw on. By default new ones.
-
-    Returns
-    -------
-    The axes.
 
     Examples
     --------
@@ -86,14 +69,12 @@ def detection_limit(rates: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     layers = [
         Layer("band", x, low, CASE, y_high=high),
         Layer("curve", x, rate, CASE, "cut-offs set for this depth"),
-        Layer("line", x, np.full(len(x), blank["detection_rate"]), CONTROL, "without tumour", dashed=True),
+        rule(y=blank["detection_rate"], colour=CONTROL, label="without tumour"),
     ]
     if (own != rate).any():
         layers.insert(1, Layer("curve", x, own, MUTED, "cut-offs from tissue", dashed=True))
     if pd.notna(limit := blank["limit"]):
-        layers.append(
-            Layer("line", np.full(2, limit), np.arange(2), INK, f"limit of detection, {100 * limit:.3g}%")
-        )
+        layers.append(rule(x=limit, label=f"limit of detection, {100 * limit:.3g}%", dashed=False))
     ticks = [
         (10.0**power, f"{10.0 ** (power + 2):g}%")
         for power in range(-8, 1)
@@ -101,11 +82,8 @@ def detection_limit(rates: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     ]
     title = f"Share of tumour DNA, simulated at a depth of {blank['depth']:,.0f}"
     ticks = ticks if len(ticks) > 1 else [(each, f"{100 * each:g}%") for each in x]
-    return draw(
-        Chart(Axis(title, ticks=ticks, is_log=True), Axis("Share of mixtures detected", (0, 1)), layers),
-        ax,
-        columns=2,
-    )
+    across, up = Axis(title, ticks=ticks, is_log=True), Axis("Share of mixtures detected", (0, 1))
+    return Chart(across, up, layers, title="Detection rate by the tumour's share")
 
 
 def _require(table: pd.DataFrame, columns: list[str], call: str) -> None:

@@ -1,16 +1,46 @@
-"""All sites' p-values: along the genome, and against what chance would give."""
+"""All sites' p-values: against their effects, along the genome, and against what chance would give."""
 
 import pandas as pd
-from matplotlib.axes import Axes
 
 from methbridge._runtime.errors import warn
-from methbridge.pl._draw import draw
-from methbridge.pl.marker_charts import inflation_of, manhattan_chart, qq_chart
+from methbridge.pl._draw import plot
+from methbridge.pl.chart import Chart
+from methbridge.pl.marker_charts import inflation_of, manhattan_chart, qq_chart, volcano_chart
 from methbridge.tl.result_tables import Found, as_markers, is_partial
 
 
-def manhattan(markers: Found, *, n_labels: int = 5, ax: Axes | None = None) -> Axes:
+@plot
+def volcano(markers: Found, *, contrast: str | None = None, n_labels: int = 5) -> Chart:
+    """Plot each site's effect against its p-value.
+
+    The horizontal axis has `delta_beta` if the effect is one on the mean, and otherwise `effect`. Selected
+    sites are coloured by the sign of `effect`. A dashed line marks a q-value of 0.05.
+
+    Parameters
+    ----------
+    markers
+        A marker table, its CSV file, or what `mb.tl.discover`, `mb.tl.compare` or `mb.tl.association`
+        returned. Only the table's columns are needed. Of a comparison, the best method's table is taken.
+    contrast
+        Of a table with several effects, the one to plot, such as `"III vs I"`.
+    n_labels
+        How many of the best sites are labelled, with their gene or else their id.
+
+    Examples
+    --------
+    >>> adata = mb.datasets.confounded_cohort(n_pairs=10, n_unpaired=0, effect=1.5)
+    >>> markers = mb.tl.select(adata, method="moderated_t", case="case", control="control")
+    >>> ax = mb.pl.volcano(markers)
+    """
+    return volcano_chart(as_markers(markers), contrast, n_labels)
+
+
+@plot
+def manhattan(markers: Found, *, n_labels: int = 5) -> Chart:
     """Plot the sites' p-values along the genome.
+
+    A dashed line marks a q-value of 0.05. A solid one marks Bonferroni's threshold, unless the table is known
+    to lack some of the tested sites.
 
     Parameters
     ----------
@@ -19,12 +49,6 @@ def manhattan(markers: Found, *, n_labels: int = 5, ax: Axes | None = None) -> A
         returned. Only the table's columns are needed. Of a comparison, the best method's table is taken.
     n_labels
         How many of the best sites are labelled, with their gene or else their id.
-    ax
-        The matplotlib axes to draw on. By default a new figure is made.
-
-    Returns
-    -------
-    The axes that were drawn on.
 
     Examples
     --------
@@ -32,7 +56,7 @@ def manhattan(markers: Found, *, n_labels: int = 5, ax: Axes | None = None) -> A
     >>> markers = mb.tl.select(adata, method="moderated_t", case="case", control="control")
     >>> ax = mb.pl.manhattan(markers)
     """
-    return draw(manhattan_chart(as_markers(markers), n_labels), ax, (9, 3.6))
+    return manhattan_chart(as_markers(markers), n_labels)
 
 
 def inflation(markers: Found) -> float:
@@ -61,7 +85,8 @@ def inflation(markers: Found) -> float:
     return inflation_of(_all_tests(markers))
 
 
-def qq(markers: Found, *, ax: Axes | None = None) -> Axes:
+@plot
+def qq(markers: Found) -> Chart:
     """Plot the sites' p-values against uniform ones, with the genomic inflation λ.
 
     Parameters
@@ -69,12 +94,6 @@ def qq(markers: Found, *, ax: Axes | None = None) -> Axes:
     markers
         A marker table, its CSV file, or what `mb.tl.discover`, `mb.tl.compare` or `mb.tl.association`
         returned. Only the table's columns are needed. Of a comparison, the best method's table is taken.
-    ax
-        The matplotlib axes to draw on. By default a new figure is made.
-
-    Returns
-    -------
-    The axes that were drawn on.
 
     Examples
     --------
@@ -82,7 +101,7 @@ def qq(markers: Found, *, ax: Axes | None = None) -> Axes:
     >>> markers = mb.tl.select(adata, method="moderated_t", case="case", control="control")
     >>> ax = mb.pl.qq(markers)
     """
-    return draw(qq_chart(_all_tests(markers)), ax, (4.6, 4.2))
+    return qq_chart(_all_tests(markers))
 
 
 def _all_tests(found: Found) -> pd.DataFrame:

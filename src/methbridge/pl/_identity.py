@@ -2,32 +2,28 @@
 
 import numpy as np
 from anndata import AnnData
-from matplotlib.axes import Axes
 
 from methbridge.cohort.contract import steps
 from methbridge.cohort.genotypes import ONE_PERSON
-from methbridge.cohort.quality import own_names
+from methbridge.pl._draw import plot
+from methbridge.pl._labels import placed_labels, spanning
 from methbridge.pl._quality import checked
-from methbridge.pl._style import CASE, CONTROL, INK, MUTED, axes, legend_above, plain
+from methbridge.pl._style import CASE, CONTROL, MUTED, jitter, sample_names
+from methbridge.pl.chart import Chart, Layer, categories, rule
 from methbridge.study.genotypes import genotype_pairs
 from methbridge.study.sex import sex_mismatches, stated_sex
 
-_NAMED = 8
+_MOST_STRANGERS = 3000
 
 
-def sex(adata: AnnData, *, ax: Axes | None = None) -> Axes:
+@plot
+def sex(adata: AnnData) -> Chart:
     """Plot each sample's sex score, by the sex that the sheet states and coloured by the predicted one.
 
     Parameters
     ----------
     adata
         A cohort that has been through `mb.pp.qc`, with sites on X.
-    ax
-        The matplotlib axes to draw on. By default a new figure is made.
-
-    Returns
-    -------
-    The axes that were drawn on.
 
     Examples
     --------
@@ -36,42 +32,26 @@ def sex(adata: AnnData, *, ax: Axes | None = None) -> Axes:
     >>> mb.pp.qc(adata)
     >>> ax = mb.pl.sex(adata)
     """
-    ax, scores = axes(ax), checked(adata, "sex_score", "sites on X").to_numpy()
-    stated = stated_sex(adata.obs).fillna("not stated").astype("category")
-    height = stated.cat.codes.to_numpy() + np.random.default_rng(0).uniform(-0.25, 0.25, adata.n_obs)
-    # The named samples get a line each, so that their names do not overlap.
-    named = np.flatnonzero(sex_mismatches(adata.obs))[:_NAMED]
-    height[named] = stated.cat.codes.to_numpy()[named] + 0.09 * (np.arange(len(named)) - (len(named) - 1) / 2)
-    for (label, members), colour in zip(
-        adata.obs.groupby("predicted_sex", observed=False), (CASE, CONTROL, MUTED), strict=True
-    ):
-        if (shown := adata.obs_names.isin(members.index)).any():
-            ax.plot(
-                scores[shown], height[shown], "o", ms=5, mew=0, color=colour, label=f"{label} ({shown.sum()})"
-            )
-    for row in named:
-        is_left = scores[row] < (np.nanmin(scores) + np.nanmax(scores)) / 2
-        ax.annotate(
-            plain(own_names(adata.obs).iloc[row][-24:]),
-            (scores[row], height[row]),
-            (5 if is_left else -5, 0),
-            textcoords="offset points",
-            fontsize=7,
-            ha="left" if is_left else "right",
-            va="center",
-        )
-    evidence = [step["evidence"] for step in steps(adata) if step["step"] == "predict_sex"][-1]
-    ax.set_yticks(range(len(stated.cat.categories)), stated.cat.categories)
-    ax.set(
-        xlabel=evidence[:1].upper() + evidence[1:],
-        ylabel="Sex in the sheet",
-        ylim=(-0.6, stated.nunique() - 0.4),
+    x, names = checked(adata, "sex_score", "sites on X").to_numpy(), sample_names(adata.obs)
+    stated, predicted = (
+        stated_sex(adata.obs).fillna("not stated").astype("category"),
+        adata.obs["predicted_sex"],
     )
-    legend_above(ax)
-    return ax
+    y, is_wrong = stated.cat.codes.to_numpy() + jitter(adata.n_obs), sex_mismatches(adata.obs)
+    layers = [
+        Layer("points", x[own], y[own], colour, f"{label} ({own.sum():,})", 5, names=names[own])
+        for label, colour in (("female", CASE), ("male", CONTROL), ("cannot tell", MUTED))
+        if (own := (predicted == label).to_numpy()).any()
+    ]
+    evidence = [step["evidence"] for step in steps(adata) if step["step"] == "predict_sex"][-1]
+    across = spanning(x, evidence[:1].upper() + evidence[1:])
+    up = categories(stated.cat.categories, "Sex in the sheet")
+    labels = placed_labels(x[is_wrong], y[is_wrong], names[is_wrong], across, up, crowd=(x, y))
+    return Chart(across, up, layers, labels, title="Predicted sex")
 
 
-def genotypes(adata: AnnData, *, subject: str | None = "subject", ax: Axes | None = None) -> Axes:
+@plot
+def genotypes(adata: AnnData, *, subject: str | None = "subject") -> Chart:
     """Plot how alike every two samples are at the SNP probes, for samples of one subject and of two.
 
     Parameters
@@ -80,12 +60,6 @@ def genotypes(adata: AnnData, *, subject: str | None = "subject", ax: Axes | Non
         A cohort that has the array's SNP probes.
     subject
         The column of `obs` that names each sample's subject, or None if the samples are unrelated.
-    ax
-        The matplotlib axes to draw on. By default a new figure is made.
-
-    Returns
-    -------
-    The axes that were drawn on.
 
     Examples
     --------
@@ -93,24 +67,26 @@ def genotypes(adata: AnnData, *, subject: str | None = "subject", ax: Axes | Non
     >>> adata = mb.read("idats", annotation=manifest, normalize="raw")
     >>> ax = mb.pl.genotypes(adata)
     """
-    ax, pairs = axes(ax), genotype_pairs(adata, subject)
-    height = pairs["same_subject"].to_numpy() + np.random.default_rng(0).uniform(-0.25, 0.25, len(pairs))
-    wrong = pairs["problem"].notna().to_numpy()
-    for shown, colour, label in ((~wrong, CONTROL, "as expected"), (wrong, CASE, "against the sheet")):
-        size = 5 if shown.sum() < 2000 else 2
-        label = f"{label} ({shown.sum():,} pairs)"
-        ax.plot(
-            pairs["correlation"][shown],
-            height[shown],
-            "o",
-            ms=size,
-            mew=0,
-            color=colour,
-            label=label,
-            rasterized=True,
+    pairs, names = genotype_pairs(adata, subject), sample_names(adata.obs)
+    x, y = pairs["correlation"].to_numpy(), pairs["same_subject"].to_numpy() + jitter(len(pairs))
+    first, second = (names[pairs[each].cat.codes] for each in ("first", "second"))
+    is_wrong, told = pairs["problem"].notna().to_numpy(), first + " and " + second
+    # Of the pairs of strangers, evenly many of every likeness are drawn, from the most alike down.
+    strangers = np.flatnonzero(~is_wrong & ~pairs["same_subject"].to_numpy())
+    is_shown = ~is_wrong & pairs["same_subject"].to_numpy()
+    is_shown[strangers[np.argsort(-x[strangers])][:: 1 + len(strangers) // _MOST_STRANGERS]] = True
+    layers = [
+        Layer(
+            "points", x[own], y[own], colour, f"{label} ({n:,} pairs)", 5 if n < 2000 else 3, names=told[own]
         )
-    ax.axvline(ONE_PERSON, color=INK, lw=0.7, ls="--")
-    ax.set_yticks([0, 1], ["two subjects", "one subject"])
-    ax.set(xlabel="Correlation of the SNP probes", ylim=(-0.6, 1.6), xlim=(None, 1.03))
-    legend_above(ax)
-    return ax
+        for own, n, colour, label in (
+            (is_shown, (~is_wrong).sum(), CONTROL, "as expected"),
+            (is_wrong, is_wrong.sum(), CASE, "against the sheet"),
+        )
+    ]
+    across, up = (
+        spanning(np.append(x, [0, 1]), "Correlation of the SNP probes"),
+        categories(["two subjects", "one subject"]),
+    )
+    labels = placed_labels(x[is_wrong][:50], y[is_wrong][:50], told[is_wrong][:50], across, up)
+    return Chart(across, up, [*layers, rule(x=ONE_PERSON)], labels, title="Genotypes of every two samples")

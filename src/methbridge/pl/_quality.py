@@ -3,16 +3,15 @@
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection
-from matplotlib.ticker import PercentFormatter
-from scipy.ndimage import gaussian_filter1d
 
 from methbridge._runtime.errors import InputError
-from methbridge.cohort.quality import own_names
+from methbridge.cohort.quality import failure_causes
 from methbridge.illumina.signals import DETECTED
 from methbridge.matrix.blocks import MatrixView, evenly_spaced, sites_that_fit
-from methbridge.pl._style import CASE, CONTROL, INK, axes, coloured_groups, legend_above, plain
+from methbridge.pl._draw import plot
+from methbridge.pl._labels import placed_labels
+from methbridge.pl._style import CASE, CONTROL, coloured_groups, density, sample_names
+from methbridge.pl.chart import Axis, Chart, Layer, boxes, categories, rule
 from methbridge.pp.sample_quality import measures
 
 _DENSITY_SITES, _NAMED_SAMPLES = 50_000, 40
@@ -24,19 +23,14 @@ def checked(adata: AnnData, column: str, needs: str) -> pd.Series:
     return adata.obs[column]
 
 
-def detection(adata: AnnData, *, ax: Axes | None = None) -> Axes:
+@plot
+def detection(adata: AnnData) -> Chart:
     """Plot each sample's share of probes that do not rise above the background.
 
     Parameters
     ----------
     adata
         A cohort that has been through `mb.pp.qc`, with detection p-values.
-    ax
-        The matplotlib axes to draw on. By default a new figure is made.
-
-    Returns
-    -------
-    The axes that were drawn on.
 
     Examples
     --------
@@ -46,23 +40,17 @@ def detection(adata: AnnData, *, ax: Axes | None = None) -> Axes:
     >>> ax = mb.pl.detection(adata)
     """
     shares = checked(adata, "qc_undetected", "detection p-values")
-    shares = shares.set_axis(own_names(adata.obs))
-    return _ranked_shares(shares, measures(adata)["qc_undetected"].limit, f"Detection p > {DETECTED}", ax)
+    return _ranked_shares(adata, shares, f"Detection p > {DETECTED}")
 
 
-def missingness(adata: AnnData, *, ax: Axes | None = None) -> Axes:
+@plot
+def missingness(adata: AnnData) -> Chart:
     """Plot each sample's share of missing or undetected values, among the sites that most samples have.
 
     Parameters
     ----------
     adata
         A cohort that has been through `mb.pp.qc`.
-    ax
-        The matplotlib axes to draw on. By default a new figure is made.
-
-    Returns
-    -------
-    The axes that were drawn on.
 
     Examples
     --------
@@ -70,36 +58,65 @@ def missingness(adata: AnnData, *, ax: Axes | None = None) -> Axes:
     >>> mb.pp.qc(adata)
     >>> ax = mb.pl.missingness(adata)
     """
-    shares = checked(adata, "qc_missing", "betas").set_axis(own_names(adata.obs))
-    return _ranked_shares(shares, measures(adata)["qc_missing"].limit, "Missing or masked", ax)
+    return _ranked_shares(adata, checked(adata, "qc_missing", "betas"), "Share of the sites")
 
 
-def _ranked_shares(shares: pd.Series, limit: float, label: str, ax: Axes | None) -> Axes:
-    ax, shares = axes(ax), shares.sort_values(ascending=False, kind="stable")
-    few = len(shares) <= _NAMED_SAMPLES
-    if few:
-        ax.bar(range(len(shares)), shares, color=np.where(shares > limit, CASE, CONTROL))
-    else:
-        ax.stairs(shares, fill=True, color=CONTROL)
-        ax.stairs(shares.where(shares > limit, 0), fill=True, color=CASE)
-    if shares.max() > limit / 3:
-        ax.axhline(limit, color=INK, lw=0.7, ls="--")
-    if few:
-        ax.set_xticks(
-            range(len(shares)), [plain(name)[-24:] for name in shares.index], rotation=90, fontsize=7
-        )
-    else:
-        ax.set_xlabel(f"Samples, worst first ({plain(shares.index[0])[-24:]})")
-    ax.set(ylabel=label, ylim=(0, None if shares.any() else limit))
-    if not shares.any():
-        ax.text(0.5, 0.5, f"None in any of the {len(shares):,} samples", ha="center", transform=ax.transAxes)
-    elif shares.max() <= limit / 3:
-        ax.set_title(f"The limit, {limit:.0%}, is far above", loc="right", fontsize=8)
-    ax.yaxis.set_major_formatter(PercentFormatter(1))
-    return ax
+def _ranked_shares(adata: AnnData, shares: pd.Series, label: str) -> Chart:
+    measure, values = measures(adata)[str(shares.name)], shares.to_numpy(np.float64)
+    is_past, is_near = measure.is_past(values), shares.max() > measure.limit / 3
+    x, layers = _bars(adata, values, [("", is_past, CASE), ("", ~is_past, CONTROL)], "Samples, worst first")
+    return Chart(
+        x,
+        Axis(label, (0, None if shares.any() else measure.limit), unit="percent"),
+        [*layers, rule(y=measure.limit, label=f"limit, {measure.limit:.0%}")] if is_near else layers,
+        message=None if shares.any() else f"None in any of the {len(shares):,} samples",
+        title=measure.label + ("" if is_near else f", all far below the limit of {measure.limit:.0%}"),
+    )
 
 
-def densities(adata: AnnData, *, color: str | None = "condition", ax: Axes | None = None) -> Axes:
+def _bars(
+    adata: AnnData, values: np.ndarray, groups: list[tuple[str, np.ndarray, str]], title: str
+) -> tuple[Axis, list[Layer]]:
+    """A bar for each sample: group by group, and the highest first."""
+    names, order, layers = sample_names(adata.obs), list[int](), []
+    half = 0.4 if (is_few := adata.n_obs <= _NAMED_SAMPLES) else 0.5
+    for label, members, colour in groups:
+        rows = np.flatnonzero(members)[np.argsort(-values[members], kind="stable")]
+        x = len(order) + np.arange(len(rows))
+        layers.append(boxes(x - half, 0, x + half, values[rows], colour, label=label, names=names[rows]))
+        order += rows.tolist()
+    axis = categories(name[-24:] for name in names[order])
+    return axis if is_few else Axis(f"{title} ({names[order[0]][-28:]})", axis.limits, []), layers
+
+
+@plot
+def depth(adata: AnnData, *, color: str | None = "condition") -> Chart:
+    """Plot each sample's mean read depth, group by group.
+
+    Parameters
+    ----------
+    adata
+        A cohort with read counts that has been through `mb.pp.qc`.
+    color
+        The column of `obs` that groups and colours the samples, or None.
+
+    Examples
+    --------
+    >>> adata = mb.datasets.blood_cohort(10)
+    >>> adata.layers["coverage"] = (10 + 20 * adata.X).round()
+    >>> mb.pp.qc(adata)
+    >>> ax = mb.pl.depth(adata)
+    """
+    depths, groups = (
+        checked(adata, "qc_coverage", "read counts").to_numpy(),
+        coloured_groups(adata.obs, color),
+    )
+    x, layers = _bars(adata, depths, list(groups), "Samples, deepest first")
+    return Chart(x, Axis("Mean reads a site", (0, None)), layers, title="Read depth")
+
+
+@plot
+def densities(adata: AnnData, *, color: str | None = "condition") -> Chart:
     """Plot each sample's distribution of betas.
 
     Parameters
@@ -108,33 +125,25 @@ def densities(adata: AnnData, *, color: str | None = "condition", ax: Axes | Non
         Any cohort.
     color
         The column of `obs` that colours the samples, or None. Numbers are cut into quarters.
-    ax
-        The matplotlib axes to draw on. By default a new figure is made.
-
-    Returns
-    -------
-    The axes that were drawn on.
 
     Examples
     --------
     >>> adata = mb.datasets.confounded_cohort(n_pairs=10, n_unpaired=0, effect=1.5)
     >>> ax = mb.pl.densities(adata)
     """
-    ax = axes(ax)
     sites = evenly_spaced(np.arange(adata.n_vars), sites_that_fit(_DENSITY_SITES, adata.n_obs))
-    betas = MatrixView.of(adata).take_sites(sites)
-    edges = np.linspace(0, 1, 201)
-    counts = np.array([np.histogram(row[~np.isnan(row)], edges)[0] for row in betas], dtype=np.float64)
-    smoothing = np.clip(60 * betas.shape[1] ** -0.35, 1.5, 10)
-    heights = gaussian_filter1d(counts, smoothing) / counts.sum(axis=1, keepdims=True).clip(1) * 200
-    opacity = float(np.clip(4 / np.sqrt(adata.n_obs), 0.1, 0.9))
-    for label, members, colour in coloured_groups(adata.obs, color):
-        curves = np.stack(np.broadcast_arrays((edges[1:] + edges[:-1]) / 2, heights[members]), axis=-1)
-        # A small group lies on top of a large one.
-        ax.add_collection(
-            LineCollection(list(curves), color=colour, lw=0.8, alpha=opacity, zorder=2 - members.mean())
-        )
-        ax.plot([], [], color=colour, label=label)
-    ax.set(xlabel="Beta", ylabel="Density", xlim=(0, 1), ylim=(0, 1.05 * heights.max() or 1))
-    legend_above(ax)
-    return ax
+    x, heights = density(MatrixView.of(adata).take_sites(sites))
+    names, opacity = sample_names(adata.obs), float(np.clip(4 / np.sqrt(adata.n_obs), 0.3, 0.9))
+    layers = [
+        Layer("line", x, heights[members], colour, label, names=names[members], opacity=opacity)
+        for label, members, colour in coloured_groups(adata.obs, color)
+    ]
+    # A failed sample is named where its curve lies furthest above the usual one.
+    failed = np.flatnonzero(failure_causes(adata.obs).notna())
+    at = (heights[failed] - np.median(heights, axis=0)).argmax(axis=1)
+    across, up = Axis("Beta", (0, 1)), Axis("Density", (0, 1.05 * heights.max() or 1))
+    labels = placed_labels(x[at], heights[failed, at], names[failed], across, up)
+    # A small group lies on top of a large one.
+    return Chart(
+        across, up, sorted(layers, key=lambda each: -len(each.y)), labels, title="Betas of each sample"
+    )

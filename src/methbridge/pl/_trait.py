@@ -4,45 +4,58 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
 from numpy.typing import NDArray
-from scipy import stats
 
-from methbridge.pl._style import CASE, CONTROL, INK, plain
+from methbridge._runtime.arrays import Index
+from methbridge.pl._style import CASE, CONTROL, SLATE, jitter
+from methbridge.pl.chart import INK, Axis, Chart, Layer
 from methbridge.pl.plotted_samples import PlottedSamples
-from methbridge.stats.lowess import lowess
+
+# Its members, their names, its label and its colour.
+Group = tuple[Index, NDArray[Any], str, str]
 
 
-def trait_scatter(ax: Axes, betas: NDArray[Any], trait: pd.Series, samples: PlottedSamples) -> None:
-    """With a line for each group. Where a curve was tested, the line is a smoothed one."""
-    labels, x = samples.labels, trait.to_numpy(np.float64)
+def trait_chart(betas: NDArray[Any], samples: PlottedSamples, groups: list[Group]) -> Chart:
+    """With a least-squares line for each group, which is a cubic one where a curve was tested."""
+    assert samples.trait is not None
+    x, layers = samples.trait.to_numpy(np.float64), []
     # A stage or a count has so few values that its points would hide each other.
     steps = np.diff(np.unique(x))
-    jitter = np.random.default_rng(0).uniform(-0.12, 0.12, len(x)) * (
-        steps.min() if 0 < len(steps) < 12 else 0
-    )
-    for number, colour in enumerate(samples.colours):
-        members = np.flatnonzero((samples.groups == number) & ~np.isnan(betas))
-        members = members[np.argsort(x[members])]
-        label = f"{plain(labels[number])} ({len(members)})" if labels else None
-        own, y = x[members], betas[members].astype(np.float64)
-        ax.scatter(own + jitter[members], y, 14 if len(x) < 100 else 7, colour, alpha=0.7, lw=0, label=label)
-        if len(np.unique(own)) > 1:
-            fitted = lowess(own, y, 0.6) if samples.is_curve else np.polynomial.Polynomial.fit(own, y, 1)(own)
-            ax.plot(own, fitted, color=colour if labels else INK, lw=1.5)
-    ax.set(xlabel=plain(trait.name), ylabel="Beta")
+    spread = x + jitter(len(x), 0.12) * (steps.min() if 0 < len(steps) < 12 else 0)
+    for members, names, label, colour in groups:
+        own, size = (
+            (spread[members].astype(np.float32)[:, None], betas[members, None]),
+            4 if len(x) < 100 else 3,
+        )
+        layers.append(
+            Layer("points", *own, colour, label if samples.labels else None, size, names=names, opacity=0.7)
+        )
+        known = members[~np.isnan(betas[members])]
+        if (degree := min(len(np.unique(x[known])) - 1, 3 if samples.is_curve else 1)) > 0:
+            fit = np.polynomial.Polynomial.fit(x[known], betas[known].astype(np.float64), degree)
+            line = fit.linspace(2 if degree == 1 else 30)
+            layers.append(Layer("line", *line, colour if samples.labels else INK, width=1.5))
+    return Chart(Axis(str(samples.trait.name)), Axis("Beta"), layers)
 
 
-def survival_curves(ax: Axes, betas: NDArray[Any], outcome: pd.DataFrame) -> None:
+def survival_chart(betas: NDArray[Any], outcome: pd.DataFrame, names: NDArray[Any]) -> Chart:
     """Kaplan-Meier curves for the thirds of the betas, with a tick where a sample is censored."""
-    thirds = np.searchsorted(np.nanquantile(betas, [1 / 3, 2 / 3]), betas)
-    for number, colour in enumerate((CONTROL, "#7D8793", CASE)):
-        members = (thirds == number) & ~np.isnan(betas)
-        if not members.any():
+    (times, events), layers = outcome.to_numpy(np.float32).T, []
+    # At a tie, events come before censoring.
+    order = np.lexsort((-events, times))
+    order = order[~np.isnan(betas[order])]
+    thirds = np.searchsorted(np.quantile(betas[order], [1 / 3, 2 / 3]) if len(order) else [], betas[order])
+    for number, colour in enumerate((CONTROL, SLATE, CASE)):
+        if not len(own := order[thirds == number]):
             continue
-        times, events = outcome[members].to_numpy().T
-        curve = stats.ecdf(stats.CensoredData.right_censored(times, events == 0)).sf
-        label = f"beta {betas[members].min():.2f} to {betas[members].max():.2f} ({members.sum()})"
-        ax.step([0, *curve.quantiles], [1, *curve.probabilities], where="post", color=colour, label=label)
-        ax.plot(times[events == 0], curve.evaluate(times[events == 0]), "|", color=colour, ms=5)
-    ax.set(xlabel=plain(outcome.columns[0]), ylabel="Share without the event", ylim=(0, 1.03))
+        shares = np.cumprod(1 - events[own] / np.arange(len(own), 0, -1, dtype=np.float32))
+        label, is_event = (
+            f"beta {betas[own].min():.2f} to {betas[own].max():.2f} ({len(own):,})",
+            events[own] > 0,
+        )
+        x = np.concatenate([[0], times[own][is_event].repeat(2), times[own][-1:]], dtype=np.float32)
+        y = np.concatenate([[1], shares[is_event]], dtype=np.float32).repeat(2)
+        censored = times[own][~is_event], shares[~is_event]
+        layers.append(Layer("line", x, y, colour, label, width=1.5))
+        layers.append(Layer("points", *censored, colour, size=5, names=names[own][~is_event], marker="|"))
+    return Chart(Axis(str(outcome.columns[0])), Axis("Share without the event", (0, 1.03)), layers)

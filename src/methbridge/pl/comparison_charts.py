@@ -57,4 +57,5 @@ def panel_size_chart(result: Comparison, metric: str = "accuracy", classifier: s
         Axis(f"{sites} ({CLASSIFIER_NAMES[classifier.lower()]})", ticks=ticks, is_log=True),
         Axis(f"Held-out {METRIC_NAMES[metric]}", score_limits(lowest)),
         layers,
+        title=f"Held-out {METRIC_NAMES[metric]} by panel size",
     )

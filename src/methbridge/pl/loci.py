@@ -12,7 +12,7 @@ from methbridge._runtime.errors import InputError, listing
 from methbridge.cohort.sites import locations, position_keys, positions
 from methbridge.pl.marker_charts import is_placed
 
-WINDOW, NEIGHBOURS, SPAN_SITES = 5000, 11, 30
+WINDOW = 5000
 _LAST_POSITION = 2**32 - 1
 _REGION = re.compile(r"\s*(.+):\s*([\d,]+)\s*(?:-|–|\.\.)\s*([\d,]+)(?:\.\d+)?\s*")
 
@@ -91,11 +91,6 @@ class Loci:
         distance = np.where(rows == focus, -1, np.abs(self._pos[rows] - self._pos[focus]))
         kept = rows[np.lexsort((rows, distance))[:most]]
         return Locus(kept[np.lexsort((kept, self._pos[kept]))], int(focus), len(rows))
-
-
-def most_sites(limit: int, n_groups: int) -> int:
-    """Many groups leave room for fewer sites."""
-    return limit if n_groups <= 2 else max(min(limit, 36 // n_groups), 1)
 
 
 def region_bounds(region: Any) -> tuple[str, float, float]:

@@ -16,14 +16,15 @@ from methbridge.cohort.marker_lists import eligible, named_effects, stated_contr
 from methbridge.cohort.record import record_of
 from methbridge.cohort.scale import SCALE_NAMES
 from methbridge.cohort.sites import chromosome_order, positions
-from methbridge.pl._style import CASE, CONTROL, INK, MUTED
-from methbridge.pl.chart import Axis, Chart, Layer, PointLabel
+from methbridge.pl._labels import placed_labels
+from methbridge.pl._style import CASE, CONTROL, MUTED, SLATE
+from methbridge.pl.chart import INK, Axis, Chart, Layer, rule
 from methbridge.stats.inflation import genomic_inflation
-from methbridge.tl.result_tables import SIGNIFICANT
+from methbridge.tl.result_tables import SIGNIFICANT, is_partial
 
 Cells = tuple[int, int]
 _FINE: Cells = (1000, 1000)
-_ALWAYS_DRAWN, _LABEL_CANDIDATES, _LONGEST_LABEL, _QQ_POINTS = 1000, 50, 16, 600
+_ALWAYS_DRAWN, _LABEL_CANDIDATES, _LONGEST_LABEL, _QQ_POINTS = 1000, 50, 18, 600
 # Further down, as a share of the height, a label would lie in the crowd of points.
 _LOWEST_LABEL = 0.25
 _P_AXIS = "−log10 p"
@@ -39,12 +40,19 @@ def volcano_chart(
     x, y = markers["delta_beta"].to_numpy(np.float64) if on_betas else effect, _heights(markers)
     where = f" in {tested.partition(' vs ')[0]}" if tested and tested.count(" vs ") == 1 else ""
     selected = markers["selected"].to_numpy()
-    rising, falling = selected & (effect >= 0), selected & (effect < 0)
+    here = selected & markers.get("in_this_contrast", markers["selected"]).to_numpy()
+    rising, falling, elsewhere = here & (effect >= 0), here & (effect < 0), selected & ~here
     size = 3 if selected.sum() > 2000 else 4.5
     layers = [
         _points(x, y, shown, cells, colour, label, dots)
         for shown, colour, label, dots in (
             (~selected, MUTED, "not selected", 3),
+            (
+                elsewhere,
+                SLATE,
+                f"selected, q > {SIGNIFICANT} here ({elsewhere.sum():,})" if elsewhere.any() else None,
+                3,
+            ),
             (rising, CASE, f"selected, higher{where} ({rising.sum():,})", size),
             (falling, CONTROL, f"selected, lower{where} ({falling.sum():,})", size),
         )
@@ -55,10 +63,15 @@ def volcano_chart(
     else:
         measure = scale[:1].upper() + scale[1:] or "Effect"
     title = f"{measure} ({tested})" if tested and "hazard_ratio" not in markers else measure
-    return _against_p_values(markers, x, y, Axis(title, (-reach, reach)), layers, n_labels, characters=60)
+    return _against_p_values(
+        markers, x, y, Axis(title, (-reach, reach)), layers, n_labels, "Volcano plot", (6.4, 4.4)
+    )
 
 
-def manhattan_chart(markers: pd.DataFrame, n_labels: int = 5, cells: Cells = _FINE) -> Chart:
+def manhattan_chart(
+    markers: pd.DataFrame, n_labels: int = 5, cells: Cells = _FINE, n_tests: int | None = None
+) -> Chart:
+    """`n_tests` is for a table that holds only some of the sites."""
     pos, placed = positions(markers), is_placed(markers)
     if not placed.any():
         raise InputError("No site has a position; read the cohort with an annotation.")
@@ -76,7 +89,7 @@ def manhattan_chart(markers: pd.DataFrame, n_labels: int = 5, cells: Cells = _FI
         _points(x, y, shown, cells, colour, label)
         for shown, colour, label in (
             (~selected & (code % 2 == 0), MUTED, None),
-            (~selected & (code % 2 == 1), "#7D8793", None),
+            (~selected & (code % 2 == 1), SLATE, None),
             (selected & (code % 2 == 0), CASE, f"selected ({selected.sum():,})"),
             (selected & (code % 2 == 1), "#E69F00", None),
         )
@@ -91,7 +104,10 @@ def manhattan_chart(markers: pd.DataFrame, n_labels: int = 5, cells: Cells = _FI
     axis = (
         Axis("Chromosome", limits, ticks) if len(names) > 1 else Axis(f"Position on {names[0]} (Mb)", limits)
     )
-    return _against_p_values(markers, x, y, axis, layers, n_labels, characters=120)
+    if n_tests := n_tests or (0 if is_partial(markers) else np.isfinite(y).sum()):
+        p = SIGNIFICANT / n_tests
+        layers.append(rule(y=-np.log10(p), colour=CONTROL, dashed=False, label=f"Bonferroni, p = {p:.2g}"))
+    return _against_p_values(markers, x, y, axis, layers, n_labels, "Manhattan plot", (9, 3.8))
 
 
 def qq_chart(markers: pd.DataFrame) -> Chart:
@@ -109,7 +125,7 @@ def qq_chart(markers: pd.DataFrame) -> Chart:
         Layer("line", expected[[0, -1]], expected[[0, -1]], INK),
         Layer("points", expected, observed, CONTROL, f"observed, λ = {inflation:.2f}"),
     ]
-    return Chart(x, y, layers)
+    return Chart(x, y, layers, title=_titled("QQ plot", markers), size=(4.8, 4.4))
 
 
 def inflation_of(markers: pd.DataFrame) -> float:
@@ -133,12 +149,12 @@ def _one_contrast(markers: pd.DataFrame, contrast: str | None) -> pd.DataFrame:
     if contrast not in names:
         raise InputError(f"Give as contrast= one of this table's effects: {listing(names, 12)}.")
     own = {kind: f"{kind}[{contrast}]" for kind in ("effect", "delta_beta", "p_value", "q_value")}
-    table = markers.filter(["gene", "effect_scale"]).assign(
+    table = markers.filter(["gene", "effect_scale", "selected"]).assign(
         **{kind: eligible(markers, name) for kind, name in own.items() if name in markers}, contrast=contrast
     )
     if "p_value" not in table or "q_value" not in table:
         raise InputError(f"The table has no p-values and q-values for {contrast!r}.")
-    return table.assign(selected=table["q_value"] <= SIGNIFICANT)
+    return table.assign(in_this_contrast=table["q_value"] <= SIGNIFICANT)
 
 
 def _heights(markers: pd.DataFrame) -> NDArray[np.float64]:
@@ -175,36 +191,35 @@ def _against_p_values(
     axis: Axis,
     layers: list[Layer],
     n_labels: int,
-    characters: int,
+    kind: str,
+    size: tuple[float, float],
 ) -> Chart:
-    """Adds the line of significance and the best sites' names. So many `characters` fit across the plot."""
-    assert axis.limits
-    top = 1.1 * np.fmax.reduce(y, initial=1)
+    """Adds the line of significance and the best sites' names."""
+    top = 1.12 * np.fmax.reduce(y, initial=max([1, *(each.y[0] for each in layers if each.kind == "rule")]))
+    crowd = [
+        np.concatenate([getattr(each, name) for each in layers if each.kind == "points"]) for name in "xy"
+    ]
     # A method's q-values need not follow its p-values. Above the line, every site is significant.
     passes = markers["q_value"].to_numpy() <= SIGNIFICANT
     significant = y[passes & (y >= np.fmax.reduce(y[~passes], initial=0))]
     if np.isfinite(significant).any():
-        level = np.full(2, np.nanmin(significant))
-        layers = [
-            *layers,
-            Layer("line", np.array(axis.limits), level, INK, f"q = {SIGNIFICANT}", dashed=True),
-        ]
-    labels, boxes = list[PointLabel](), list[tuple[float, float, float]]()
-    for row, (site, genes) in enumerate(markers["gene"].iloc[: max(_LABEL_CANDIDATES, n_labels)].items()):
-        text = (str(site) if pd.isna(genes) else str(genes).partition(";")[0])[:_LONGEST_LABEL]
-        across, up, width = (
-            (x[row] - axis.limits[0]) / np.ptp(axis.limits),
-            y[row] / top,
-            len(text) / characters,
-        )
-        is_right = across + width < 1
-        left = across if is_right else across - width
-        overlaps = any(
-            abs(up - other) < 0.05 and left < end and start < left + width for start, end, other in boxes
-        )
-        is_new = all(text != label.text for label in labels)
-        if len(labels) < n_labels and np.isfinite(across) and up > _LOWEST_LABEL and is_new and not overlaps:
-            labels.append(PointLabel(x[row], y[row], text, "right" if is_right else "left"))
-            boxes.append((left, left + width, up))
+        layers = [*layers, rule(y=np.nanmin(significant), label=f"q = {SIGNIFICANT}")]
+    best: dict[str, int] = {}
+    # The ranks of a table with several contrasts say little of one of them.
+    order = np.argsort(-y) if "in_this_contrast" in markers else range(len(y))
+    for row in order[: max(_LABEL_CANDIDATES, n_labels)]:
+        site, genes = markers.index[row], markers["gene"].iloc[row]
+        if y[row] > _LOWEST_LABEL * top:
+            best.setdefault(
+                (str(site) if pd.isna(genes) else str(genes).partition(";")[0])[:_LONGEST_LABEL], row
+            )
+    rows, up = list(best.values()), Axis(_P_AXIS, (-0.02 * top, top))
+    room = (62 * size[0] - 70, 62 * size[1] - 75)
+    labels = placed_labels(x[rows], y[rows], list(best), axis, up, n_labels, room, (crowd[0], crowd[1]))
     message = None if np.isfinite(y).any() else "No site has a p-value."
-    return Chart(axis, Axis(_P_AXIS, (-0.02 * top, top)), layers, labels, message)
+    return Chart(axis, up, layers, labels, message, _titled(kind, markers), size)
+
+
+def _titled(kind: str, markers: pd.DataFrame) -> str:
+    tested = stated_contrast(markers) or record_of(markers).get("tested")
+    return f"{kind} of {tested}" if tested else kind

@@ -23,3 +23,4 @@ from ._step import history as history
 from ._step import removed as removed
 from .cleaning import clean as clean
 from .imputation import IMPUTERS as IMPUTERS
+from .variability import variable_sites as variable_sites

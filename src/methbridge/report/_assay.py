@@ -18,7 +18,7 @@ from methbridge.cohort.sites import locations, loci, positions
 from methbridge.matrix.blocks import MatrixView
 from methbridge.matrix.layers import IMPUTED
 from methbridge.pp.studies import Undetected
-from methbridge.report._html import picture, write_page
+from methbridge.report._html import write_page
 from methbridge.report._provenance import Inputs, provenance
 
 ASSAY_FILES = ("windows.csv", "windows.bed", "detection_limit.csv", "run.json", "report.html")
@@ -79,8 +79,7 @@ def write_assay(
         background = _around(background, plotted, loci(nearby.var_names), clean)
     curve = pd.DataFrame(run["detection_limit"])
     plots = {
-        name: picture(pl.assay, nearby, plotted, window=name, background=background, size=(6.4, 3.2))
-        for name in plotted.index
+        name: pl.assay.chart(nearby, plotted, window=name, background=background) for name in plotted.index
     }
     with written_folder(folder, ASSAY_FILES, record, force=force) as stage:
         write_csv(windows, stage / "windows.csv")
@@ -96,9 +95,8 @@ def write_assay(
             panel=panel.to_dict("index"),
             plots=plots,
             curve=curve,
-            curve_plot=len(curve) and picture(pl.detection_limit, curve, size=(6.4, 3.6)),
-            panel_plot=len(panel)
-            and picture(pl.assay_panel, nearby, plotted, size=(9, 0.8 + 0.35 * len(panel))),
+            curve_plot=len(curve) and pl.detection_limit.chart(curve),
+            panel_plot=len(panel) and pl.assay_panel.chart(nearby, plotted),
         )
     return folder / "report.html"
 

@@ -125,7 +125,7 @@ def _write(
     notes: Sequence[str] = (),
     force: bool = False,
 ) -> Path:
-    folder, markers, charts = Path(folder).expanduser(), as_markers(found), {}
+    folder, markers, panel = Path(folder).expanduser(), as_markers(found), None
     own, result = record_of(markers), found if isinstance(found, Comparison) else None
     record = provenance(adata, inputs, notes, {**own, "held_out": None})
     if result and len(result.markers) > 1:
@@ -140,7 +140,7 @@ def _write(
             for name in ("design", "top_k", "judged", "adjusted_for", "covariates_auroc")
         }
         record["held_out"] = result.curves.xs(result.run["top_k"], level="k").iloc[0].to_dict()
-        charts["panel"] = panel_size_chart(result, "auroc")
+        panel = panel_size_chart(result, "auroc")
     if is_association := files is ASSOCIATION_FILES:
         p_values = eligible(markers, "p_value")
         record.setdefault("inflation", {"lambda": inflation_of(markers), "bias": None, "inflation": None})
@@ -163,12 +163,13 @@ def _write(
             if isinstance(found, Association)
             else None,
             tested=own.get("tested") or stated_contrast(markers),
-            markers=marker_section(adata, markers, regions, enrichment, record, **charts),
+            markers=marker_section(adata, markers, regions, enrichment, record),
+            panel=panel,
             contrast=contrast_plots(result),
             methods=methods_paragraph(
                 record,
                 [record["method"]] if "fit" in own else [],
-                held_out=bool(charts),
+                held_out=panel is not None,
                 gene_sets=enrichment is not None,
             ),
         )

@@ -11,7 +11,7 @@ from methbridge._runtime.errors import InputError
 from methbridge._runtime.output import write_csv
 from methbridge._runtime.results import written_folder
 from methbridge.cohort.record import record_of
-from methbridge.report._html import picture, write_page
+from methbridge.report._html import write_page
 from methbridge.report._provenance import Inputs, provenance
 
 FRACTION_FILES = ("fractions.csv", "detection_limit.csv", "run.json", "report.html")
@@ -74,8 +74,8 @@ def write_fractions(
             run=record,
             fractions=fractions,
             listed=fractions.sort_values("fraction", ascending=False).head(_LISTED_SAMPLES).to_dict("index"),
-            plot=picture(pl.tumor_fraction, fractions, size=(10, 3.8)),
+            plot=pl.tumor_fraction.chart(fractions),
             rates=rates,
-            rates_plot=rates is not None and picture(pl.detection_limit, rates, size=(6.4, 3.6)),
+            rates_plot=rates is not None and pl.detection_limit.chart(rates),
         )
     return folder / "report.html"

@@ -5,6 +5,7 @@ import io
 import json
 from collections.abc import Callable
 from dataclasses import is_dataclass
+from functools import partial
 from importlib.resources import files
 from importlib.util import find_spec
 from pathlib import Path
@@ -25,20 +26,21 @@ def _shown(value: Any, spec: str = "") -> str:
     return format(value, spec or (".4g" if isinstance(value, float) else ""))
 
 
+_MISSING = 255
 _MARKS = {
     "uses_labels": "It used the labels.",
     "cohort_wide": "A sample's values now depend on the other samples.",
 }
 
 
-def _described(step: dict[str, Any]) -> str:
-    """A recorded step in words, without the parameters that were not set."""
+def _described(step: dict[str, Any], names: dict[str, str]) -> str:
+    """A recorded step in words, without the parameters that were not set. `names` replace samples' ids."""
 
     def text(value: Any) -> str:
         if isinstance(value, dict):
-            value = [f"{name} ({text(item)})" for name, item in value.items()]
+            value = [f"{names.get(name, name)} ({text(item)})" for name, item in value.items()]
         if isinstance(value, list):
-            return ", ".join(map(str, value[:12])) + (
+            return ", ".join(names.get(each, each) for each in map(str, value[:12])) + (
                 f" and {len(value) - 12:,} more" if len(value) > 12 else ""
             )
         return _shown(value, "," if type(value) is int else "")
@@ -57,21 +59,36 @@ def _packed(content: bytes) -> Markup:
     return Markup(base64.b64encode(igzip.compress(content, 1, mtime=0)).decode())
 
 
-def _for_json(value: Any) -> Any:
-    """An array travels as its bytes."""
-    if isinstance(value, np.ndarray):
-        array = (
-            value
-            if value.dtype.name in ("uint8", "uint32", "float32", "float64")
-            else value.astype(np.float64)
-        )
-        little_endian = array.astype(array.dtype.newbyteorder("<"), copy=False)
-        return {"dtype": array.dtype.name, "bytes": base64.b64encode(little_endian.tobytes()).decode()}
-    return vars(value) if is_dataclass(value) else value.item()
+def _stored(array: np.ndarray) -> Any:
+    """Numbers travel as their bytes, and those of a matrix as one byte each."""
+    if array.dtype.kind in "OU":
+        return {"texts": array.tolist()}
+    levels = {}
+    if array.ndim == 2:
+        low = float(np.fmin.reduce(array, None, initial=1e30))
+        step = (float(np.fmax.reduce(array, None, initial=low)) - low) / (_MISSING - 1) or 1
+        levels = {"columns": array.shape[1], "low": low, "step": step}
+        array = np.fmin(np.rint((array - low) / step), _MISSING).astype(np.uint8)
+    elif array.dtype.name not in ("uint8", "uint32", "float32", "float64"):
+        array = array.astype(np.float64)
+    content = array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes()
+    return {"dtype": array.dtype.name, "bytes": base64.b64encode(content).decode(), **levels}
 
 
-def _packed_data(data: dict[str, Any]) -> Markup:
-    return _packed(json.dumps(data, default=_for_json, allow_nan=False, separators=(",", ":")).encode())
+def _packed_data(content: dict[str, Any]) -> Markup:
+    """Two lines of JSON. The second has the arrays, each once however often the first refers to it."""
+    arrays: dict[int, tuple[int, np.ndarray]] = {}
+
+    def for_json(value: Any) -> Any:
+        if isinstance(value, np.ndarray):
+            return {"array": arrays.setdefault(id(value), (len(arrays), value))[0]}
+        if is_dataclass(value):
+            return {name: each for name, each in vars(value).items() if each is not None}
+        return value.item()
+
+    as_json = partial(json.dumps, default=for_json, allow_nan=False, separators=(",", ":"))
+    first = as_json(content)
+    return _packed(f"{first}\n{as_json([_stored(each) for _, each in arrays.values()])}".encode())
 
 
 def _packed_plotly() -> Markup:
@@ -96,7 +113,8 @@ def write_page(template: str, path: Path, **content: Any) -> None:
         lstrip_blocks=True,
     )
     environment.filters.update(shown=_shown, described=_described, packed=_packed_data)
-    environment.globals.update(script=_script, plotly=_packed_plotly)
+    # The macro `figure` adds each chart to `embedded`, and the end of the page packs them.
+    environment.globals.update(script=_script, plotly=_packed_plotly, embedded=[])
     path.write_text(environment.get_template(template).render(**content), encoding="utf-8")
 
 

@@ -1,6 +1,7 @@
 """What the reports show of one marker table."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,23 +10,24 @@ import pandas as pd
 from anndata import AnnData
 
 from methbridge import io, pl
-from methbridge._runtime.errors import quiet
+from methbridge._runtime.errors import InputError, quiet
 from methbridge._runtime.output import write_csv, write_parquet
 from methbridge.cohort.marker_lists import eligible, named_effects, stated_contrast
+from methbridge.cohort.quality import full_names
 from methbridge.cohort.record import record_of
 from methbridge.cohort.site_ids import is_genome_wide
 from methbridge.pl.chart import Chart
 from methbridge.pl.marker_charts import effect_scale, is_placed, manhattan_chart, qq_chart, volcano_chart
-from methbridge.pl.plotted_samples import plotted_samples
+from methbridge.pl.plotted_samples import PlottedSamples, plotted_samples
 from methbridge.report._genome import shown_part
 from methbridge.report._html import picture
-from methbridge.report._locus_data import locus_data
+from methbridge.report._locus_data import locus_charts
 from methbridge.report._overview import analysis, doubts
-from methbridge.report._tables import MOST_REGIONS, listed_rows, marker_table, region_table
+from methbridge.report._tables import MOST_CONTRASTS, MOST_REGIONS, listed_rows, marker_table, region_table
 from methbridge.tl import Comparison
-from methbridge.tl.result_tables import SIGNIFICANT
+from methbridge.tl.result_tables import SIGNIFICANT, is_partial
 
-_PLAIN_ROWS, _TOP_SETS, _LABELS = 25, 200, 8
+_PLAIN_ROWS, _TOP_SETS, _LABELS, _ANNOTATIONS = 25, 200, 8, 2
 
 
 def marker_section(
@@ -48,15 +50,12 @@ def marker_section(
     # The studies of a meta-analysis have effects too, but no p-values.
     contrasts = [name for name in named_effects(markers) if f"p_value[{name}]" in markers]
     has_one_effect = "effect" in markers or "delta_beta" in markers
-    if has_one_effect or contrasts:
-        charts["volcano"] = volcano_chart(
-            markers, None if has_one_effect else contrasts[0], _LABELS, (170, 110)
-        )
-    if is_placed(markers).any():
-        charts["manhattan"] = manhattan_chart(markers, _LABELS, (330, 60))
-    charts["qq"] = qq_chart(whole)
-    q_values = eligible(whole, "q_value").to_numpy()
-    has_regions = regions is not None and len(regions) > 0
+    q_values, n_tests = eligible(whole, "q_value").to_numpy(), None
+    if whole is not markers and not is_partial(whole):
+        n_tests = int(eligible(whole, "p_value").count())
+    shown: list[Any] = [None] if has_one_effect else contrasts[:MOST_CONTRASTS]
+    all_sites_file = "markers.csv" if whole is markers else "markers.parquet"
+    n_regions = 0 if regions is None else len(regions)
     groups = samples.labels[::-1] if samples.is_case_control else None
     return {
         "run": own,
@@ -70,7 +69,7 @@ def marker_section(
         "verdicts": set(markers["verdict"].dropna().unique()) if "verdict" in markers else set(),
         "top": markers.iloc[:_PLAIN_ROWS].filter(["rank", "gene", "delta_beta", "p_value", "q_value"]),
         "n_sites": len(whole),
-        "all_sites_file": "markers.csv" if whole is markers else "markers.parquet",
+        "all_sites_file": all_sites_file,
         "n_selected": int(whole["selected"].sum()),
         "n_significant": int((q_values <= SIGNIFICANT).sum()) if not np.isnan(q_values).all() else None,
         "n_regions": None if regions is None else len(regions),
@@ -79,24 +78,49 @@ def marker_section(
         "gene_sets": None
         if enrichment is None
         else enrichment.head(_TOP_SETS).reset_index().to_dict("records"),
+        "volcanoes": [volcano_chart(markers, name, _LABELS, (170, 110)) for name in shown],
+        "manhattan": is_placed(markers).any() and manhattan_chart(markers, _LABELS, (330, 60), n_tests),
+        "qq": qq_chart(whole),
+        "heatmap": _heatmap(adata, markers),
+        "samples": _sample_rows(samples),
         "search": "search" in own.get("fit", {}) and picture(pl.hit_rates, markers, size=(8.6, 3.2)),
         "data": {
             "charts": charts,
             "rows": rows.astype("uint32"),
             "markers": marker_table(markers.iloc[rows] if held else markers),
-            "regions": region_table(regions.iloc[:MOST_REGIONS]) if has_regions else None,  # type: ignore[union-attr]
-            "loci": locus_data(samples, markers, regions),
+            "regions": region_table(regions.iloc[:MOST_REGIONS], effect_scale(markers))
+            if regions is not None and n_regions
+            else None,
+            "loci": locus_charts(samples, markers, regions),
+            "elsewhere": {
+                "markers": held and all_sites_file,
+                "regions": n_regions > MOST_REGIONS and "regions.csv",
+            },
             "where": f" in {groups[0]}" if groups else "",
         },
     }
 
 
-def contrast_plots(result: Comparison | None) -> dict[str, str]:
+def _heatmap(adata: AnnData, markers: pd.DataFrame) -> Chart | None:
+    covariates = [name for name in record_of(markers).get("covariates", ()) if name in adata.obs]
+    # It refuses a table none of whose best sites was tested.
+    with suppress(InputError):
+        return pl.heatmap.chart(adata, markers, annotate=covariates[:_ANNOTATIONS], scale=True)
+    return None
+
+
+def _sample_rows(samples: PlottedSamples) -> pd.DataFrame:
+    """Each sample that was analysed, by the name in the sheet, with what it was tested for."""
+    table = full_names(samples.cohort.obs).iloc[samples.rows].to_frame("Sample")
+    if samples.labels:
+        table["Group"] = np.array(samples.labels, object)[samples.groups]
+    return pd.concat([table, samples.trait, samples.survival], axis=1)
+
+
+def contrast_plots(result: Comparison | None) -> dict[str, Chart]:
     if result is None or not result.embeddings:
         return {}
-    return {
-        plot.__name__: picture(plot, result, size=(4.6, 3.4)) for plot in (pl.embeddings, pl.pair_distances)
-    }
+    return {"embeddings": pl.embeddings.chart(result), "pair_distances": pl.pair_distances.chart(result)}
 
 
 def write_markers(markers: pd.DataFrame, regions: pd.DataFrame | None, folder: Path) -> None:

@@ -1,9 +1,11 @@
 """The result folder of a meta-analysis."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 from anndata import AnnData
 
 from methbridge import pl, tl
@@ -11,9 +13,10 @@ from methbridge._runtime.output import write_csv
 from methbridge._runtime.results import written_folder
 from methbridge.cohort.marker_lists import named_effects, stated
 from methbridge.cohort.record import record_of
-from methbridge.pl.marker_charts import inflation_of, is_placed
+from methbridge.pl.chart import Chart
+from methbridge.pl.marker_charts import inflation_of, is_placed, manhattan_chart, volcano_chart
 from methbridge.report._bibliography import Citations
-from methbridge.report._html import picture, write_page
+from methbridge.report._html import write_page
 from methbridge.report._markers import write_markers
 from methbridge.report._overview import doubts
 from methbridge.report._provenance import Inputs, provenance
@@ -73,7 +76,6 @@ def write_meta_analysis(
         f"model. The variance between studies was estimated {estimator}, and the false discovery rate was "
         f"controlled{cite('benjamini1995')}."
     )
-    forest_size = (6, 1.8 + 0.3 * (len(names) + 2))
     with written_folder(folder, META_FILES, record, force=force) as stage:
         write_markers(markers, None, stage)
         write_csv(without, stage / "leave_one_out.csv")
@@ -87,12 +89,21 @@ def write_meta_analysis(
             scale=stated(markers, "effect_scale"),
             inflation=inflation_of(markers),
             top=top.join(weakest).reset_index().to_dict("records"),
-            forests=[
-                picture(pl.forest, top, site=site, size=forest_size) for site in top.index[:_FOREST_PLOTS]
-            ],
-            qq=picture(pl.qq, markers, size=(5, 4)),
-            volcano=picture(pl.volcano, markers, size=(5, 4)),
-            manhattan=is_placed(markers).any() and picture(pl.manhattan, markers, size=(11, 3.2)),
+            forests=[pl.forest.chart(top, site=site) for site in top.index[:_FOREST_PLOTS]],
+            qq=pl.qq.chart(markers),
+            volcano=_named(volcano_chart(markers, cells=(170, 110)), markers),
+            manhattan=is_placed(markers).any() and _named(manhattan_chart(markers, cells=(330, 60)), markers),
             methods=(methods, cite.references),
         )
     return folder / "report.html"
+
+
+def _named(chart: Chart, markers: pd.DataFrame) -> Chart:
+    """With each point's site, for the page to show."""
+    layers = [
+        each
+        if each.rows is None
+        else replace(each, names=markers.index[each.rows].to_numpy(object), rows=None)
+        for each in chart.layers
+    ]
+    return replace(chart, layers=layers)

@@ -12,6 +12,7 @@ from methbridge.report._bibliography import Citations
 Run = Mapping[str, Any]
 Paragraph = tuple[str, list[str]]
 _SCALES = {"m": "M-values (log2 of beta / (1 − beta))", "beta": "beta values"}
+_COUNT_TEST = "a beta-binomial score test of the methylated shares, with shrunken dispersions"
 _SUBJECTS = {
     "fixed effects": "Each subject had a fixed effect.",
     "random effects": "Subjects were random effects, with one correlation for all sites.",
@@ -93,11 +94,18 @@ def quality_paragraph(run: Run) -> Paragraph:
 
 def named_test(run: Run, cite: Citations | None = None) -> str:
     """The test behind a marker table's p-values, and its scale."""
-    record = _record("moderated_t" if run["test"] else run["method"])
-    scale = _SCALES.get((run["test"] or run["fit"]).get("scale"))
+    record, findings = _record("moderated_t" if run["test"] else run["method"]), run["test"] or run["fit"]
+    if _is_count_test(findings):
+        return _COUNT_TEST
+    scale = _SCALES.get(findings.get("scale"))
     joint = "" if len(run["contrasts"]) == 1 else ", extended to a joint test of several coefficients (F)"
     source = cite(record.citation) if cite else ""
     return f"{record.description}{source}{joint}{f', on {scale}' if scale else ''}"
+
+
+def _is_count_test(findings: Run) -> bool:
+    """A test of variability has a dispersion too, but moderates its variances as on arrays."""
+    return "dispersion" in findings and "prior_variance" not in findings
 
 
 def _test(run: Run, cite: Citations) -> list[str]:
@@ -146,6 +154,9 @@ def _weights(covariates: Collection[str], cite: Citations) -> list[str]:
 def _described(record: Method, name: str, run: Run, cite: Citations) -> str:
     packages = (f"; R package {each} {run['versions'].get(each, '')}".rstrip() for each in record.r_packages)
     source = cite(record.citation).removeprefix(" (").removesuffix(")")
+    if _is_count_test(run.get("fit") or run.get("methods", {}).get(name, {}).get("fit", {})):
+        # Its description and source are those of the test on betas.
+        return name
     return f"{name} ({record.description}{''.join(packages)}{source and f'; {source}'})"
 
 

@@ -1,6 +1,7 @@
 """The result folder of preprocessing."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,19 +14,21 @@ from methbridge._runtime.output import write_csv
 from methbridge._runtime.results import written_folder
 from methbridge.cohort.contract import metadata, steps
 from methbridge.cohort.names import find_column
-from methbridge.cohort.quality import QC_FAILED, failure_causes, own_names
+from methbridge.cohort.quality import QC_FAILED, failure_causes, full_names, own_names
 from methbridge.cohort.sites import EXTREME_DEPTH, marked
 from methbridge.illumina.chips import chip_positions
 from methbridge.illumina.controls import CONVERSION, RATIOS
 from methbridge.matrix.blocks import MatrixView
-from methbridge.pl.sequencing import depth
+from methbridge.pl.components import associations, associations_chart, pca_chart
+from methbridge.pp.components import Components, overview_components, standing_apart
 from methbridge.pp.sample_quality import measures
-from methbridge.report._html import picture, write_page
+from methbridge.report._html import write_page
 from methbridge.report._methods import quality_paragraph
 from methbridge.report._provenance import Inputs, provenance, sample_checks
 from methbridge.study.columns import as_text
 
 QC_FILES = ("cohort.h5ad", "cohort.zarr", "samples.csv", "removed.csv", "run.json", "qc.html")
+_APART = "stands apart from the others on the first two principal components"
 
 
 def write_qc(
@@ -74,15 +77,24 @@ def write_qc(
     folder = Path(folder).expanduser()
     if "qc_problems" not in checked.obs:
         raise InputError("The first cohort must have been through mb.pp.qc.")
-    record = {
+    record: dict[str, Any] = {
         "samples": {"read": checked.n_obs, "kept": clean.n_obs},
         "sites": {"read": checked.n_vars, "kept": clean.n_vars},
         **{name: metadata(clean)[name] for name in ("platform", "genome")},
         **provenance(clean, inputs, notes),
         "sample_checks": sample_checks(_with_removals(checked, clean), notes),
     }
-    samples = checked.obs.assign(kept=checked.obs_names.isin(clean.obs_names))
-    group = find_column(checked.obs, condition, "Sample_Group")
+    group, components = find_column(checked.obs, condition, "Sample_Group"), overview_components(checked)
+    samples = checked.obs.assign(
+        kept=checked.obs_names.isin(clean.obs_names), stands_apart=standing_apart(components)
+    )
+    plots, checks = _plots(checked, clean, group, components), record["sample_checks"]
+    checks["samples"] += [
+        {"sample": sample, "name": name, "problem": _APART, "failed": False, "swapped": False}
+        for sample, name in full_names(samples)[samples["stands_apart"] & samples["kept"]].items()
+        if samples["qc_problems"].isna()[sample]
+    ]
+    record["checks_not_run"] = _checks_not_run(checked, plots)
     with written_folder(folder, QC_FILES, record, force=force) as stage:
         io.write(clean, stage / ("cohort.zarr" if MatrixView.of(clean).on_disk else "cohort.h5ad"))
         write_csv(
@@ -93,7 +105,7 @@ def write_qc(
             "quality.html",
             stage / "qc.html",
             run=record,
-            plots=_plots(checked, clean, group),
+            plots=plots,
             methods=quality_paragraph(record),
             arrays=_array_section(checked),
             reads=_read_section(checked, group),
@@ -110,24 +122,46 @@ def _with_removals(checked: AnnData, clean: AnnData) -> AnnData:
     return AnnData(obs=obs)
 
 
-def _plots(checked: AnnData, clean: AnnData, color: str | None) -> dict[str, str]:
+def _plots(checked: AnnData, clean: AnnData, color: str | None, components: Components) -> dict[str, Any]:
     """Those that the cohort has the data for."""
-    check = [step for step in steps(checked) if step["step"] == "qc"][-1]
-    size, plots = (4.6, 3.4), {}
-    for name, wanted, plot, adata, options in (
-        ("detection", "qc_undetected" in checked.obs, pl.detection, checked, {}),
-        ("depth", "coverage" in checked.layers, depth, checked, {"color": color}),
-        ("missingness", True, pl.missingness, checked, {}),
-        ("densities", True, pl.densities, checked, {"color": color}),
-        ("densities_after", True, pl.densities, clean, {"color": color}),
-        ("pca", True, pl.pca, checked, {"color": color}),
-        ("covariates", len(pl.component_associations(checked)), pl.pca_covariates, checked, {}),
-        ("sex", "sex_score" in checked.obs and checked.obs["sex_score"].notna().any(), pl.sex, checked, {}),
-        ("genotypes", check["genotypes"], pl.genotypes, checked, {"subject": check["subject"]}),
-    ):
-        if wanted:
-            plots[name] = picture(plot, adata, size=size, **options)
-    return plots
+    obs, check = checked.obs, [step for step in steps(checked) if step["step"] == "qc"][-1]
+    p_values, has_sex = associations(obs, components), "sex_score" in obs and obs["sex_score"].notna().any()
+    return {
+        "detection": "qc_undetected" in obs and pl.detection.chart(checked),
+        "depth": "coverage" in checked.layers and pl.depth.chart(checked, color=color),
+        "missingness": pl.missingness.chart(checked),
+        "densities": replace(pl.densities.chart(checked, color=color), title="Betas as read"),
+        "densities_after": replace(pl.densities.chart(clean, color=color), title="Betas after cleaning"),
+        "pca": pca_chart(obs, components, color),
+        "covariates": len(p_values) and associations_chart(p_values),
+        "sex": has_sex and pl.sex.chart(checked),
+        "genotypes": check["genotypes"] and pl.genotypes.chart(checked, subject=check["subject"]),
+    }
+
+
+def _checks_not_run(checked: AnnData, plots: dict[str, Any]) -> dict[str, list[str]]:
+    """By what they need and the cohort lacks."""
+    obs, is_array = checked.obs, "coverage" not in checked.layers
+    has = {name for name in obs if obs[name].notna().any()}
+    checks = (
+        ("detection", is_array and "qc_undetected" not in has, "IDATs or detection p-values"),
+        ("signal intensity", is_array and "qc_intensity" not in has, "IDATs"),
+        (
+            "bisulfite conversion",
+            CONVERSION not in has,
+            "IDATs"
+            if is_array and "qc_intensity" not in has
+            else "conversion controls or calls outside CpGs",
+        ),
+        ("sex", not plots["sex"], "enough sites on X"),
+        ("sample swaps", not plots["genotypes"], "an array's SNP probes"),
+        ("contamination", "qc_contamination" not in has, "an array's SNP probes"),
+    )
+    lacking: dict[str, list[str]] = {}
+    for check, is_skipped, need in checks:
+        if is_skipped:
+            lacking.setdefault(need, []).append(check)
+    return lacking
 
 
 def _read_section(checked: AnnData, group: str | None) -> dict[str, Any] | None:
@@ -170,8 +204,6 @@ def _array_section(checked: AnnData) -> dict[str, Any] | None:
     return {
         "measures": shown,
         "rows": table.sort_values(["chip", "position"]).to_dict("records"),
-        "chips": {
-            name: picture(pl.chips, checked, measure=name, size=(4.6, 3.4)) for name in shown if is_placed
-        },
-        "controls": ratios and picture(pl.control_metrics, checked, size=(8.6, 0.9 + 0.22 * len(ratios))),
+        "chips": {name: pl.chips.chart(checked, measure=name) for name in shown if is_placed},
+        "controls": ratios and pl.control_metrics.chart(checked),
     }

@@ -8,9 +8,10 @@ import pandas as pd
 from methbridge._runtime.arrays import Index
 from methbridge.cohort.marker_lists import eligible, named_effects
 from methbridge.cohort.sites import marked
+from methbridge.pl.marker_charts import effect_scale
 
 # These limits keep the page of a whole array under 10 MB.
-_WHOLE_TABLE, _TOP_SITES, _MOST_GENES, MOST_REGIONS, _MOST_CONTRASTS = 30_000, 10_000, 30_000, 5000, 6
+_WHOLE_TABLE, _TOP_SITES, _MOST_GENES, MOST_REGIONS, MOST_CONTRASTS = 30_000, 10_000, 30_000, 5000, 6
 _LONGEST_TEXT = 200
 Column = dict[str, Any]
 
@@ -33,16 +34,14 @@ def listed_rows(markers: pd.DataFrame, n_sites: int) -> tuple[Index, str | None]
 
 def marker_table(markers: pd.DataFrame) -> dict[str, Any]:
     """`fields` has the values by name, and each of `columns` names those that it shows."""
-    contrasts = [name for name in named_effects(markers) if f"delta_beta[{name}]" in markers][
-        :_MOST_CONTRASTS
-    ]
+    contrasts = [name for name in named_effects(markers) if f"delta_beta[{name}]" in markers][:MOST_CONTRASTS]
     fields = {
         "rank": markers["rank"].to_numpy(np.uint32),
-        "name": texts(markers.index.to_series()),
+        "name": _texts(markers.index.to_series()),
         "start": markers["pos"].to_numpy(np.float64, na_value=0).clip(0).astype(np.uint32),
         "selected": marked(markers, "selected").astype(np.uint8),
         **_shared_fields(markers),
-        **{name: texts(markers[name]) for name in ("verdict", "flag") if _has(markers, name)},
+        **{name: _texts(markers[name]) for name in ("verdict", "flag") if _has(markers, name)},
         **{name: _floats(markers[name]) for name in ("score", "hazard_ratio") if _has(markers, name)},
         **{f"contrast{at}": _floats(markers[f"delta_beta[{name}]"]) for at, name in enumerate(contrasts)},
     }
@@ -55,7 +54,7 @@ def marker_table(markers: pd.DataFrame) -> dict[str, Any]:
         _column("Gene", "genes", "gene"),
         _column("Position", "position", "chrom", "start"),
         _column("Score", "number", "score"),
-        *(_HAZARD_RATIOS if "hazard_ratio" in fields else _EFFECTS),
+        *(_HAZARD_RATIOS if "hazard_ratio" in fields else _effects(effect_scale(markers))),
         *(_column(f"Δ beta, {name}", "signed", f"contrast{at}") for at, name in enumerate(contrasts)),
         *_ERROR_RATES,
         _column("Selected", "yes", "selected"),
@@ -67,13 +66,13 @@ def marker_table(markers: pd.DataFrame) -> dict[str, Any]:
     return _table(fields, columns)
 
 
-def region_table(regions: pd.DataFrame) -> dict[str, Any]:
+def region_table(regions: pd.DataFrame, unit: str) -> dict[str, Any]:
     if "q_value" not in regions and "fdr" in regions:
         regions = regions.rename(columns={"fdr": "q_value"})
     start, end = (regions[name].to_numpy(np.float64, na_value=0).clip(0) for name in ("start", "end"))
     fields = {
         "rank": np.arange(1, len(regions) + 1, dtype=np.uint32),
-        "name": texts(regions.index.to_series()),
+        "name": _texts(regions.index.to_series()),
         "start": start.astype(np.uint32),
         "end": end.astype(np.uint32),
         "length": (end - start + 1).astype(np.uint32),
@@ -89,13 +88,13 @@ def region_table(regions: pd.DataFrame) -> dict[str, Any]:
         _column("Length (bp)", "count", "length"),
         _column("Sites", "count", "n_sites"),
         _column("Direction", "direction", "effect" if "effect" in fields else "delta_beta"),
-        *_EFFECTS,
+        *_effects(effect_scale(regions) or unit),
         *_ERROR_RATES,
     ]
     return _table(fields, columns)
 
 
-def texts(values: pd.Series) -> list[str | None]:
+def _texts(values: pd.Series) -> list[str | None]:
     return [each and str(each)[:_LONGEST_TEXT] for each in values.to_numpy(object, na_value=None).tolist()]
 
 
@@ -103,11 +102,14 @@ def _column(title: str, kind: str, *fields: str) -> Column:
     return {"title": title, "kind": kind, "fields": fields}
 
 
-_EFFECTS = (
-    _column("Effect", "signed", "effect"),
-    _column("95% interval", "interval", "ci_low", "ci_high"),
-    _column("Δ beta", "signed", "delta_beta"),
-)
+def _effects(unit: str) -> list[Column]:
+    return [
+        _column(f"Effect ({unit})" if unit else "Effect", "signed", "effect"),
+        _column("95% interval", "interval", "ci_low", "ci_high"),
+        _column("Δ beta", "signed", "delta_beta"),
+    ]
+
+
 _HAZARD_RATIOS = (
     _column("Hazard ratio", "number", "hazard_ratio"),
     _column("95% interval", "interval", "ratio_ci_low", "ratio_ci_high"),
@@ -119,7 +121,7 @@ def _shared_fields(table: pd.DataFrame) -> dict[str, Any]:
     """Probabilities travel as logarithms, since the smallest do not fit in single precision."""
     numbers = ("effect", "ci_low", "ci_high", "delta_beta")
     return {
-        **{name: texts(table[name]) for name in ("chrom", "gene") if _has(table, name)},
+        **{name: _texts(table[name]) for name in ("chrom", "gene") if _has(table, name)},
         **{name: _floats(table[name]) for name in numbers if _has(table, name)},
         **{
             name: _floats(np.log10(table[name].clip(lower=1e-300)))

@@ -22,6 +22,7 @@ from ._model.model import load_model as load_model
 from ._model.model import predict as predict
 from ._model.training import robustness as robustness
 from ._model.training import train as train
+from ._pca import pca as pca
 from ._regions import regions as regions
 from ._select import select as select
 from ._sva import surrogate_variables as surrogate_variables

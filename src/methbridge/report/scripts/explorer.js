@@ -1,21 +1,6 @@
 // Joins the tables of markers and regions, the plots and the locus.
 
-const ARRAYS = { uint8: Uint8Array, uint32: Uint32Array, float32: Float32Array, float64: Float64Array };
-const NEAR = 1000, HEATMAP_ROWS = 25;
-
-function fromBase64(text) {
-  const characters = atob(text), bytes = new Uint8Array(characters.length);
-  for (let at = 0; at < bytes.length; at++) bytes[at] = characters.charCodeAt(at);
-  return bytes;
-}
-
-function unpacked(id) {
-  const stream = new Blob([fromBase64(document.getElementById(id).textContent)]).stream();
-  return new Response(stream.pipeThrough(new DecompressionStream("gzip"))).text();
-}
-
-const data = JSON.parse(await unpacked("packed-data"), (_, value) =>
-  value?.dtype ? new ARRAYS[value.dtype](fromBase64(value.bytes).buffer) : value);
+const NEAR = 1000;
 
 function rounded(value, digits = 3) {
   const size = Math.abs(value);
@@ -52,20 +37,55 @@ function tableColumn({ title, kind, fields: names }, fields) {
   };
 }
 
-/** A query is a position, a range, a chromosome, or names. A name that exists is not also sought as a part. */
-function searchIn({ name, gene, chrom, start, end }) {
+/** The table's columns as plain values, under the names that the result folder's files give them. */
+function exportedColumns(columns, fields, isSites) {
+  const renamed = { name: isSites ? "site" : "region", start: isSites ? "pos" : "start" }, exported = new Map();
+  for (const { title, kind, fields: names } of [{ fields: ["name"] }, ...columns]) {
+    for (const name of names) {
+      const values = fields[name], number = kind === "log10" ? (each) => +(10 ** each).toPrecision(4) : (each) => +each.toPrecision(6);
+      const value = values instanceof Float32Array ? number : kind === "yes" ? Boolean : kind === "position" ? (each) => each || null : (each) => each;
+      exported.set(renamed[name] ?? (name.startsWith("contrast") ? title : name), (row) => value(values[row]));
+    }
+  }
+  return [...exported];
+}
+
+/**
+ * A query is a position, a range, a chromosome, or names. A name that exists is not also sought as a part.
+ * `file` has the rows that the page lacks, if there are any.
+ */
+function searchIn({ name, gene, chrom, start, end }, noun, file) {
   const bare = (text) => text?.toLowerCase().replace(/^chr/, "");
   const names = name.map((own, row) => [own, ...(gene?.[row]?.split(";") ?? [])].map((each) => each?.trim().toLowerCase() ?? ""));
   const known = new Set(names.flat()), chromosomes = new Set(chrom?.map(bare));
-  return (query) => {
-    const place = query.replaceAll(/[, ]/g, "").match(/^([^:]+)(?::(\d+)(?:[-–](\d+))?)?$/);
-    if (place && !known.has(query) && chromosomes.has(bare(place[1])) && (place[2] || query.startsWith("chr"))) {
-      const [from, to] = place[3] ? [+place[2], +place[3]] : place[2] ? [place[2] - NEAR, +place[2] + NEAR] : [0, Infinity];
-      return (row) => bare(chrom[row]) === bare(place[1]) && start[row] <= to && (end ?? start)[row] >= from;
-    }
+  const none = (what) => (file ? `No ${noun} ${what} is on this page, which holds only some. ${file} has them all.` : `The result has no ${noun} ${what}.`);
+
+  function byPlace(query, [, chromosome, first, last]) {
+    const [from, to] = first ? [+first, +(last ?? first)] : [0, Infinity];
+    const reaches = (row, margin) => bare(chrom?.[row]) === bare(chromosome) && start[row] <= to + margin && (end ?? start)[row] >= from - margin;
+    const remark = (rows) => {
+      if (!chrom) return "This cohort has no positions. Read it with an annotation to search by them.";
+      if (rows.length && reaches(rows[0], 0)) return rows.every((row) => reaches(row, 0)) ? "" : `The exact match is first. The others lie within ${whole(NEAR)} bp.`;
+      return none(`at ${query}`) + (rows.length ? ` These are neighbours, within ${whole(NEAR)} bp.` : "");
+    };
+    return { match: (row) => reaches(row, 0) + reaches(row, last ? 0 : NEAR), remark };
+  }
+
+  function byNames(query) {
     const terms = known.has(query) ? [query] : query.split(/[\s,;]+/).filter(Boolean);
     const exact = new Set(terms.filter((term) => known.has(term))), parts = terms.filter((term) => !exact.has(term));
-    return (row) => names[row].some((each) => exact.has(each) || parts.some((part) => each.includes(part)));
+    const match = (row) => (names[row].some((each) => exact.has(each)) ? 2 : +names[row].some((each) => parts.some((part) => each.includes(part))));
+    const remark = (rows) => parts.length && [
+      none(`${gene ? "or gene " : ""}named ${parts.map((part) => `“${part}”`).join(" or ")}`),
+      rows.some((row) => match(row) === 1) ? "Names that contain it are listed." : !gene && "This cohort has no genes. Read it with an annotation to search by them.",
+    ].filter(Boolean).join(" ");
+    return { match, remark };
+  }
+
+  return (query) => {
+    const place = query.replaceAll(/[, ]/g, "").match(/^([^:]+)(?::(\d+)(?:[-–](\d+))?)?$/);
+    const isPlace = place && !known.has(query) && (place[2] || (query.startsWith("chr") && chromosomes.has(bare(place[1]))));
+    return isPlace ? byPlace(query, place) : byNames(query);
   };
 }
 
@@ -92,28 +112,15 @@ function filtersOf({ selected, flag, q_value, eligible, effect, delta_beta }) {
 const tables = {}, panel = document.getElementById("locus");
 
 function showLocus(kind, row) {
-  const { fields, columns } = tables[kind], locus = data.loci[kind][row], { samples, sites } = data.loci;
-  const told = columns
-    .filter((column) => column.isKnown(row) && column.kind !== "name" && (kind === "markers" || column.kind !== "position"))
-    .map((column) => (column.isNumber || column.kind === "yes" ? `${column.title} ${column.text(row)}` : column.text(row)));
-  const remarks = [];
-  if (locus && kind === "regions" && locus[0].length < locus[2]) {
-    const best = sites.name[locus[1]];
-    remarks.push(locus[0].length > 1 ? `Shown: the ${locus[0].length} sites nearest to its best, ${best}.` : `Shown: its best site, ${best}.`);
-  }
-  if (locus && samples.names.length < samples.total) remarks.push(`Shown: ${whole(samples.names.length)} of ${whole(samples.total)} samples, drawn at random.`);
-  panel.querySelector("p").replaceChildren(element("b", {}, fields.name[row]), ` · ${told.join(" · ")} `, element("span", { className: "hint" }, remarks.join(" ")));
-  const lacking = row < data.loci[kind].length
+  const { fields, columns } = tables[kind], chart = data.loci[kind][row], host = panel.querySelector(".chart");
+  const told = columns.filter((column) => ["count", "log10", "yes"].includes(column.kind) && column.isKnown(row)).map((column) => `${column.title} ${column.text(row)}`);
+  const hint = element("span", { className: "hint" }, `${told.join(" · ")}. ${data.loci.remark}`);
+  panel.querySelector("p").replaceChildren(element("b", {}, chart?.title ?? fields.name[row]), " ", hint);
+  const message = row < data.loci[kind].length
     ? "The cohort has no values here."
-    : `This page has the samples' values for the top ${whole(data.loci[kind].length)} ${kind} only.<br>In Python, mb.pl.locus draws any site, gene or region.`;
-  return drawn(locus, lacking);
-}
-
-async function drawn(locus, lacking) {
-  await plotlyLoaded;
-  const host = panel.querySelector(".chart"), hidden = { visible: false };
-  const annotations = [{ text: lacking, xref: "paper", yref: "paper", x: 0.5, y: 0.5, showarrow: false, font: { size: 14 } }];
-  return locus ? drawLocus(host, data.loci, locus) : plot(host, [], { xaxis: hidden, yaxis: hidden, annotations });
+    : `This page has the samples' values for the top ${whole(data.loci[kind].length)} ${kind} only. In Python, mb.pl.locus draws any site, gene or region.`;
+  const hidden = { title: "", ticks: [], has_line: false };
+  return drawChart(host, chart ?? { x: hidden, y: hidden, layers: [], labels: [], message, title: "", size: [8, 4] });
 }
 
 /** The locus stays in view at the foot of the window until it is closed. */
@@ -137,33 +144,23 @@ for (const [kind, noun] of [["markers", "sites"], ["regions", "regions"]]) {
     columns,
     noun,
     pageSize: 10,
-    placeholder: `Search by gene${kind === "markers" ? ", site" : ""} or position (chr7:1000-9000)`,
-    search: (query) => (search ??= searchIn(fields))(query),
+    placeholder: `Search: gene${kind === "markers" ? ", site" : ""} or chr7:1000-9000`,
+    search: (query) => (search ??= searchIn(fields, noun.slice(0, -1), data.elsewhere[kind]))(query),
+    exported: exportedColumns(data[kind].columns, fields, kind === "markers"),
     filters: filtersOf(fields),
     onSelect: (row, node) => choose(kind, row, node),
   });
 }
 
-const plotlyLoaded = unpacked("packed-plotly").then((source) => document.head.append(element("script", {}, source)));
 await showLocus("markers", 0);
 
 // A chart counts the rows of the whole marker table, of which the page may hold only some.
-const listed = new Map(Array.from(data.rows, (row, at) => [row, at])), { name, gene, rank, effect, delta_beta } = data.markers.fields;
-const siteTitle = (row) => `${name[row]} ${gene?.[row]?.split(";")[0] ?? ""}`.trim();
+const listed = new Map(Array.from(data.rows, (row, at) => [row, at])), { name, gene, rank } = data.markers.fields;
 
 function describe(row) {
   const at = listed.get(row);
-  return at === undefined ? "A site that only markers.csv lists" : `${short(siteTitle(at), 60)}<br>rank ${whole(rank[at])}`;
+  return at === undefined ? `A site that only ${data.elsewhere.markers} lists` : plain(`${name[at]} ${gene?.[at]?.split(";")[0] ?? ""}\nrank ${whole(rank[at])}`);
 }
 
-for (const [id, chart] of Object.entries(data.charts)) {
-  const host = await drawChart(document.getElementById(id), chart, describe);
-  host.on("plotly_click", ({ points: [{ customdata }] }) => listed.has(customdata) && choose("markers", listed.get(customdata)));
-  // The page answers clicks between plots.
-  await new Promise((resume) => setTimeout(resume));
-}
-
-const topRows = data.loci.markers.flatMap((locus, row) => (locus ? [row] : [])).slice(0, HEATMAP_ROWS);
-const heatmap = await drawHeatmap(document.getElementById("heatmap"), data.loci, topRows, siteTitle, (row) => ((effect ?? delta_beta)?.[row] < 0 ? -1 : 1));
-heatmap.on("plotly_click", ({ points: [{ y }] }) => choose("markers", topRows[y]));
-document.body.dataset.ready = "";
+Object.assign(charts, data.charts);
+await drawCharts(describe, (row) => listed.has(row) && choose("markers", listed.get(row)));

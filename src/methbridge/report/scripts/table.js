@@ -8,19 +8,36 @@ function element(tag, properties = {}, ...children) {
 
 const whole = new Intl.NumberFormat("en-US").format;
 const isMissing = (value) => value === null || value === undefined || Number.isNaN(value);
+const MOST_PRINTED = 1000;
 const naturalOrder = new Intl.Collator("en", { numeric: true });
+
+/** Saves text in a file that is named after what it holds and after the page. */
+function download(content, name, ending) {
+  const href = URL.createObjectURL(new Blob([content]));
+  const stem = `${name.slice(0, 70)} ${document.title.slice(0, 50)}`.replace(/[^\p{L}\p{N}]+/gu, "_").replace(/^_|_$/g, "");
+  element("a", { href, download: `${stem}.${ending}` }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}
+
+/** Text that a spreadsheet would run gets a leading apostrophe, as in the result folder's files. */
+function csvCell(value) {
+  if (isMissing(value) || typeof value !== "string") return isMissing(value) ? "" : value;
+  const text = /^'*[=+\-@\t\r]/.test(value) && !/^[+-]?[\d.]+(e[+-]?\d+)?%?$/.test(value) ? `'${value}` : value;
+  return /[",\n\r]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
+}
 
 /**
  * Fill `host` with a table of `count` rows, of which one page is shown at a time.
  *
  * A column has a `title`, `isNumber`, `key(row)` to sort by and `cell(row)`, which returns a td.
- * `search(query)` returns a test of a row, and so does a filter's `test()`, given beside its `control`.
+ * `search(query)` returns each row's `match`, which is 2 if exact and 0 if none, and a `remark(rows)` on the matches.
+ * A filter has a `control`, and `test()` returns a test of a row. `exported` has a CSV file's columns, as functions of a row.
  */
-function makeTable(host, { count, columns, pageSize, search, placeholder, filters = [], onSelect, noun }) {
+function makeTable(host, { count, columns, pageSize, search, placeholder, filters = [], onSelect, noun, exported }) {
   const all = Array.from({ length: count }, (_, row) => row);
   let ordered = all, found = all, first = 0, current = null;
   const input = element("input", { type: "search", placeholder, ariaLabel: placeholder });
-  const body = element("tbody"), status = element("span", { role: "status" });
+  const body = element("tbody"), status = element("span", { role: "status" }), remark = element("p", { className: "remark", role: "status" });
   const [previous, next] = [["Previous", -pageSize], ["Next", pageSize]].map(([text, step]) =>
     element("button", { type: "button", onclick: () => show(first + step) }, text));
   const headings = columns.map((column, at) =>
@@ -41,8 +58,11 @@ function makeTable(host, { count, columns, pageSize, search, placeholder, filter
 
   function filter() {
     const query = input.value.trim().toLowerCase();
-    const tests = [query && search(query), ...filters.map((each) => each.test())].filter(Boolean);
-    found = ordered.filter((row) => tests.every((test) => test(row)));
+    const sought = query && search(query), tests = filters.map((each) => each.test()).filter(Boolean);
+    const matches = sought ? [2, 1].flatMap((level) => ordered.filter((row) => sought.match(row) === level)) : ordered;
+    found = matches.filter((row) => tests.every((test) => test(row)));
+    const hidden = sought && matches.length - found.length;
+    remark.textContent = [sought.remark?.(matches), hidden && `The filters hide ${whole(hidden)} of the matches.`].filter(Boolean).join(" ");
     show(0);
   }
 
@@ -62,26 +82,50 @@ function makeTable(host, { count, columns, pageSize, search, placeholder, filter
     });
   }
 
-  function show(start) {
+  function show(start, size = pageSize) {
     first = start;
-    const page = found.slice(first, first + pageSize), last = first + page.length;
-    body.replaceChildren(...page.map(line));
+    const page = found.slice(first, first + size), last = first + page.length;
+    body.replaceChildren();
+    for (const row of page) body.append(line(row));
     status.textContent = page.length
       ? `${whole(first + 1)} to ${whole(last)} of ${whole(found.length)} ${noun}`
       : `None of the ${whole(count)} ${noun} on this page matches.`;
     [previous.disabled, next.disabled] = [first === 0, last >= found.length];
   }
 
+  function saveRows() {
+    const lines = [exported.map(([name]) => name), ...found.map((row) => exported.map(([, value]) => value(row)))];
+    download(`\ufeff${lines.map((cells) => cells.map(csvCell).join(",")).join("\r\n")}\r\n`, `${host.id} ${input.value}`, "csv");
+  }
+
+  function printAlone() {
+    (host.closest("body > *") ?? host).classList.add("printed");
+    document.querySelector("h1").classList.add("printed");
+    document.body.classList.add("alone");
+    print();
+  }
+
+  // On paper nobody can turn to the next rows. Only a very long table that was not asked for stays one page.
+  addEventListener("beforeprint", () => {
+    if (host.closest(".printed") || found.length < count || count <= MOST_PRINTED) show(0, Infinity);
+  });
+  addEventListener("afterprint", () => {
+    for (const each of document.querySelectorAll(".printed, .alone")) each.classList.remove("printed", "alone");
+    show(0);
+  });
+
   const controls = element("div", { className: "controls", oninput: filter }, input, ...filters.map((each) => each.control));
-  const table = element("table", {}, element("thead", {}, element("tr", {}, ...headings)), body);
-  const parts = [controls, element("div", { className: "scroll" }, table), element("div", { className: "pager" }, status, previous, next)];
-  host.replaceChildren(...(onSelect || count > 10 ? parts : [parts[1]]));
+  const table = element("div", { className: "scroll" }, element("table", {}, element("thead", {}, element("tr", {}, ...headings)), body));
+  const outputs = [["Download CSV", saveRows], ["Print", printAlone]].map(([text, onclick]) => element("button", { type: "button", onclick }, text));
+  const pager = element("div", { className: "pager" }, status, previous, next, ...outputs);
+  host.replaceChildren(...(onSelect || count > 10 ? [controls, remark, table, pager] : [table]));
   show(0);
 }
 
 // The tables that the page has written out in full.
 for (const table of document.querySelectorAll("table.sortable")) {
   const [heading, ...rows] = table.rows, host = element("div", { id: table.id });
+  for (const each of table.querySelectorAll("br")) each.before(" ");
   const text = (row, at) => rows[row].cells[at]?.textContent.trim() ?? null;
   const columns = [...heading.cells].map((cell, at) => {
     const isNumber = cell.classList.contains("number");
@@ -92,7 +136,10 @@ for (const table of document.querySelectorAll("table.sortable")) {
       cell: (row) => rows[row].cells[at]?.cloneNode(true) ?? "",
     };
   });
-  const search = (query) => (row) => columns.some((_, at) => text(row, at)?.toLowerCase().includes(query));
+  const cells = (row) => columns.map((_, at) => text(row, at)?.toLowerCase() ?? "");
+  const search = (query) => ({ match: (row) => cells(row).includes(query) + cells(row).some((each) => each.includes(query)) });
+  const plainNumber = (each) => (each === "–" ? "" : each?.replace(/(?<=\d),(?=\d)/g, ""));
+  const exported = columns.map(({ title, isNumber }, at) => [title, (row) => (isNumber ? plainNumber(text(row, at)) : text(row, at))]);
   table.parentElement.replaceWith(host);
-  makeTable(host, { count: rows.length, columns, pageSize: 25, search, placeholder: "Search", noun: "rows" });
+  makeTable(host, { count: rows.length, columns, pageSize: 25, search, placeholder: "Search", noun: "rows", exported });
 }

@@ -59,19 +59,25 @@ def plain_json(value: Any) -> Any:
 
 
 def write_parquet(table: pd.DataFrame, path: Path) -> None:
-    """As `write_csv`, for tables that are too long for text."""
+    """As `write_csv`, for tables that are too long for text. Numbers keep seven digits, at any size."""
     import pyarrow
     from pyarrow import parquet
 
     def batch(first: int) -> Any:
         rows = table.iloc[first : first + _PARQUET_ROWS].reset_index()
         rows.attrs = {}
+        for name in rows.select_dtypes(np.float64):
+            digits, exponents = np.frexp(rows[name].to_numpy())
+            rows[name] = np.ldexp(digits.astype(np.float32).astype(np.float64), exponents)
         return pyarrow.Table.from_pandas(rows, preserve_index=False, nthreads=1)
 
     schema = batch(0).schema
-    floats = [field.name for field in schema if pyarrow.types.is_floating(field.type)]
+    encodings = {field.name: "BYTE_STREAM_SPLIT" for field in schema if pyarrow.types.is_floating(field.type)}
+    encodings |= {
+        field.name: "DELTA_BINARY_PACKED" for field in schema if pyarrow.types.is_integer(field.type)
+    }
     categories = [field.name for field in schema if pyarrow.types.is_dictionary(field.type)]
-    options = {"compression": "zstd", "use_dictionary": categories, "use_byte_stream_split": floats}
+    options = {"compression": "zstd", "use_dictionary": categories, "column_encoding": encodings}
     with parquet.ParquetWriter(path, schema, write_statistics=False, **options) as writer:
         for first in range(0, len(table), _PARQUET_ROWS):
             writer.write_table(batch(first))

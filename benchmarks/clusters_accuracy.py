@@ -38,7 +38,6 @@ SIMULATED = {
 PLANTED = (
     "alzheimer_gse59685_chr22",
     "dmseg_chr10",
-    "rrbs_counts_lts_sts",
     "tcga_coad_chr21",
     "tcga_luad_450k",
     "saliva_bmi_chr22_bs",
@@ -91,15 +90,15 @@ def subsamples() -> Table:
 
 
 @cache
-def for_planting(name: str) -> AnnData:
-    """At most 60 samples and 10,000 sites, which the slowest peer can bear."""
-    adata = real(name)[np.sort(np.random.default_rng(0).permutation(real(name).n_obs)[:60])]
+def for_planting(name: str, size: int) -> AnnData:
+    """At most 10,000 sites, which the slowest peer can bear."""
+    adata = real(name)[np.sort(np.random.default_rng(0).permutation(real(name).n_obs)[:size])]
     return adata[:, adata.var.sort_values(["chrom", "pos"]).index[:10_000]].copy()
 
 
-def recovery(name: str, selectors: dict[str, object], repeats: int) -> pd.DataFrame:
+def recovery(name: str, selectors: dict[str, object], repeats: int, size: int = 60) -> pd.DataFrame:
     """What `compare(plant=)` gives, without its cross-validation."""
-    study = Study.from_anndata(adata := for_planting(name), labels=("control", "case"))
+    study = Study.from_anndata(adata := for_planting(name, size), labels=("control", "case"))
     found = planted_recovery(adata, study, selectors, repeats=repeats, seed=SEEDS[0])
     return found.assign(cohort=name, false=found["false_share"] * found["finds"])
 
@@ -111,20 +110,20 @@ def pooled(results: pd.DataFrame) -> list[str]:
 
 
 def planted_regions() -> Table:
-    yield "Method", "Cohorts", "Found", "False share", "Found, 40% of cases", "False share"
-    results = []
-    for name in PLANTED:
-        # DSS models read counts, which one cohort has.
-        methods = ["clusters", "r.dmrff", "r.dmrcate", "r.bumphunter"] + ["r.dss"] * (
-            "coverage" in real(name).layers
-        )
-        results.append(recovery(name, {each: mb.select.make_selector(each) for each in methods}, 5))
-    results = pd.concat(results)
+    yield "Method", "Found", "False share", "Found, 40% of cases", "False share"
+    selectors = {
+        each: mb.select.make_selector(each) for each in ("clusters", "r.dmrff", "r.dmrcate", "r.bumphunter")
+    }
+    results = pd.concat(recovery(name, selectors, 3) for name in PLANTED)
     for method, own in results.groupby("method", sort=False):
-        names = own["cohort"].unique()
-        yield f"`{method}`", f"All {len(names)}" if len(names) > 1 else marked(names[0]), *pooled(own)
-    for name, own in results[results["method"] == "clusters"].groupby("cohort", sort=False):
-        yield "`clusters`", marked(name), *pooled(own)
+        yield f"`{method}`", *pooled(own)
+
+
+def planted_by_cohort() -> Table:
+    yield "Cohort", "Samples", "Found", "False share", "Found, 40% of cases", "False share"
+    for name in PLANTED:
+        for size in sorted({20, min(real(name).n_obs, 60)}):
+            yield marked(name), size, *pooled(recovery(name, {"clusters": mb.select.Clusters()}, 20, size))
 
 
 def with_batch(name: str, n_samples: int, share: float, size: float, seed: int) -> AnnData:
@@ -214,11 +213,11 @@ def auprc(adata: AnnData, markers: pd.DataFrame) -> float:
 
 
 def simulated() -> Table:
-    yield "Cohort", "`clusters`", "Without `additive_risk`", "`moderated_t`", "Selected", "False", "Specific"
+    yield "Cohort", "`clusters`", "`moderated_t`", "Selected", "False", "Specific"
     for name, make in SIMULATED.items():
         results = []
         for adata in (make(seed=seed) for seed in SEEDS):
-            tables = select(adata), select(adata, additive_risk=False), select(adata, "moderated_t")
+            tables = select(adata), select(adata, "moderated_t")
             kinds, selected = adata.var["kind"][tables[0].index], tables[0]["selected"]
             false = (selected & ~kinds.isin(["marker", "isolated"])).sum() / max(selected.sum(), 1)
             specific = (kinds[: adata.var["truth"].sum()] == "subject_specific").mean()
@@ -251,12 +250,12 @@ def ablations() -> Table:
         with other_priors(**priors):
             area = np.mean([held_out_auroc(name, "clusters", SEEDS[:3], **options) for name in DEVELOPMENT])
             selectors = {"clusters": mb.select.Clusters(**options)}
-            found = pooled(pd.concat(recovery(name, selectors, 3) for name in PLANTED[:5]))
+            found = pooled(pd.concat(recovery(name, selectors, 3) for name in PLANTED[:4]))
             cohorts = [confounded(seed=seed) for seed in SEEDS[:4]]
             simulation = np.mean([auprc(each, select(each, **options)) for each in cohorts])
         yield label, f"{area:.3f}", found[0], found[2], f"{simulation:.2f}"
 
 
 if __name__ == "__main__":
-    tables = subsamples, strongest_sites, planted_regions, hidden_batch, shuffled_labels, simulated, ablations
-    publish({table.__name__: table for table in tables})
+    tables = subsamples, strongest_sites, planted_regions, planted_by_cohort, hidden_batch, shuffled_labels
+    publish({table.__name__: table for table in (*tables, simulated, ablations)})

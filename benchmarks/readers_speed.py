@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from cohorts import MANIFEST, Simulation, write_arrays
-from harness import CORES, Table, in_python, publish, r_time
+from harness import CORES, Table, command, in_python, publish, r_time
 
 HEADING = "Feature", "Input", "Python (s)", "Peak (GB)", "Peer", "Peer (s)", "Ratio"
 N_ARRAYS, N_CALL_FILES, N_CALLS = 44, 8, 2_000_000
@@ -98,15 +98,20 @@ def calls_beside_bsseq() -> Table:
 
 def genome_beside_polars() -> Table:
     """polars only parses the files, one after another, and keeps nothing."""
-    yield HEADING
-    Simulation(N_GENOMES, N_CPGS).write_calls(Path("genomes").absolute())
-    ours = in_python('mb.read("genomes")', repeats=1)
-    peer = in_python(
+    yield "Work", "Time (s)", "Times that of polars", "Peak (GB)", "Result (GB)"
+    sheet = Simulation(N_GENOMES, N_CPGS).write_calls(Path("genomes").absolute())
+    peer, peak = in_python(
         'for path in Path("genomes").glob("*.cov"): pl.read_csv(path, separator="\\t", has_header=False)',
         "import polars as pl; from pathlib import Path",
         repeats=1,
-    )[0]
-    yield "Merge whole genomes", f"{N_GENOMES} × {N_CPGS:,}", *ours, "polars", peer, peer / ours[0]
+    )
+    yield "polars parses the files", peer, 1, peak, ""
+    seconds, peak = in_python('mb.read("genomes")', repeats=1)
+    yield "`mb.read` merges them", seconds, seconds / peer, peak, ""
+    labels = "--case", "case", "--control", "control"
+    seconds, peak = command("discover", "genomes", "--samples", sheet, *labels, "-o", "out")
+    size = sum(path.stat().st_size for path in Path("out").iterdir()) / 1e9
+    yield "`methbridge discover`, from the files to the report", seconds, seconds / peer, peak, size
 
 
 if __name__ == "__main__":

@@ -1,13 +1,13 @@
-"""Five kinds of study of read counts, without a difference, for regions to be planted in."""
+"""Six kinds of study of read counts, without a difference, for regions to be planted in."""
 
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from harness import DATA
 from scipy.signal import lfilter
 from scipy.special import expit, logit
+from scipy.stats import fisher_exact
 
 import methbridge as mb
 
@@ -15,22 +15,22 @@ N_SITES = 40_000
 
 
 @cache
-def real_counts(name: str) -> AnnData:
-    folder = next(DATA.glob(f"*cohorts/{name}"))
+def real_counts(data, name):
+    folder = next(data.glob(f"*cohorts/{name}"))
     return mb.read(
         folder / "methylated.tsv.gz", coverage=folder / "coverage.tsv.gz", samples=folder / "samples.csv"
     )
 
 
-def from_rrbs(name: str, size: int, seed: int) -> AnnData:
+def from_rrbs(name, size, data, seed):
     """Some real samples. Those of both real groups serve, since planting takes the groups' difference out."""
-    adata = real_counts(name)
+    adata = real_counts(data, name)
     return adata[np.random.default_rng(seed).permutation(adata.n_obs)[: 2 * size]].copy()
 
 
-def simulated(size: int, depths: tuple[float, float], seed: int, n_sites: int = N_SITES) -> AnnData:
+def simulated(size, depths, data, seed, n_sites=N_SITES):
     """The levels and relative depths of a real genome, in people who vary, with correlated neighbours."""
-    rng, genome = np.random.default_rng(seed), real_counts("wgbs_h1_imr90_chr21")
+    rng, genome = np.random.default_rng(seed), real_counts(data, "wgbs_h1_imr90_chr21")
     first, line = rng.integers(genome.n_vars - n_sites), ("h1", "imr90")[seed % 2]
     part = genome[genome.obs["condition"] == line, first : first + n_sites]
     depth = np.asarray(part.layers["coverage"], np.float64)
@@ -45,16 +45,16 @@ def simulated(size: int, depths: tuple[float, float], seed: int, n_sites: int = 
 
 
 KINDS = {
-    "Real RRBS, 3 against 3": lambda seed: from_rrbs("rrbs_apl_chr1_2", 3, seed),
-    "Real RRBS, 6 against 6": lambda seed: from_rrbs("rrbs_counts_lts_sts", 6, seed),
-    "2 against 2 at 10x": lambda seed: simulated(2, (10, 10), seed),
-    "3 against 3 at 5x": lambda seed: simulated(3, (5, 5), seed),
-    "3 against 3 at 5x and 15x": lambda seed: simulated(3, (5, 15), seed),
-    "Real RRBS, 4 against 4 †": lambda seed: from_rrbs("rrbs_aml_chr21", 4, seed),
+    "Real RRBS, 3 against 3": partial(from_rrbs, "rrbs_apl_chr1_2", 3),
+    "Real RRBS, 6 against 6": partial(from_rrbs, "rrbs_counts_lts_sts", 6),
+    "2 against 2 at 10x": partial(simulated, 2, (10, 10)),
+    "3 against 3 at 5x": partial(simulated, 3, (5, 5)),
+    "3 against 3 at 5x and 15x": partial(simulated, 3, (5, 15)),
+    "Real RRBS, 4 against 4 †": partial(from_rrbs, "rrbs_aml_chr21", 4),
 }
 
 
-def planted(adata: AnnData, seed: int, n_runs: int | None = None) -> AnnData:
+def planted(adata, seed, n_runs=None):
     """One run of 6 to 30 CpGs for every 500 sites, moved by 0.15 to 0.4. Depths follow the labels."""
     n_runs = adata.n_vars // 500 if n_runs is None else n_runs
     groups = adata.obs.get("condition")
@@ -69,7 +69,7 @@ def planted(adata: AnnData, seed: int, n_runs: int | None = None) -> AnnData:
     )
 
 
-def recovery(adata: AnnData, regions: pd.DataFrame) -> tuple[int, int, int]:
+def recovery(adata, regions):
     """The planted runs that some region touches, the regions that touch none, and all planted runs."""
     runs = (
         adata.var[adata.var["truth"]]
@@ -82,3 +82,15 @@ def recovery(adata: AnnData, regions: pd.DataFrame) -> tuple[int, int, int]:
         & (regions["end"].to_numpy(float)[:, None] >= runs["start"].to_numpy(float))
     )
     return int(touches.any(axis=0).sum()), int((~touches.any(axis=1)).sum()), len(runs)
+
+
+def agreement_with_reads(adata, selected):
+    """The share selected of the sites with 20 reads a group and groups 0.4 apart, and of the selected sites
+    the share whose pooled reads give Fisher's test a p-value over 0.2."""
+    selected, depth = selected[adata.var_names].to_numpy(), np.asarray(adata.layers["coverage"], float)
+    groups = pd.get_dummies(adata.obs["condition"]).to_numpy(float).T
+    methylated, reads = groups @ np.nan_to_num(adata.X * depth).round(), groups @ depth
+    obvious = (reads >= 20).all(axis=0) & (np.ptp(methylated / reads.clip(1), axis=0) >= 0.4)
+    some = np.random.default_rng(0).choice(np.flatnonzero(selected), 1000)
+    tables = np.stack([methylated, reads - methylated])[..., some].T
+    return selected[obvious].mean(), np.mean([fisher_exact(each).pvalue > 0.2 for each in tables])

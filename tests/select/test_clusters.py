@@ -137,7 +137,7 @@ def test_an_unrecorded_batch_in_blood_selects_nothing(real_cohort):
 
 def test_regions_that_only_some_cases_carry_are_found(real_cohort):
     adata = real_cohort("dmseg_chr10")
-    options = {"case": "case", "control": "control", "folds": 2, "repeats": 1, "plant": 3}
+    options = {"case": "case", "control": "control", "folds": 2, "repeats": 1, "plant": 6}
     planted = mb.tl.compare(adata, methods=["clusters", "moderated_t"], **options).planted
     planted = planted.set_index(["method", "carriers"])
     assert planted.loc["clusters", "found"].min() >= 0.75
@@ -182,15 +182,26 @@ def test_pairs_expose_confounded_runs():
 
 
 @pytest.mark.parametrize(
-    ("n_pairs", "n_unpaired", "effect", "run_length"),
-    [(0, 8, 2, None), (4, 0, 1.5, None), (3, 20, 1, None), (0, 60, 0.8, 3), (30, 0, 0.5, (3, 30))],
+    ("n_pairs", "n_unpaired", "effect", "run_length", "floor"),
+    [
+        (0, 8, 2, None, 0.85),
+        (4, 0, 1.5, None, 0.86),
+        (3, 20, 1, None, 0.81),
+        (0, 60, 0.8, 3, 0.53),
+        (30, 0, 0.5, (3, 30), 0.89),
+    ],
     ids=["4+4", "4 pairs", "few pairs", "no pairs", "only pairs"],
 )
-def test_every_design_beats_the_site_wise_test(n_pairs, n_unpaired, effect, run_length):
+def test_every_design_beats_the_site_wise_test(n_pairs, n_unpaired, effect, run_length, floor):
     adata = confounded(
         n_pairs=n_pairs, n_unpaired=n_unpaired, effect=effect, exposure_effect=0, run_length=run_length
     )
-    assert auprc(adata) > auprc(adata, "moderated_t")
+    assert auprc(adata) > max(floor, auprc(adata, "moderated_t") + 0.05)
+
+
+@pytest.mark.parametrize(("setting", "floor"), [(1, 0.5), (2, 0.55)])
+def test_the_papers_simulation_is_ranked_twice_as_well_as_published(setting, floor):
+    assert np.mean([auprc(mb.datasets.cdreg_simulation(setting, seed=seed)) for seed in range(4)]) > floor
 
 
 def test_false_discoveries_stay_below_the_stated_rate():
@@ -206,11 +217,14 @@ def test_shuffled_labels_select_nothing_in_real_data(real_cohort):
 
 def test_runs_planted_in_real_data_are_found(real_cohort):
     adata = real_cohort("dmseg_chr10")
-    planted = mb.datasets.plant_runs(adata, n_runs=8, run_length=5, effect=0.8)
-    truth = planted.var["truth"].to_numpy()
+    studies = [mb.datasets.plant_runs(adata, n_runs=8, run_length=5, effect=0.5, seed=k) for k in range(10)]
+    truth = studies[0].var["truth"].to_numpy()
     assert truth.sum() == 40
-    np.testing.assert_array_equal(planted.X[:, ~truth], adata.X[:, ~truth])
-    assert auprc(planted) > auprc(planted, "moderated_t") + 0.1
+    np.testing.assert_array_equal(studies[0].X[:, ~truth], adata.X[:, ~truth])
+    own, floor = (
+        np.mean([auprc(each, method) for each in studies]) for method in ("clusters", "moderated_t")
+    )
+    assert own > max(0.6, floor + 0.1)
     with pytest.raises(mb.InputError, match="no room"):
         mb.datasets.plant_runs(adata, n_runs=500)
 

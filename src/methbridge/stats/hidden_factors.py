@@ -134,9 +134,8 @@ def find_hidden_factors(
     explained = max(1 - (df + 1) / spare / (1 + imbalance), 0)
 
     # The sites that the adjustment would cost, taken together, show whose variation it is.
-    before, after = (
-        np.clip(each**2 * df, *_DECISIVE_CHI2) for each in (effects[0], effects[0] - loadings @ slopes[0])
-    )
+    left = (effects[0] - loadings @ slopes[0]) / np.sqrt(1 + imbalance)
+    before, after = (np.clip(each**2 * df, *_DECISIVE_CHI2) for each in (effects[0], left))
     lost = (before - after).clip(0) * np.sign(effects[0])
     ratio, chance = _variance_ratio(scores_along(lost[:, None])[:, 0], classes)
     # It counts for more where own factors bring part of those sites' effects.

@@ -96,10 +96,10 @@ def for_planting(name: str, size: int) -> AnnData:
     return adata[:, adata.var.sort_values(["chrom", "pos"]).index[:10_000]].copy()
 
 
-def recovery(name: str, selectors: dict[str, object], repeats: int, size: int = 60) -> pd.DataFrame:
+def recovery(name: str, selectors: dict[str, object], seeds: range, size: int = 60) -> pd.DataFrame:
     """What `compare(plant=)` gives, without its cross-validation."""
     study = Study.from_anndata(adata := for_planting(name, size), labels=("control", "case"))
-    found = planted_recovery(adata, study, selectors, repeats=repeats, seed=SEEDS[0])
+    found = pd.concat(planted_recovery(adata, study, selectors, repeats=1, seed=seed) for seed in seeds)
     return found.assign(cohort=name, false=found["false_share"] * found["finds"])
 
 
@@ -114,16 +114,25 @@ def planted_regions() -> Table:
     selectors = {
         each: mb.select.make_selector(each) for each in ("clusters", "r.dmrff", "r.dmrcate", "r.bumphunter")
     }
-    results = pd.concat(recovery(name, selectors, 3) for name in PLANTED)
+    results = pd.concat(recovery(name, selectors, SEEDS[:3]) for name in PLANTED)
     for method, own in results.groupby("method", sort=False):
         yield f"`{method}`", *pooled(own)
 
 
 def planted_by_cohort() -> Table:
-    yield "Cohort", "Samples", "Found", "False share", "Found, 40% of cases", "False share"
+    yield (
+        "Cohort",
+        "Samples",
+        "Found",
+        "False share",
+        "Found, 40% of cases",
+        "False share",
+        "False discovery rate",
+    )
     for name in PLANTED:
-        for size in sorted({20, min(real(name).n_obs, 60)}):
-            yield marked(name), size, *pooled(recovery(name, {"clusters": mb.select.Clusters()}, 20, size))
+        for size in [20] + [min(real(name).n_obs, 60)] * (real(name).n_obs > 30):
+            results = recovery(name, {"clusters": mb.select.Clusters()}, range(100, 140), size)
+            yield marked(name), size, *pooled(results), f"{results['false_share'].mean():.0%}"
 
 
 def with_batch(name: str, n_samples: int, share: float, size: float, seed: int) -> AnnData:
@@ -250,7 +259,7 @@ def ablations() -> Table:
         with other_priors(**priors):
             area = np.mean([held_out_auroc(name, "clusters", SEEDS[:3], **options) for name in DEVELOPMENT])
             selectors = {"clusters": mb.select.Clusters(**options)}
-            found = pooled(pd.concat(recovery(name, selectors, 3) for name in PLANTED[:4]))
+            found = pooled(pd.concat(recovery(name, selectors, SEEDS[:3]) for name in PLANTED[:4]))
             cohorts = [confounded(seed=seed) for seed in SEEDS[:4]]
             simulation = np.mean([auprc(each, select(each, **options)) for each in cohorts])
         yield label, f"{area:.3f}", found[0], found[2], f"{simulation:.2f}"

@@ -43,11 +43,19 @@ def study_grid() -> Table:
 
 
 def varying_signals() -> Table:
-    yield "Signal", "Studies", "`moderated_t` selects", "`clusters` selects", "Studies in which it selects under half as many"
+    yield (
+        "Signal",
+        "Studies",
+        "`moderated_t` selects",
+        "`clusters` selects",
+        "Studies in which it selects under half as many",
+    )
     colon = real("tcga_coad_450k")
     normals, tumours = (colon[colon.obs["condition"] == each] for each in ("control", "case"))
     kinds = {
-        "A tumour mixed into normal colon": [with_tumour_mixed_in(normals, tumours, seed) for seed in range(400, 500)],
+        "A tumour mixed into normal colon": [
+            with_tumour_mixed_in(normals, tumours, seed) for seed in range(400, 500)
+        ],
         "50 sites in half of the cases": [
             with_subtype(real("arthritis_gse42861_658"), seed) for seed in SEEDS
         ],

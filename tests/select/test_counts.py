@@ -12,6 +12,8 @@ from scipy import stats
 
 import methbridge as mb
 from methbridge.study.depth import common_dispersion, effective_reads
+from methbridge.study.equal_depth import thinned
+from methbridge.study.study import Study
 
 pytestmark = pytest.mark.filterwarnings("ignore::methbridge.MethbridgeWarning")
 SEEDS, CELL_LINES = st.integers(0, 2**32 - 1), {"case": "imr90", "control": "h1"}
@@ -60,10 +62,21 @@ def test_depth_is_no_signal(method, request):
     assert (pd.concat(studies)["p_value"] < 0.01).mean() < 0.02
 
 
-def test_cdreg_does_not_rank_the_extreme_sites_first_when_depths_differ():
+@pytest.mark.parametrize("method", ["cdreg", "sgl", "stability_lasso"])
+def test_a_regression_does_not_rank_the_extreme_sites_first_when_depths_differ(method):
     adata = beta_binomial(np.random.default_rng(0), (4, 40) * 20, 0.03, 1000)
     is_extreme = pd.Series(np.abs(adata.X.mean(axis=0) - 0.5) > 0.4, adata.var_names)
-    assert is_extreme[select(adata, "cdreg").index[:50]].mean() < is_extreme.mean() + 0.15
+    assert is_extreme[select(adata, method).index[:50]].mean() < is_extreme.mean() + 0.15
+
+
+def test_reads_are_thinned_only_where_depths_differ():
+    rng, labels = np.random.default_rng(0), ("control", "case")
+    equal, unequal = (
+        Study.from_anndata(beta_binomial(rng, depths * 10, 0.03, 500), labels=labels)
+        for depths in ((9, 9), (4, 40))
+    )
+    assert thinned(equal) is equal
+    assert np.asarray(thinned(unequal).coverage).mean(axis=1) == pytest.approx(4, abs=0.4)
 
 
 def test_clear_differences_of_two_cell_lines_are_selected_and_others_are_not(data):

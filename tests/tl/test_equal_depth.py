@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy.special import expit
 
 import methbridge as mb
-from methbridge.tl._held_out.equal_depth import at_equal_depth, depth_differs
+from methbridge.study.equal_depth import at_equal_depth, depth_differs
 
 
 def sequenced(seed, depths=(15, 5), missing=(0, 0), effect=0.0, n_samples=80, n_sites=300):

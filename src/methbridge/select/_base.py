@@ -28,6 +28,7 @@ from methbridge.matrix.blocks import MatrixView
 from methbridge.matrix.layers import sharing_values
 from methbridge.pp.studies import build_study
 from methbridge.select._registry import ASSOCIATION_METHODS, METHODS
+from methbridge.study.equal_depth import thinned
 from methbridge.study.estimator_inputs import sheet_and_specification, values_and_sites
 from methbridge.study.study import Study
 
@@ -138,7 +139,7 @@ class Selector(SelectorMixin, BaseEstimator):
         """`score` (0 to 1, NaN if untestable), `selected` and any further columns, one value a site."""
 
     def _columns_of(self, study: Study) -> Columns:
-        return self._score(study)
+        return self._score(study if self.record.states_error_rate else thinned(study))
 
     @property
     def method_name(self) -> str | None:

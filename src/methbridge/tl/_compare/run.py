@@ -11,11 +11,11 @@ from methbridge._runtime.errors import MethbridgeError, RUnavailableError, count
 from methbridge._runtime.progress import progress
 from methbridge.pp.studies import study_record
 from methbridge.select import Selector
+from methbridge.study.equal_depth import THINNED
 from methbridge.tl._analysis import Analysis
 from methbridge.tl._compare import statistics
 from methbridge.tl._compare.judging import METRICS, Plan, score_records
 from methbridge.tl._compare.result import Comparison
-from methbridge.tl._held_out.equal_depth import THINNED
 from methbridge.tl._held_out.fold import Experiment, FoldResult, Split, result_or_raise, run_fold, run_folds
 
 OK = "ok"

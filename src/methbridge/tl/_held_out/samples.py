@@ -12,9 +12,9 @@ from methbridge._runtime.errors import listing
 from methbridge.stats.metrics import effective_subjects
 from methbridge.stats.propensity import auroc_of_columns, overlap_weights
 from methbridge.study.design import Design
+from methbridge.study.equal_depth import at_equal_depth, depth_differs
 from methbridge.study.splits import fewest_subjects
 from methbridge.study.study import Study
-from methbridge.tl._held_out.equal_depth import at_equal_depth, depth_differs
 from methbridge.tl._held_out.leaks import NoHeldOutError
 from methbridge.tl._panel import LocusValues, Reads
 

@@ -19,8 +19,8 @@ from methbridge.cohort.record import Record
 from methbridge.pp.studies import build_study, study_record
 from methbridge.stats.metrics import WEIGHT
 from methbridge.study.columns import as_text, require_column
+from methbridge.study.equal_depth import THINNED
 from methbridge.study.specification import Specification
-from methbridge.tl._held_out.equal_depth import THINNED
 from methbridge.tl._held_out.fold import (
     Experiment,
     FoldResult,

@@ -4,11 +4,14 @@ Shallow betas scatter more, take fewer values and are more often missing. A kern
 Thinning only the training samples is not enough: a classifier then still scores shallow test samples apart.
 """
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import stats
 
 from methbridge._runtime.arrays import Array, Index
-from methbridge.matrix.blocks import evenly_spaced
+from methbridge._runtime.memory import require_memory
+from methbridge.matrix.blocks import MatrixView, evenly_spaced
 from methbridge.study.study import Study
 
 _CHECKED_SITES = 2000
@@ -33,7 +36,23 @@ def depth_differs(study: Study) -> bool:
     )
 
 
+def thinned(study: Study) -> Study:
+    """For methods that do not model counts. They would favour sites where shallow samples all read 0."""
+    if study.coverage is None or not depth_differs(study):
+        return study
+    require_memory("Thinning the reads to equal depths", study.matrix.shape, 1)
+    betas, depth = study.matrix.map_sites(
+        lambda values, _, reads: np.array(_drawn(values, reads, study.design.classes), np.float32),
+        study.coverage,
+    )
+    return replace(study, matrix=MatrixView(betas), coverage=MatrixView(depth))
+
+
 def at_equal_depth(betas: Array, depth: Array, classes: Index) -> Array:
+    return _drawn(betas, depth, classes)[0]
+
+
+def _drawn(betas: Array, depth: Array, classes: Index) -> tuple[Array, Index]:
     """Draw from each value's reads without replacement, until at each site the classes have the same depths.
 
     A sample keeps its rank in its class, and gets the lowest depth that any class has at that rank. A missing
@@ -53,4 +72,4 @@ def at_equal_depth(betas: Array, depth: Array, classes: Index) -> Array:
         )
     methylated = (np.nan_to_num(betas) * reads).round().astype(np.int64)
     with np.errstate(invalid="ignore"):
-        return rng.hypergeometric(methylated, reads - methylated, kept) / kept
+        return rng.hypergeometric(methylated, reads - methylated, kept) / kept, kept

@@ -5,6 +5,7 @@ operators, and formulaic only ever sees that tree, with aliases in place of the 
 """
 
 import ast
+import math
 import re
 from collections.abc import Callable, Collection, Iterable
 from typing import Any
@@ -49,7 +50,7 @@ def _natural_spline(x: Any, df: int = 3) -> dict[int, Array]:
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{name: getattr(np, name) for name in ("log2", "log10", "log1p", "exp", "sqrt", "abs", "trunc")},
     **{name: TRANSFORMS[name] for name in ("center", "scale", "poly", "bs", "cr")},
-    "log": lambda values, base=np.e: np.log(values) / np.log(base),
+    "log": lambda values, base=math.e: np.log(values) / np.log(base),
     "ns": _natural_spline,
     "I": lambda values: values * 1.0,
     "strata": lambda *columns: pd.Series(pd.MultiIndex.from_arrays(columns).factorize()[0], dtype="category"),

@@ -1,5 +1,7 @@
 """The contrastive scheme: an encoder, and the loss of Eq. 9 that parts a subject's case from its control."""
 
+import math
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -61,7 +63,7 @@ class ContrastiveLoss:
         # The series turns the sum over all other samples into sums over all, so the cost is linear.
         phases = angles[:, None] * self._harmonics
         cosines, sines = phases.cos(), phases.sin()
-        others = (cosines * cosines.sum(0) + sines * sines.sum(0)) @ self._series - np.e
+        others = (cosines * cosines.sum(0) + sines * sines.sum(0)) @ self._series - math.e
         similarity = torch.cos(angles[self._cases] - angles[self._controls])
         return (similarity - others[self._cases].log()) @ self._share
 

@@ -54,6 +54,11 @@ def test_poorer_material_stays_and_a_failure_among_it_goes(betas):
     assert failed(betas, layers={"detection_p": p_values}) == {0: "many undetected probes"}
 
 
+def test_on_a_small_panel_gaps_by_chance_fail_no_sample(betas):
+    betas[0, :34] = betas[1, :60] = np.nan
+    assert failed(betas[:, :100]) == {1: "too many missing values"}
+
+
 def test_shallow_libraries_stay_and_an_empty_one_goes(betas):
     adata = sequenced(betas, np.r_[0.01, np.geomspace(0.3, 20, 39)][:, None])
     assert failed(adata.X, layers={"coverage": adata.layers["coverage"]}) == {0: "too many missing values"}

@@ -70,7 +70,8 @@ def measures(adata: AnnData, max_missing: float | None = None) -> dict[str, Meas
     undetected, missing = _measure(adata.obs, "qc_undetected"), _measure(adata.obs, "qc_missing")
     limits = {
         "qc_undetected": _limit(undetected, MOST_UNDETECTED, MOST_MISSING),
-        "qc_missing": _limit(missing, MOST_MISSING, 0.75),
+        # On a small panel, chance alone moves a share, so the limit gains its standard error.
+        "qc_missing": _limit(missing, MOST_MISSING + round(0.5 / max(adata.n_vars, 100) ** 0.5, 2), 0.75),
     }
     if "coverage" in adata.layers or is_position(adata.var_names[0]):
         # Few reads make few values, but no wrong ones.

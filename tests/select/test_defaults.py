@@ -1,5 +1,7 @@
 """The default selector leaves alone what is not a batch, and keeps up with the textbook in every design."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -60,3 +62,13 @@ def test_the_default_finds_what_the_textbook_finds(some_studies, axis):
     sums = some_studies.query("signal != 'none'").groupby(axis)[["found", "false", "textbook"]].sum()
     assert (sums["found"] >= 0.9 * sums["textbook"]).all(), sums
     assert (sums["false"] <= 0.12 * (sums["found"] + sums["false"])).all(), sums
+
+
+def test_slides_that_hold_one_group_are_counted_and_a_mixed_covariate_is_not(real_cohort):
+    blood = real_cohort("arthritis_gse42861_658")
+    with pytest.warns(
+        mb.MethbridgeWarning, match="72 levels of 'slide', 37 hold only one group. So 300 of the 658"
+    ):
+        mb.tl.ewas(blood, "~ condition + slide", test="condition")
+    with warnings.catch_warnings(action="error", category=mb.MethbridgeWarning):
+        select(blood, "moderated_t", covariates=["sexF:category", "smoking_ex:category"], clean=False)

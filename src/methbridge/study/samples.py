@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pandas as pd
 
+from methbridge._runtime.arrays import Index
 from methbridge._runtime.errors import warn
 from methbridge.cohort.names import find_column
 from methbridge.study.columns import SUBJECT, names_subjects, subject_codes, subject_column, subject_ids
@@ -11,7 +12,7 @@ from methbridge.study.group_samples import resolve_groups
 from methbridge.study.specification import Samples, Specification
 
 # Among many slides or clinics, some usually have one sample.
-_FEW_LEVELS = 6
+_FEW_LEVELS, _FEW_SAMPLES = 6, 0.1
 
 
 def resolve_samples(obs: pd.DataFrame, specification: Specification) -> Samples:
@@ -25,6 +26,10 @@ def resolve_samples(obs: pd.DataFrame, specification: Specification) -> Samples:
 
         rows, design, description = resolve_formula(obs, specification, column)
     _warn_of_lone_levels(description.sheet.drop(columns=[column], errors="ignore"))
+    if design.n_classes > 1:
+        _warn_of_levels_with_one_group(
+            description.sheet.drop(columns=list(description.variables), errors="ignore"), design.classes
+        )
     # In the formula, the subjects already have their fixed effects.
     if column and column not in description.sheet:
         subjects = subject_codes(obs.index[rows], subject_ids(obs[column].iloc[rows]))
@@ -50,3 +55,15 @@ def _warn_of_lone_levels(sheet: pd.DataFrame) -> None:
                     f"Only sample {sample!r} has the level {level!r} of {name!r}, so it tells nothing about "
                     "any other effect."
                 )
+
+
+def _warn_of_levels_with_one_group(covariates: pd.DataFrame, classes: Index) -> None:
+    for name, values in covariates.select_dtypes(exclude="number").items():
+        groups = pd.Series(classes).groupby(pd.factorize(values)[0])
+        n_groups, sizes = groups.nunique(), groups.size()
+        if (n_alone := sizes[n_groups == 1].sum()) > _FEW_SAMPLES * len(values):
+            warn(
+                f"Of the {len(sizes):,} levels of {name!r}, {(n_groups == 1).sum():,} hold only one group. "
+                f"So {n_alone:,} of the {len(values):,} samples have no direct contrast, and hardly add to "
+                "the effects."
+            )

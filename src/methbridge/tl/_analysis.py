@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from methbridge._runtime.errors import InputError, count, warn
+from methbridge._runtime.errors import InputError, warn
 from methbridge._runtime.output import plain_json
 from methbridge._runtime.parallel import parallel_map
 from methbridge.cohort.marker_lists import SET_ASIDE
@@ -59,10 +59,6 @@ class Analysis:
             warn(f"{' and '.join(peeked)} has used the labels, so the p-values and q-values are too small.")
         if study.exclusions:
             study.exclusions.warn()
-        if untestable := int((~study.informative).sum()):
-            warn(
-                f"Ranked last: {count(untestable, 'site')} without variation or without values in the groups."
-            )
         is_unproven = not self.selector.record.states_error_rate and self.fit.n_selected
         if is_unproven and not (sites["q_value"][study.testable] <= 0.05).any():
             warn("No site reaches a q-value of 0.05, so this ranking may be noise.")

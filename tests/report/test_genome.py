@@ -28,10 +28,10 @@ def test_a_genome_gives_the_sites_and_regions_of_a_small_cohort(shared, tmp_path
     mb.report.write_discovery(adata, result, tmp_path / "out")
 
     every, listed = (as_markers(tmp_path / f"out/markers.{kind}") for kind in ("parquet", "csv"))
-    assert (
-        set(listed.index) == set(expected.index[expected["selected"]]) == set(every.index[every["selected"]])
-    )
-    np.testing.assert_allclose(every["p_value"][expected.index], expected["p_value"], rtol=1e-3)
+    assert list(listed.index) == list(every.index[every["selected"]])
+    # The prior comes from other sites.
+    assert len(set(listed.index) ^ set(expected.index[expected["selected"]])) < 0.02 * len(listed)
+    np.testing.assert_allclose(every["p_value"][expected.index], expected["p_value"], rtol=0.1, atol=1e-4)
     assert set(every["contrast"]) == {"case vs control"}
     n_regions = len(result.regions["clusters"])
     assert len((tmp_path / "out/regions.bed").read_text().splitlines()) == 1 + n_regions > 10

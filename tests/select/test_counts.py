@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from anndata import AnnData
 from count_studies import KINDS, agreement_with_reads, planted, real_counts, recovery, simulated
-from helpers import CONTRAST, is_case, select
+from helpers import CONTRAST, is_case, run, select
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
@@ -132,3 +132,41 @@ def test_planting_turns_whole_reads_and_keeps_the_depths(seed, delta_beta):
     change, truth = result.X - adata.X, result.var["truth"].to_numpy()
     assert change[is_case(result)][:, truth].mean() == pytest.approx(delta_beta, abs=0.02)
     assert not change[~is_case(result)].any()
+
+
+def test_regions_of_the_same_samples_give_no_held_out_figure_and_those_of_others_do(data):
+    adata = planted(simulated(12, (15, 15), data, 0, 5000), 0)
+    first, second = (
+        adata[adata.obs.groupby("condition", observed=True).cumcount() % 2 == k].copy() for k in (0, 1)
+    )
+    regions = mb.tl.regions(first, **CONTRAST)
+    with pytest.raises(mb.InputError, match="aggregate"):
+        mb.tl.compare(mb.pp.aggregate(first, regions), methods=["moderated_t"], folds=2, **CONTRAST)
+    result = mb.tl.compare(mb.pp.aggregate(second, regions), methods=["moderated_t"], folds=2, **CONTRAST)
+    assert result.summary["auroc"].iloc[0] > 0.9
+
+
+@pytest.mark.parametrize(
+    "command", [("discover", "--case", "case", "--control", "control"), ("ewas", "--formula", "~ condition")]
+)
+def test_the_commands_test_given_regions(data, tmp_path, command):
+    adata = planted(simulated(3, (15, 15), data, 0, 5000), 0)
+    blocks = adata.var.groupby(np.arange(5000) // 10).agg(
+        chrom=("chrom", "first"), start=("pos", "min"), end=("pos", "max"), truth=("truth", "all")
+    )
+    blocks.iloc[:, :3].assign(start=blocks["start"] - 1).to_csv(
+        bed := tmp_path / "given.bed", sep="\t", header=False, index=False
+    )
+    result = run(
+        command[0],
+        mb.write(adata, tmp_path / "cohort.h5ad"),
+        *command[1:],
+        "--regions",
+        bed,
+        "-o",
+        tmp_path / "out",
+    )
+    assert result.exit_code == 0, result.output
+    markers = pd.read_csv(tmp_path / "out/markers.csv").set_index("pos")
+    assert len(markers) == 500
+    assert markers["selected"][blocks["start"][blocks["truth"]]].mean() > 0.7

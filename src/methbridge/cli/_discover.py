@@ -9,6 +9,7 @@ import typer
 
 import methbridge as mb
 from methbridge.cli import _options as options
+from methbridge.cli._cleaning import Regions
 from methbridge.cli._console import command, reserved, status
 from methbridge.cli._gene_sets import GeneSets, checked_gene_sets, enrichment_of
 from methbridge.cli._options import grouped, option
@@ -26,6 +27,7 @@ def discover(
     settings: options.Settings = None,
     top_k: TopK = 25,
     folds: Annotated[int, option("N", "Folds for the held-out figure, or 0 to go without.")] = 5,
+    regions: Regions = None,
     gene_sets: GeneSets = None,
     scheduler: options.Scheduler = None,
     threads: options.Threads = None,
@@ -37,12 +39,12 @@ def discover(
         reserved(
             out,
             mb.report.DISCOVERY_FILES,
-            cohort.inputs(gene_sets=gene_sets, cell_types=contrast.cell_types),
+            cohort.inputs(gene_sets=gene_sets, cell_types=contrast.cell_types, regions=regions),
             force=force,
         ) as inputs,
     ):
         keywords = {"top_k": top_k, "folds": folds, **options.keywords(settings)}
-        adata, sets = contrast.read(cohort), checked_gene_sets(gene_sets)
+        adata, sets = contrast.read(cohort, regions), checked_gene_sets(gene_sets)
         result = mb.tl.discover(adata, method=method, **contrast.keywords(), **keywords)
         with status("Writing the report"):
             enrichment = enrichment_of(result.markers[method.lower()], sets)

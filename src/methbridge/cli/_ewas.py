@@ -9,7 +9,7 @@ import typer
 import methbridge as mb
 from methbridge._runtime.errors import count
 from methbridge.cli import _options as options
-from methbridge.cli._cleaning import CellTypes, Clean, prepared
+from methbridge.cli._cleaning import CellTypes, Clean, Regions, prepared
 from methbridge.cli._console import command, reserved, status
 from methbridge.cli._gene_sets import GeneSets, checked_gene_sets, enrichment_of
 from methbridge.cli._options import grouped, option
@@ -44,6 +44,7 @@ def ewas(
     join_replicates: options.JoinReplicates = True,
     clean: Clean = True,
     cell_types: CellTypes = None,
+    regions: Regions = None,
     seed: options.Seed = 0,
     settings: options.Settings = None,
     gene_sets: GeneSets = None,
@@ -57,7 +58,7 @@ def ewas(
         reserved(
             out,
             mb.report.ASSOCIATION_FILES,
-            cohort.inputs(gene_sets=gene_sets, cell_types=cell_types),
+            cohort.inputs(gene_sets=gene_sets, cell_types=cell_types, regions=regions),
             force=force,
         ) as inputs,
     ):
@@ -75,7 +76,7 @@ def ewas(
             "seed": seed,
         }
         own = options.keywords(settings, reserved=("formula", *arguments))
-        adata = prepared(cohort.read(), clean=clean, cell_types=cell_types)
+        adata = prepared(cohort.read(), clean=clean, cell_types=cell_types, regions=regions)
         sets = checked_gene_sets(gene_sets)
         if cell_types:
             formula += " + `fraction_*`"

@@ -114,8 +114,8 @@ class Contrast:
     cell_types: CellTypes = None
     seed: Seed = 0
 
-    def read(self, cohort: Cohort) -> Any:
-        return prepared(cohort.read(), clean=self.clean, cell_types=self.cell_types)
+    def read(self, cohort: Cohort, regions: str | None = None) -> Any:
+        return prepared(cohort.read(), clean=self.clean, cell_types=self.cell_types, regions=regions)
 
     def keywords(self) -> dict[str, Any]:
         given = {name: value for name, value in vars(self).items() if name != "cell_types"}

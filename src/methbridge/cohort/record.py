@@ -1,5 +1,6 @@
 """What a result keeps of the study and the fit that made it."""
 
+import hashlib
 from typing import Any, TypedDict, cast
 
 import pandas as pd
@@ -38,6 +39,8 @@ class Record(Preparation, total=False):
     cleaning: dict[str, int] | None
     surrogates: int | None
     genome: str
+    # Of the ids of all the cohort's samples, so that a later step can tell that it has the same ones.
+    samples_digest: str
 
     method: str | None
     options: dict[str, Any]
@@ -58,3 +61,7 @@ def record_of(table: pd.DataFrame) -> Record:
 def with_record(table: pd.DataFrame, record: Any) -> pd.DataFrame:
     table.attrs[KEY] = record
     return table
+
+
+def digest_of(samples: pd.Index) -> str:
+    return hashlib.sha256("\n".join(sorted(samples)).encode()).hexdigest()[:16]

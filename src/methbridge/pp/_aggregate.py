@@ -24,9 +24,9 @@ from methbridge.cohort.contract import (
 from methbridge.cohort.genome import UNKNOWN, agreed, genome_named
 from methbridge.cohort.intervals import SiteOrder
 from methbridge.cohort.names import storable
-from methbridge.cohort.record import record_of
+from methbridge.cohort.record import digest_of, record_of
 from methbridge.cohort.sites import locations, loci, unreliable
-from methbridge.cohort.state import set_state, state_of
+from methbridge.cohort.state import set_state, state_of, update_state
 from methbridge.io import read_genes, read_regions
 from methbridge.matrix.algebra import average_columns
 from methbridge.matrix.assembly import Arrays, assemble
@@ -103,8 +103,11 @@ def aggregate(
     result = _aggregated(adata, members, var, "regions", clean, adds_reads, file=where)
     if len(empty := var.index.difference(result.var_names, sort=False)):
         warn(f"{where} has {count(len(empty), 'region')} without a usable site: {listing(empty, 3)}.")
-    if isinstance(regions, pd.DataFrame) and "contrast" in regions:
-        # Nothing tells whose samples these were, and held-out figures on the same ones would flatter.
+    if not isinstance(regions, pd.DataFrame):
+        return result
+    if record_of(regions).get("samples_digest") == digest_of(adata.obs_names):
+        update_state(result, labels_used_by=["aggregate"])
+    elif "contrast" in regions:
         warn(
             "These regions were chosen by a test. If that had any of these samples, p-values and held-out "
             "figures on the new cohort are too optimistic."

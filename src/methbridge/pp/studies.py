@@ -9,7 +9,7 @@ from anndata import AnnData
 from methbridge._runtime.output import plain_json
 from methbridge.cohort.contract import check_cohort, genome_of, steps
 from methbridge.cohort.quality import QC_FAILED, own_names
-from methbridge.cohort.record import Preparation, Record
+from methbridge.cohort.record import Preparation, Record, digest_of
 from methbridge.cohort.scale import Scale
 from methbridge.cohort.state import state_of
 from methbridge.pp._detection import Undetected as Undetected
@@ -71,6 +71,7 @@ def study_record(cohort: AnnData, study: Study) -> Record:
         "cleaning": study.exclusions.describe() if study.exclusions else None,
         "surrogates": told.n_surrogates if study.specification.surrogates else None,
         "genome": genome_of(cohort),
+        "samples_digest": digest_of(cohort.obs_names),
         **preparation_of(cohort),
     }
     if design.has_two_groups:

@@ -65,6 +65,14 @@ def interval(
     return Interval(Integral if whole else Real, least, most, closed=closed[sides])
 
 
+def logistic_regression(C: float, **options: Any) -> Any:
+    """scikit-learn's, whose later releases take the ridge as `alpha`, the inverse of `C`."""
+    from sklearn.linear_model import LogisticRegression
+
+    model = LogisticRegression(**options)
+    return model.set_params(**({"alpha": 1 / C} if "alpha" in model.get_params() else {"C": C}))
+
+
 def one_of(*names: str) -> Any:
     from sklearn.utils._param_validation import StrOptions
 

@@ -5,12 +5,11 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn import linear_model
 from sklearn.svm import SVC
 from sklearn.utils.class_weight import compute_sample_weight
 
 from methbridge._runtime.arrays import Array, Index
-from methbridge._runtime.compat import interval
+from methbridge._runtime.compat import interval, logistic_regression
 from methbridge._runtime.options import choice
 from methbridge._runtime.registry import Method
 from methbridge.classify._base import StandardisedClassifier
@@ -87,7 +86,7 @@ class LogisticRegression(StandardisedClassifier):
     def fit(
         self, X: Any, y: ArrayLike, groups: ArrayLike | None = None, *, weights: Array | None = None
     ) -> Self:
-        model = linear_model.LogisticRegression(C=self.C, max_iter=5000).fit(*self._training(X, y), weights)
+        model = logistic_regression(self.C, solver="lbfgs", max_iter=5000).fit(*self._training(X, y), weights)
         self.weights_, self.offsets_ = model.coef_, model.intercept_
         return self
 

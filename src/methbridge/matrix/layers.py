@@ -30,6 +30,8 @@ def sharing_values(adata: AnnData, *, obs: pd.DataFrame, var: pd.DataFrame) -> A
         return AnnData(adata.X, **parts)
     # A new AnnData would search the ids for twins once more, which on few samples costs as much as the test.
     twin = shallow_copy(adata)
-    for name, part in {"varm": {}, "obsp": {}, "varp": {}, **parts, "X": adata.X}.items():
+    # Where `X` is among the layers, AnnData wants it assigned with them.
+    parts |= {"varm": {}, "obsp": {}, "varp": {}, "layers": dict(adata.layers), "X": adata.X}
+    for name, part in parts.items():
         setattr(twin, name, part)
     return twin

@@ -4,6 +4,7 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from methbridge._runtime.arrays import Array, Index
+from methbridge._runtime.compat import logistic_regression
 from methbridge.stats.metrics import auroc
 from methbridge.study.splits import SubjectSplitter
 
@@ -12,7 +13,7 @@ EXACT, SHRUNK = 1000.0, 1.0
 
 
 def _class_model(covariates: Array, classes: Index, strength: float) -> LogisticRegression:
-    return LogisticRegression(C=strength, solver="newton-cholesky", max_iter=200).fit(covariates, classes)
+    return logistic_regression(strength, solver="newton-cholesky", max_iter=200).fit(covariates, classes)
 
 
 def overlap_weights(classes: Index, covariates: Array, strength: float = EXACT) -> Array:

@@ -1,5 +1,6 @@
 """What earlier releases have stored must open whole. These files are simulated, and are never rewritten."""
 
+import io
 import json
 import subprocess
 from pathlib import Path
@@ -12,7 +13,7 @@ import methbridge as mb
 from methbridge.cohort.state import State, state_of
 
 STORED = Path(__file__).parent / "stored/format_1"
-FORMAT_2, FORMAT_3 = STORED.with_name("format_2"), STORED.with_name("format_3")
+FORMAT_2, FORMAT_3, FORMAT_4 = (STORED.with_name(f"format_{version}") for version in (2, 3, 4))
 
 
 @pytest.mark.parametrize("on_disk", [False, True])
@@ -60,9 +61,20 @@ def test_a_model_of_format_3_predicts_what_it_did(name):
     np.testing.assert_allclose(predictions["p_case"], pd.read_csv(FORMAT_3 / "p_case.csv")[name], atol=1e-6)
 
 
+@pytest.mark.parametrize("name", ["two_classes", "three_classes", "mlp", "number", "survival"])
+def test_a_model_of_format_4_predicts_what_it_did(name):
+    """The cohort has training samples, new ones, shallow ones, incomplete ones, and one of noise."""
+    predictions = mb.tl.predict(
+        mb.read(FORMAT_4 / "cohort.h5ad"), model=FORMAT_4 / f"{name}.npz", clean=False
+    )
+    expected = pd.read_csv(FORMAT_4 / f"{name}.csv", index_col=0)
+    found = pd.read_csv(io.StringIO(predictions.to_csv()), index_col=0)
+    pd.testing.assert_frame_equal(found[expected.columns], expected, atol=1e-6)
+
+
 @pytest.mark.parametrize("folder", [STORED, FORMAT_2], ids=lambda path: path.name)
 def test_an_earlier_model_is_saved_again_in_the_present_format(folder, tmp_path):
     adata, old = mb.read(folder / "cohort.h5ad"), mb.tl.load_model(folder / "logistic.npz")
     path = old.save(tmp_path / "model.npz")
-    assert json.loads(np.load(path)["record"].tobytes())["format_version"] == 3
+    assert json.loads(np.load(path)["record"].tobytes())["format_version"] == 4
     pd.testing.assert_frame_equal(mb.tl.predict(adata, model=path), mb.tl.predict(adata, model=old))

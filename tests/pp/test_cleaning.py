@@ -122,11 +122,11 @@ def test_failed_arrays_get_no_call_unless_the_model_is_older(arrays):
     calls = mb.tl.predict(arrays, model=model)
     assert set(arrays.obs["Sample_Name"][calls["prediction"].isna()]) == set(FAILED)
     pd.testing.assert_frame_equal(mb.tl.predict(arrays[:1], model=model), calls[:1])
-    as_they_are = mb.tl.predict(arrays, model=model, clean=False)
+    as_they_are = mb.tl.predict(arrays, model=model, clean=False, call_unlike=True)
     assert as_they_are["prediction"].notna().all()
     del model.run["cleaning"]
     with pytest.warns(mb.MethbridgeWarning, match="Do not trust its calls for 'normal4"):
-        pd.testing.assert_frame_equal(mb.tl.predict(arrays, model=model), as_they_are)
+        pd.testing.assert_frame_equal(mb.tl.predict(arrays, model=model, call_unlike=True), as_they_are)
 
 
 def test_the_quality_page_shows_the_arrays_under_their_own_names(files, tmp_path):

@@ -11,12 +11,11 @@ from sklearn.linear_model import LogisticRegression
 import methbridge as mb
 
 USUAL = ["clusters", "moderated_t"]
+BRIEF = {"top_k": 10, "panel_sizes": [], "repeats": 1, "baselines": False}
 
 
 def compare(adata, methods="moderated_t", **options):
-    return mb.tl.compare(
-        adata, methods=methods, **{**CONTRAST, "top_k": 10, "panel_sizes": [], "repeats": 1, **options}
-    )
+    return mb.tl.compare(adata, methods=methods, **{**CONTRAST, **BRIEF, **options})
 
 
 def mean_difference(X, y):
@@ -220,3 +219,37 @@ def test_a_fold_that_selects_nothing_is_chance_and_a_cohort_that_does_has_no_fig
     result = selects_from(cohort.n_obs + 1)
     assert result.curves.empty
     assert "auroc" not in result.summary
+
+
+def test_discover_holds_nothing_out_of_a_few_subjects(cohort):
+    with mb._runtime.errors.quiet() as notes:
+        result = mb.tl.discover(cohort[:8], method="ttest", **CONTRAST)
+    assert result.curves.empty
+    assert "fewer than 5 subjects" in result.run["not_judged"]
+    assert not any("held-out" in note for note in notes)
+    assert "not_judged" not in mb.tl.discover(cohort[:20], **CONTRAST).run
+
+
+def test_a_tie_is_told_and_goes_to_the_more_stable_list(cohort, tmp_path):
+    def shaky(X, y):
+        return mean_difference(X, y) * np.random.default_rng(int(X.sum().sum())).uniform(0.3, 1, X.shape[1])
+
+    result = compare(cohort, [shaky, mean_difference])
+    result.summary["auroc"] = 1.0
+    with pytest.warns(mb.MethbridgeWarning, match="mean_difference ties with shaky"):
+        assert result.best == "mean_difference"
+    assert "mean_difference and shaky tie" in mb.report.write_comparison(cohort, result, tmp_path).read_text()
+
+
+@pytest.mark.parametrize("is_shuffled", [False, True])
+def test_the_baselines_are_judged_on_unseen_samples(is_shuffled, monkeypatch):
+    """Only the best tenth of the sites is read, as on a whole array."""
+    monkeypatch.setattr("methbridge.tl._model.screening._MOST_SITES", 300)
+    monkeypatch.setattr("methbridge.tl._model.screening._FEWEST_SITES", 300)
+    adata = mb.datasets.confounded_cohort(n_pairs=0, n_unpaired=120, effect=1)
+    if is_shuffled:
+        adata.obs["condition"] = np.random.default_rng(0).permutation(adata.obs["condition"])
+    areas = compare(adata, baselines=True).baselines["auroc"]
+    assert list(areas.index) == ["ridge", "elastic net", "default model of train"]
+    assert (areas.between(0.3, 0.65) if is_shuffled else areas > 0.9).all()
+    assert compare(adata[:80], test=adata[80:], baselines=True).baselines["auroc"].notna().all()

@@ -27,7 +27,7 @@ def sequenced(seed, depths=(15, 5), missing=(0, 0), effect=0.0, n_samples=80, n_
 
 def held_out_areas(adata):
     method = mb.select.TTest(scale="beta")
-    options = {"methods": [method], "panel_sizes": [], "repeats": 1}
+    options = {"methods": [method], "panel_sizes": [], "repeats": 1, "baselines": False}
     compared = mb.tl.compare(adata, **options, **CONTRAST).summary[["auroc", "rf_auroc"]]
     model = mb.tl.train(adata, method=method, classifier="svm", max_missing=0.6, **CONTRAST)
     return [*compared.iloc[0], model.evaluation["auroc"].item()]
@@ -44,18 +44,22 @@ def test_a_real_signal_outlasts_the_thinning():
     assert min(held_out_areas(sequenced(0, effect=1.3))) > 0.95
 
 
+def differs(adata):
+    study = mb.select.Study.from_anndata(adata, labels=("control", "case"))
+    return depth_differs(study, study.design.classes)
+
+
 def test_studies_at_equal_depth_and_arrays_are_left_alone(cohort):
     studies = [sequenced(seed, depths=(10, 10), missing=(0.1, 0.1)) for seed in range(20)]
-    labels = {"labels": ("control", "case")}
-    assert sum(depth_differs(mb.select.Study.from_anndata(each, **labels)) for each in studies) <= 3
-    assert not depth_differs(mb.select.Study.from_anndata(cohort, **labels))
+    assert sum(differs(each) for each in studies) <= 3
+    assert not differs(cohort)
 
 
 @given(st.integers(0, 10**6))
 def test_thinning_keeps_the_means_and_gives_the_classes_the_same_gaps(seed):
     adata = sequenced(seed, missing=(0, 0.2), n_sites=100)
     classes = np.arange(adata.n_obs) % 2
-    thinned = at_equal_depth(adata.X, adata.layers["coverage"], classes)
+    thinned, _ = at_equal_depth(adata.X, adata.layers["coverage"], classes)
     gaps = [np.isnan(thinned[classes == label]).sum(axis=0) for label in (0, 1)]
     np.testing.assert_array_equal(*gaps)
     assert abs(np.nanmean(thinned - adata.X)) < 0.01

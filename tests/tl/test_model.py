@@ -13,8 +13,8 @@ from typer.testing import CliRunner
 
 import methbridge as mb
 from methbridge.cli import app
-from methbridge.tl._model.calibration import Calibration
 from methbridge.tl._model.explanation import shapley_values
+from methbridge.tl._outcomes.classes import Calibration
 
 TUMOUR = {"case": "tumor", "control": "normal"}
 
@@ -119,7 +119,7 @@ def test_calibration_finds_the_true_slope(seed, slope, offset):
     logits = np.column_stack([np.zeros(20_000), rng.normal(size=20_000)])
     truth = expit(slope * logits[:, 1] + offset)
     calibration = Calibration.learn(logits, (rng.random(20_000) < truth).astype(int), None)
-    assert np.abs(calibration.probabilities(logits)[:, 1] - truth).mean() < 0.015
+    assert np.abs(calibration.outputs(logits)[:, 1] - truth).mean() < 0.015
 
 
 def test_by_tissue_leaving_tissues_out_and_tissue_of_origin(pan_cancer):
@@ -129,7 +129,8 @@ def test_by_tissue_leaving_tissues_out_and_tissue_of_origin(pan_cancer):
     assert model.evaluation["auroc"].iloc[1:].mean() > 0.7
     origin = train(pan_cancer[pan_cancer.obs["condition"] == "tumor"], classes="all", condition="tissue")
     assert origin.evaluation["accuracy"].iloc[0] > 0.8
-    np.testing.assert_allclose(mb.tl.predict(pan_cancer, model=origin).filter(like="p_").sum(axis=1), 1)
+    probabilities = mb.tl.predict(pan_cancer, model=origin, call_unlike=True).filter(like="p_")
+    np.testing.assert_allclose(probabilities.sum(axis=1), 1)
 
 
 def test_robustness(pan_cancer):

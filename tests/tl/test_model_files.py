@@ -29,6 +29,14 @@ def test_a_model_that_lacks_an_array_or_holds_nan_is_refused_as_it_loads(path, t
             np.testing.assert_array_equal(model.probabilities(inputs), expected, err_msg=name)
 
 
+def test_a_blend_that_lacks_any_array_is_refused_as_it_loads(tmp_path):
+    whole = dict(np.load(MODELS[0].parents[1] / "format_4/three_classes.npz"))
+    for name in whole:
+        np.savez(tmp_path / "model.npz", **{key: each for key, each in whole.items() if key != name})
+        with pytest.raises(mb.InputError, match="is damaged"):
+            mb.tl.load_model(tmp_path)
+
+
 def test_a_prediction_shows_the_threshold_that_made_its_call(tmp_path):
     cohort, model = MODELS[0].with_name("cohort.h5ad"), mb.tl.load_model(MODELS[0])
     model.calibration = replace(model.calibration, threshold=0.987)

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import methbridge as mb
-from methbridge.tl._model.calibration import specificity_threshold
+from methbridge.tl._outcomes.classes import specificity_threshold
 
 RATES = ("sensitivity", "specificity")
 

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import softmax
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -13,9 +13,11 @@ from methbridge._runtime.arrays import Array
 from methbridge._runtime.errors import InputError
 from methbridge._runtime.options import check_options
 from methbridge._runtime.registry import Method
+from methbridge.classify.learner import Learner
+from methbridge.classify.target import Target
 
 
-class Classifier(ClassifierMixin, BaseEstimator):
+class Classifier(ClassifierMixin, Learner):
     """The base class of all classifiers, which follow scikit-learn's interface.
 
     Every classifier has the attributes and methods that are described here. A subclass implements `fit` and
@@ -79,43 +81,13 @@ class Classifier(ClassifierMixin, BaseEstimator):
         """A column of logits a class, or for two classes only the log-odds of the second."""
         raise NotImplementedError
 
-    def settings(self) -> dict[str, Any]:
-        """What a report shows of a fitted classifier.
+    def learn(self, inputs: Array, target: Target) -> Self:
+        """:meta private:"""
+        return self.fit(inputs, target.strata, target.subjects, weights=target.weights)
 
-        :meta private:
-        """
-        return self.get_params()
-
-    def to_arrays(self) -> dict[str, NDArray[Any]]:
-        """What it needs to predict. A list's arrays are numbered, as `layers_.0`.
-
-        :meta private:
-        """
-        arrays: dict[str, NDArray[Any]] = {}
-        for name, value in vars(self).items():
-            if name.endswith("_") and isinstance(value, list):
-                arrays |= {f"{name}.{number}": item for number, item in enumerate(value)}
-            elif name.endswith("_") and isinstance(value, np.ndarray | int):
-                arrays[name] = np.asarray(value)
-        return arrays
-
-    def with_arrays(self, arrays: dict[str, NDArray[Any]]) -> Self:
-        """Become the fitted classifier whose `to_arrays` these are.
-
-        :meta private:
-        """
-        for key in sorted(arrays, key=lambda key: (len(key), key)):
-            name, numbered, number = key.partition(".")
-            if numbered and number != str(len(getattr(self, name, []))):
-                raise ValueError(f"an array before {key!r} is missing")
-            if name.endswith("_") and not name.startswith("_"):
-                value = arrays[key] if arrays[key].ndim else arrays[key].item()
-                setattr(self, name, [*getattr(self, name, []), value] if numbered else value)
-        self._check_arrays()
-        return self
-
-    def _check_arrays(self) -> None:
-        """Raise ValueError if what was read from a file is not safe to predict with."""
+    def scores(self, inputs: Array) -> Array:
+        """:meta private:"""
+        return self.logits(inputs)
 
     def logits(self, X: Any) -> Array:
         """Score each sample for each class.

@@ -90,6 +90,9 @@ def compare(
     plant: Annotated[
         int, option("N", "Also measure power and false finds, on regions that are planted N times.")
     ] = 0,
+    baselines: Annotated[
+        bool, typer.Option(help="Also judge a ridge regression, an elastic net and the default model.")
+    ] = True,
     gene_sets: GeneSets = None,
     scheduler: options.Scheduler = None,
     threads: options.Threads = None,
@@ -128,15 +131,16 @@ def compare(
             test=contrast.read(other) if other else None,
             prefilter=prefilter,
             plant=plant,
+            baselines=baselines,
             checkpoint=checkpoint,
         )
         with status("Writing the report"):
-            enrichment = enrichment_of(result.markers[result.best], sets)
+            enrichment = enrichment_of(result.markers[result.leaders[0]], sets)
             report = mb.report.write_comparison(
                 adata, result, out, enrichment=enrichment, inputs=inputs, notes=notes, force=force
             )
         shutil.rmtree(checkpoint, ignore_errors=True)
-    typer.echo(f"{result!r}\nReport: {report.absolute()}")
+    typer.echo(f"{result!r}\n{result.verdict}\nReport: {report.absolute()}")
 
 
 def _summarise(result: Any, report: Path) -> None:
@@ -153,6 +157,8 @@ def _summarise(result: Any, report: Path) -> None:
     )
     for name in run["covariates"]:
         typer.echo(f"Adjusted for {name}, read as {run['read_as'][name]}.")
+    if "not_judged" in result.run:
+        typer.echo(result.run["not_judged"])
     if not result.curves.empty:
         interval = f"95% interval {row['auroc_low']:.2f} to {row['auroc_high']:.2f}"
         adjusted = ", ".join(result.run["adjusted_for"])

@@ -11,6 +11,7 @@ from methbridge.cli import _options as options
 from methbridge.cli._assay import Background
 from methbridge.cli._cleaning import CellTypes, Clean, prepared, with_cell_types
 from methbridge.cli._console import command, reserved, status
+from methbridge.cli._ewas import _several
 from methbridge.cli._options import grouped, option
 from methbridge.select import DEFAULT_METHOD
 
@@ -27,6 +28,12 @@ def train(
     classes: Annotated[
         str | None, option("A,B,C", "In place of case and control: more labels, or 'all'.")
     ] = None,
+    target: Annotated[
+        str | None, option("COL", "In place of labels: a number to predict, such as age.")
+    ] = None,
+    survival: Annotated[
+        str | None, option("TIME,STATUS", "In place of labels: learn a risk score. It is given as for ewas.")
+    ] = None,
     condition: options.Condition = "condition",
     subject: options.Subject = "subject",
     covariates: options.Covariates = "",
@@ -34,24 +41,27 @@ def train(
     clean: Clean = True,
     cell_types: CellTypes = None,
     method: Annotated[
-        str, option("NAME", "The selector that chooses the panel, or assay for windows.")
-    ] = DEFAULT_METHOD,
+        str | None, option("NAME", "The selector that chooses a fixed panel, or assay for windows.")
+    ] = None,
     settings: options.Settings = None,
     top_k: Annotated[
-        int | None, option("N", "The panel's size. By default the selector's own, or 25.")
+        int | None, option("N", "The size of a fixed panel. By default the model chooses its size.")
     ] = None,
     sites: Annotated[str | None, option("LIST", "A fixed panel: a file of ids, or pan_cancer_cpgs.")] = None,
     promoters: Annotated[bool, typer.Option("--promoters", help="Work on promoter averages.")] = False,
     features: Annotated[str, option("A,B", "Columns, such as age, that the classifier also reads.")] = "",
-    classifier: Annotated[str, option("NAME", f"One of {', '.join(CLASSIFIERS)}.")] = "mlp",
+    classifier: Annotated[
+        str | None, option("NAME", f"For a fixed panel, one of {', '.join(CLASSIFIERS)}. By default mlp.")
+    ] = None,
     classifier_settings: Annotated[
         list[str] | None,
         option("NAME=VALUE", "An option of the classifier, such as n_networks=1000.", "--classifier-set"),
     ] = None,
     specificity: Annotated[float | None, option("SHARE", "Set the threshold for this specificity.")] = None,
     max_missing: Annotated[
-        float, option("SHARE", "A sample that lacks more of the markers gets no call.")
-    ] = 0.2,
+        float | None,
+        option("SHARE", "A sample that lacks more markers gets no call. For a fixed panel, 0.2."),
+    ] = None,
     tissue: Tissue = None,
     hold_out: Annotated[str, option("NAME", "folds, or tissue to leave out one at a time.")] = "folds",
     folds: Annotated[int, option("N", "The folds of cross-validation.")] = 5,
@@ -60,7 +70,7 @@ def train(
     threads: options.Threads = None,
     force: options.Force = False,
 ) -> None:
-    """Choose a panel, train a classifier on it, and write model.npz with its held-out figures."""
+    """Train a model of classes, a number or survival, and write model.npz with its held-out figures."""
     with (
         command(out, scheduler, threads) as notes,
         reserved(
@@ -70,14 +80,15 @@ def train(
             force=force,
         ) as inputs,
     ):
-        selector: Any = (
-            {"method": method, **options.keywords(settings)}
-            if method.lower() == "assay"
-            else mb.select.make_selector(method, seed=seed, **options.keywords(settings))
-        )
-        estimator = mb.classify.make_classifier(
-            classifier, seed=seed, **options.keywords(classifier_settings)
-        )
+        selector: Any = None
+        if method or settings:
+            selector = {"method": method or DEFAULT_METHOD, **options.keywords(settings)}
+            if selector["method"].lower() != "assay":
+                selector = mb.select.make_selector(selector.pop("method"), seed=seed, **selector)
+        estimator = None
+        if classifier or classifier_settings:
+            own = options.keywords(classifier_settings)
+            estimator = mb.classify.make_classifier(classifier or "mlp", seed=seed, **own)
         if promoters:
             _require_gene_starts(cohort)
         adata = prepared(cohort.read(), clean=clean, cell_types=cell_types)
@@ -88,6 +99,8 @@ def train(
                 case=case,
                 control=control,
                 classes=options.names(classes) if classes and classes.lower() != "all" else classes,
+                target=target,
+                survival=_survival(survival),
                 condition=condition,
                 subject=options.column_or_none(subject),
                 covariates=with_cell_types(options.names(covariates), cell_types),
@@ -111,6 +124,10 @@ def train(
     typer.echo(f"{model!r}\nModel: {out / 'model.npz'}\nReport: {report.absolute()}")
 
 
+def _survival(text: str | None) -> list[Any] | None:
+    return [_several(entry) for entry in options.names(text)] if text else None
+
+
 def _require_gene_starts(cohort: options.Cohort) -> None:
     """Before the reading, which may take long."""
     from methbridge.illumina.platforms import names_an_array
@@ -127,16 +144,24 @@ def _require_gene_starts(cohort: options.Cohort) -> None:
 @grouped
 def predict(
     cohort: options.Cohort,
-    model: Annotated[Path, option("FILE", "A saved model, or the folder that train wrote.", "--model")],
+    model: Annotated[
+        Path, option("FILE", "A saved model, the folder that train wrote, or a table of weights.", "--model")
+    ],
     out: options.Folder,
     condition: Annotated[
-        str | None, option("COL", "The sheet's column of true labels, to judge the calls by.")
+        str | None, option("COL", "The sheet's column of true labels or numbers, to judge the model by.")
+    ] = None,
+    survival: Annotated[
+        str | None, option("TIME,STATUS", "The sheet's times and events, to judge a risk score by.")
     ] = None,
     tissue: Tissue = None,
     max_missing: Annotated[
         float | None,
         option("SHARE", "The largest share of markers that may be missing. By default the model's."),
     ] = None,
+    call_unlike: Annotated[
+        bool, typer.Option("--call-unlike", help="Also call samples that are unlike the training samples.")
+    ] = False,
     clean: Clean = True,
     scheduler: options.Scheduler = None,
     threads: options.Threads = None,
@@ -147,21 +172,28 @@ def predict(
         command(out, scheduler, threads) as notes,
         reserved(out, mb.report.PREDICTION_FILES, cohort.inputs(model=model), force=force) as inputs,
     ):
+        from methbridge.report.prediction_summary import prediction_summary
         from methbridge.study.columns import require_column
+        from methbridge.study.survival import survival_outcome
 
         loaded, adata = mb.tl.load_model(model), cohort.read()
         truth, by = (
             None if name is None else adata.obs[require_column(adata.obs, name, role)]
             for role, name in (("condition", condition), ("tissue", tissue))
         )
-        predictions = mb.tl.predict(adata, model=loaded, max_missing=max_missing, clean=clean)
+        if times := _survival(survival):
+            if loaded.outcome.kind != "survival":
+                raise mb.InputError("--survival is for a model of survival. Judge this one with --condition.")
+            truth = survival_outcome(adata.obs, times)
+        elif condition and loaded.outcome.kind == "survival":
+            raise mb.InputError("Judge a model of survival with --survival, in place of --condition.")
+        predictions = mb.tl.predict(
+            adata, model=loaded, max_missing=max_missing, call_unlike=call_unlike, clean=clean
+        )
         report = mb.report.write_predictions(
             adata, loaded, predictions, out, truth=truth, by=by, inputs=inputs, notes=notes, force=force
         )
-    calls = ", ".join(
-        f"{number:,} {label}" for label, number in predictions["prediction"].value_counts().items()
-    )
     typer.echo(
-        f"Called {calls}. {loaded.decision_rule}\n"
+        f"{prediction_summary(loaded, predictions)} {loaded.decision_rule}\n"
         f"For research only; this is no diagnostic device.\nReport: {report.absolute()}"
     )

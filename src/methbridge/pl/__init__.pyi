@@ -21,6 +21,8 @@ from ._locus import locus as locus
 from ._predictions import calibration as calibration
 from ._predictions import confusion as confusion
 from ._predictions import hit_rates as hit_rates
+from ._predictions import kaplan_meier as kaplan_meier
+from ._predictions import predicted as predicted
 from ._predictions import probabilities as probabilities
 from ._predictions import roc as roc
 from ._predictions import shap as shap

@@ -13,7 +13,8 @@ from methbridge.pl.comparison_charts import (
     panel_size_chart,
     score_limits,
 )
-from methbridge.tl import Comparison
+from methbridge.pl.model_charts import model_size_chart
+from methbridge.tl import Comparison, Model
 
 _MOST_INTERSECTIONS = 24
 
@@ -67,7 +68,7 @@ def held_out(result: Comparison, *, classifier: str = "svm", ax: Axes | None = N
 
 
 def panel_size(
-    result: Comparison, *, metric: str = "accuracy", classifier: str = "svm", ax: Axes | None = None
+    result: Comparison | Model, *, metric: str = "accuracy", classifier: str = "svm", ax: Axes | None = None
 ) -> Axes:
     """Plot a held-out metric against the number of top sites in the panel.
 
@@ -76,7 +77,8 @@ def panel_size(
     Parameters
     ----------
     result
-        What `mb.tl.compare` or `mb.tl.discover` returned.
+        What `mb.tl.compare` or `mb.tl.discover` returned. For a default model of `mb.tl.train`, the plot
+        shows its main figure at each size that it has tried.
     metric
         `auroc`, `accuracy`, `balanced_accuracy`, `f1` or `mcc`.
     classifier
@@ -94,6 +96,8 @@ def panel_size(
     >>> result = mb.tl.discover(adata, method="moderated_t", case="case", control="control", folds=2)
     >>> ax = mb.pl.panel_size(result, metric="auroc")
     """
+    if isinstance(result, Model):
+        return draw(model_size_chart(result), ax)
     return draw(panel_size_chart(result, metric, classifier), ax)
 
 

@@ -9,7 +9,9 @@ from sklearn.metrics import roc_curve
 
 from methbridge._runtime.errors import InputError
 from methbridge.cohort.record import record_of
+from methbridge.pl._draw import draw
 from methbridge.pl._style import CASE, CONTROL, INK, MUTED, PALETTE, axes, legend_above, plain
+from methbridge.pl.model_charts import kaplan_meier_chart, predicted_chart
 from methbridge.stats.metrics import auroc, rate_interval, sample_weights
 from methbridge.study.columns import true_labels
 from methbridge.tl.result_tables import Found, as_markers, as_predictions
@@ -194,6 +196,55 @@ def probabilities(predictions: Found, *, threshold: float | None = None, ax: Axe
     return ax
 
 
+def predicted(predictions: pd.DataFrame, *, name: str = "value", ax: Axes | None = None) -> Axes:
+    """Plot predicted numbers against the true ones, and mark those that lie outside their interval.
+
+    Parameters
+    ----------
+    predictions
+        A model's `held_out` table, or what `mb.tl.predict` returned with a further column `truth`.
+    name
+        What the numbers are, for the axes.
+    ax
+        The matplotlib axes to draw on. By default a new figure is made.
+
+    Returns
+    -------
+    The axes that were drawn on.
+
+    Examples
+    --------
+    >>> adata = mb.datasets.confounded_cohort(n_pairs=0, n_unpaired=40)
+    >>> adata.obs["age"] = 100 * adata.X[:, 0]
+    >>> ax = mb.pl.predicted(mb.tl.train(adata, target="age").held_out, name="age")
+    """
+    return draw(predicted_chart(predictions, name), ax, (4.8, 4.4))
+
+
+def kaplan_meier(predictions: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
+    """Plot the Kaplan-Meier curves of a survival model's risk groups, with 95% bands.
+
+    Parameters
+    ----------
+    predictions
+        A model's `held_out` table, or what `mb.tl.predict` returned with two further columns: the times as
+        `truth`, and `event`, which is 1 or 0.
+    ax
+        The matplotlib axes to draw on. By default a new figure is made.
+
+    Returns
+    -------
+    The axes that were drawn on.
+
+    Examples
+    --------
+    >>> adata = mb.datasets.confounded_cohort(n_pairs=0, n_unpaired=40)
+    >>> adata.obs["days"], adata.obs["died"] = 1000 * adata.X[:, 0], 1
+    >>> ax = mb.pl.kaplan_meier(mb.tl.train(adata, survival=("days", "died")).held_out)
+    """
+    return draw(kaplan_meier_chart(predictions), ax, columns=1)
+
+
 def shap(values: pd.DataFrame, *, top: int = 15, ax: Axes | None = None) -> Axes:
     """Plot the inputs that move predictions most, with each sample's SHAP value and the mean size.
 
@@ -231,7 +282,7 @@ def shap(values: pd.DataFrame, *, top: int = 15, ax: Axes | None = None) -> Axes
         label="a sample",
     )
     ax.set_yticks(rows, [plain(name)[:24] for name in sizes.index], fontsize=8)
-    ax.set(xlabel="SHAP value, in probability")
+    ax.set(xlabel="SHAP value, in the prediction's unit")
     legend_above(ax)
     return ax
 

@@ -26,6 +26,7 @@ COMPARISON_FILES = (
     "scores.csv",
     "tests.csv",
     "planted.csv",
+    "baselines.csv",
     "methods",
     "run.json",
     "report.html",
@@ -78,7 +79,7 @@ def write_comparison(
     'report.html'
     """
     folder = Path(folder).expanduser()
-    best = result.best
+    best = result.leaders[0]
     runs = {name: record_of(table) for name, table in result.markers.items()}
     own = {
         name: {key: value for key, value in run.items() if key not in result.run}
@@ -111,6 +112,7 @@ def write_comparison(
     with written_folder(folder, COMPARISON_FILES, record, force=force) as stage:
         tables = {"summary": result.summary, "curves": result.curves, "enrichment": enrichment}
         tables |= {"scores": result.scores.set_index("method"), "tests": result.tests.set_index("classifier")}
+        tables["baselines"] = result.baselines
         tables["planted"] = None if planted is None else planted.set_index("method")
         for name, content in tables.items():
             if content is not None:
@@ -128,6 +130,9 @@ def write_comparison(
             stage / "report.html",
             run=record,
             best=best,
+            answer=result.verdict,
+            is_tied=len(result.leaders) > 1,
+            baselines=None if result.baselines is None else result.baselines.to_dict("index"),
             table=table.to_dict("index"),
             has_truth="truth_auprc" in table,
             plots=plots,

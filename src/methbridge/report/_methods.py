@@ -63,21 +63,30 @@ def methods_paragraph(
 
 
 def training_paragraph(run: Run, n_markers: int) -> Paragraph:
-    cite, name = Citations(), run["classifier"]
-    groups = _listed([f"{size:,} {label}" for label, size in run["samples"].items()])
-    method = run["method"] and _described(_record(run["method"]), run["method"], run, cite)
+    cite, name, method = Citations(), run["classifier"], run["method"]
+    groups = _listed([f"{size:,} {label}" for label, size in run["samples"].items()]).removesuffix(" samples")
+    if name in classify.CLASSIFIERS:
+        model = _described(classify.CLASSIFIERS[name], name, run, cite)
+    else:
+        model = (
+            f"a blend of ridge regressions, an elastic net{cite('friedman2010')} for a single response, and "
+            "a quadratic regression on principal components, with penalties and shares from an inner "
+            "cross-validation"
+        )
+    if method in {*select.METHODS, *select.ASSOCIATION_METHODS, "assay"}:
+        method = _described(_record(method), method, run, cite)
     origin = f"chosen by {method}" if method else "given beforehand"
-    classifier = (
-        _described(classify.CLASSIFIERS[name], name, run, cite) if name in classify.CLASSIFIERS else name
-    )
     sentences = [
         f"We analysed {groups} samples, with methbridge {run['versions']['methbridge']}.",
         *_preparation(run, cite),
         *_cleaning(run, cite),
         f"The panel of {count(n_markers, 'marker')} was {origin}.",
-        f"The classifier was {classifier}, and it was judged by {run['design']}.",
-        *_weights(run["covariates"], cite),
+        f"The model was {model}. The whole procedure was judged by {run['design']}.",
     ]
+    if run["labels"]:
+        sentences += _weights(run["covariates"], cite)
+    elif run["covariates"]:
+        sentences.append(f"The model was fitted to what {_listed(run['covariates'])} leave of the outcome.")
     return " ".join(sentences), cite.references
 
 

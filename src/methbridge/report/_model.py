@@ -9,21 +9,38 @@ import pandas as pd
 from anndata import AnnData
 
 from methbridge import pl, tl
-from methbridge._runtime.errors import InputError, quiet
+from methbridge._runtime.errors import InputError, count, quiet
 from methbridge._runtime.output import write_csv
 from methbridge._runtime.results import written_folder
 from methbridge.cohort.contract import KEY
 from methbridge.cohort.names import find_column
+from methbridge.cohort.sites import marked
 from methbridge.pp.cleaning import for_prediction
 from methbridge.report._html import picture, write_page
 from methbridge.report._methods import training_paragraph
+from methbridge.report._model_tables import (
+    headline_tiles,
+    marker_rows,
+    mistake_rows,
+    panel_table,
+    prediction_rows,
+)
 from methbridge.report._provenance import Inputs, provenance
+from methbridge.report.prediction_summary import prediction_summary
 from methbridge.tl import MODEL_FILE
 from methbridge.tl.result_tables import as_predictions
 
-TRAINING_FILES = (MODEL_FILE, "evaluation.csv", "held_out.csv", "panel.csv", "run.json", "report.html")
+TRAINING_FILES = (
+    MODEL_FILE,
+    "evaluation.csv",
+    "held_out.csv",
+    "panel.csv",
+    "panel_sizes.csv",
+    "run.json",
+    "report.html",
+)
 PREDICTION_FILES = ("predictions.csv", "evaluation.csv", "run.json", "report.html")
-_SIZE, _SHOWN_SAMPLES = (4.6, 3.8), 10_000
+_SIZE = (4.6, 3.8)
 # The report's SHAP values rest on so many samples, and are left out for larger panels.
 _EXPLAINED_SAMPLES, _EXPLAINED_INPUTS = 100, 150
 
@@ -70,29 +87,35 @@ def write_training(
     folder = Path(folder).expanduser()
     if model.held_out is None:
         raise InputError("A loaded model has no held-out predictions to report; train it again.")
-    record, plots = (
-        provenance(adata, inputs, notes, {**(model.record or {}), **model.run}),
-        _plots(model.held_out, model.held_out.get("tissue")),
-    )
-    panel = pd.DataFrame({"training_mean": model.panel.means}, pd.Index(model.panel.markers, name="marker"))
+    record = provenance(adata, inputs, notes, {**(model.record or {}), **model.run})
+    plots, panel = _plots(model, model.held_out, model.held_out.get("tissue")), panel_table(adata, model)
+    if model.panel_sizes is not None:
+        plots["panel_size"] = picture(pl.panel_size, model, size=_SIZE)
     if len(model.panel.input_names) <= _EXPLAINED_INPUTS:
         shown = np.random.default_rng(0).permutation(model.held_out.index)[:_EXPLAINED_SAMPLES]
         with quiet():
             values = tl.explain(adata[adata.obs_names.isin(shown)], model=model, n_orders=20)
         panel["mean_abs_shap"], plots["shap"] = values.abs().mean(), picture(pl.shap, values, size=_SIZE)
+    tables = {"evaluation": model.evaluation, "held_out": model.held_out, "panel": panel}
+    tiles = [(f"{number:,}", label) for label, number in model.run["samples"].items()]
+    tiles += [(f"{len(panel):,}", "markers"), *headline_tiles(model, model.evaluation.iloc[0], "held out")]
     with written_folder(folder, TRAINING_FILES, record, force=force) as stage:
         model.save(stage / MODEL_FILE)
-        for name, table in (("evaluation", model.evaluation), ("held_out", model.held_out), ("panel", panel)):
-            write_csv(table, stage / f"{name}.csv")
+        for name, table in (tables | {"panel_sizes": model.panel_sizes}).items():
+            if table is not None:
+                write_csv(table, stage / f"{name}.csv")
         write_page(
             "model.html",
             stage / "report.html",
             run=record,
             model=model,
+            answer=f"The model reads {count(len(panel), 'marker')}. {model.verdict}",
+            tiles=tiles,
             evaluation=model.evaluation,
             plots=plots,
+            tables=[*mistake_rows(adata, model, model.held_out, "held_out.csv"), marker_rows(panel)],
             predictions=None,
-            methods=training_paragraph(record, len(model.panel.markers)),
+            methods=training_paragraph(record, len(panel)),
         )
     return folder / "report.html"
 
@@ -103,7 +126,7 @@ def write_predictions(
     predictions: pd.DataFrame | str | Path,
     folder: str | Path,
     *,
-    truth: pd.Series | None = None,
+    truth: pd.Series | pd.DataFrame | None = None,
     by: pd.Series | None = None,
     inputs: Inputs | None = None,
     notes: Sequence[str] = (),
@@ -122,7 +145,7 @@ def write_predictions(
     folder
         The folder to write into. It is made if it does not exist.
     truth
-        Each sample's true label, by sample id, to judge the predictions by.
+        Each sample's true outcome, as `mb.tl.evaluate` takes it.
     by
         Each sample's group, such as its tissue. Every group then gets its own figures.
     inputs
@@ -149,41 +172,61 @@ def write_predictions(
     folder = Path(folder).expanduser()
     if (folder / MODEL_FILE).exists():
         raise InputError(f"{folder} holds a model and its report; write the predictions elsewhere.")
-    predictions = as_predictions(predictions)
+    if model.labels:
+        predictions = as_predictions(predictions)
+    elif not isinstance(predictions, pd.DataFrame):
+        predictions = pd.read_csv(Path(predictions).expanduser(), index_col=0, converters={0: str})
     with quiet():
         adata = for_prediction(adata, clean=predictions.attrs.get(KEY, {}).get("clean", model.cleans(True)))
     record = {"model": model.run, **provenance(adata, inputs, notes)}
-    evaluation = (
+    answer, calls = prediction_summary(model, predictions), predictions["prediction"]
+    counts = calls.value_counts(sort=False) if model.labels else pd.Series({"": calls.count()})
+    tiles = [(f"{number:,}", f"called {label}" if label else "predicted") for label, number in counts.items()]
+    tiles.append((f"{calls.isna().sum():,}", "without a prediction"))
+    evaluation, plots, tables = None, {}, [prediction_rows(adata, model, predictions)]
+    judged = (
         None
         if truth is None
-        else tl.evaluate(
-            predictions, truth=truth, by=by, subjects=adata.obs.get(find_column(adata.obs, "subject"))
-        )
+        else model.outcome.with_truth(predictions, truth).dropna(subset=["prediction", "truth"])
     )
-    plots = {} if truth is None else _plots(predictions, by, truth)
-    plots["probabilities"] = picture(
-        pl.probabilities, predictions, threshold=model.calibration.threshold, size=_SIZE
-    )
+    if truth is not None and judged is not None and len(judged):
+        subjects = adata.obs.get(find_column(adata.obs, "subject"))
+        evaluation = tl.evaluate(predictions, truth=truth, by=by, subjects=subjects)
+        if len(new := judged[~marked(judged, "in_training")]):
+            answer += f" Against the sheet, {model.outcome.verdict(evaluation.iloc[0])}"
+            tiles += headline_tiles(model, evaluation.iloc[0], "against the sheet")
+            plots, tables = (
+                _plots(model, new, by),
+                [*mistake_rows(adata, model, new, "predictions.csv"), *tables],
+            )
+    if model.labels:
+        threshold = model.calibration.threshold
+        plots["probabilities"] = picture(pl.probabilities, predictions, threshold=threshold, size=_SIZE)
     with written_folder(folder, PREDICTION_FILES, record, force=force) as stage:
         write_csv(predictions, stage / "predictions.csv")
         if evaluation is not None:
             write_csv(evaluation, stage / "evaluation.csv")
-        shown = {"predictions": predictions, "shown": _SHOWN_SAMPLES}
         write_page(
             "model.html",
             stage / "report.html",
             run=record,
             model=model,
+            answer=answer,
+            tiles=tiles,
             evaluation=evaluation,
             plots=plots,
-            **shown,
+            tables=tables,
+            predictions=predictions,
         )
     return folder / "report.html"
 
 
-def _plots(predictions: pd.DataFrame, by: pd.Series | None, truth: pd.Series | None = None) -> dict[str, Any]:
-    plots = {
-        plot.__name__: picture(plot, predictions, truth=truth, size=_SIZE)
-        for plot in (pl.calibration, pl.confusion)
+def _plots(model: tl.Model, judged: pd.DataFrame, by: pd.Series | None) -> dict[str, Any]:
+    """`judged` has the column `truth`."""
+    plots: dict[str, dict[Any, dict[str, Any]]] = {
+        "classes": {pl.roc: {"by": by}, pl.calibration: {}, pl.confusion: {}},
+        "number": {pl.predicted: {"name": model.outcome.name}},
+        "survival": {pl.kaplan_meier: {}},
     }
-    return plots | {"roc": picture(pl.roc, predictions, truth=truth, by=by, size=_SIZE)}
+    own = plots[model.outcome.kind].items()
+    return {plot.__name__: picture(plot, judged, size=_SIZE, **options) for plot, options in own}

@@ -50,16 +50,16 @@ def effective_subjects(subjects: Index, weights: Array) -> float:
 
 
 def rate_interval(
-    hits: NDArray[np.bool_], subjects: Index, weights: Array, folds: Index | None = None
+    hits: NDArray[np.bool_], subjects: Index, weights: Array, folds: Index | None = None, *, worth: float = 1
 ) -> tuple[float, float]:
-    """Clopper and Pearson's 95% interval of a rate.
+    """Clopper and Pearson's 95% interval of a rate, in which each subject counts as `worth` of one.
 
     Each of `folds` was called by a model of its own. As far as their rates differ beyond chance, models
     differ, and the interval widens to hold the rate of one more.
     """
     if not len(hits):
         return np.nan, np.nan
-    rate, size = float(np.average(hits, weights=weights)), effective_subjects(subjects, weights)
+    rate, size = float(np.average(hits, weights=weights)), worth * effective_subjects(subjects, weights)
     parts = [] if folds is None else [folds == fold for fold in np.unique(folds)]
     if len(parts) > 1 and 0 < rate < 1:
         rates = np.array([np.average(hits[part], weights=weights[part]) for part in parts])
@@ -72,6 +72,40 @@ def rate_interval(
     low = special.betaincinv(rate * size, (1 - rate) * size + 1, 0.025) if rate > 0 else 0.0
     high = special.betaincinv(rate * size + 1, (1 - rate) * size, 0.975) if rate < 1 else 1.0
     return float(low), float(high)
+
+
+def mean_interval(values: Array, subjects: Index, worth: float = 1) -> tuple[float, float]:
+    """Student's 95% interval of a mean, with each subject's values taken together."""
+    totals = np.bincount(np.unique(subjects, return_inverse=True)[1], values - values.mean())
+    freedom = len(totals) - 1 or np.nan
+    error = np.sqrt(totals @ totals * len(totals) / freedom / worth) / len(values)
+    reach = error * special.stdtrit(freedom, 0.975)
+    return float(values.mean() - reach), float(values.mean() + reach)
+
+
+def concordance_parts(survival: Array, risks: Array) -> Array:
+    """Each sample's influence on Harrell's concordance, shifted so that their mean is the concordance."""
+    times, events = survival.T
+    agreeing, comparable = np.zeros((2, len(times)))
+    for first in np.flatnonzero(events):
+        is_later = (times > times[first]) | ((times == times[first]) & (events == 0))
+        for totals, pairs in (
+            (comparable, is_later),
+            (agreeing, is_later * (1 + np.sign(risks[first] - risks)) / 2),
+        ):
+            totals += pairs
+            totals[first] += pairs.sum()
+    concordance = agreeing.sum() / (comparable.sum() or np.nan)
+    return concordance + 2 * (agreeing - concordance * comparable) / (comparable.mean() or np.nan)
+
+
+# Cross-validation judges other models than the saved one, and its errors are not independent. This share of
+# its samples gives intervals that hold the saved model's figures, as benchmarks/reported_figures.py measures.
+CROSS_VALIDATED_WORTH = 0.7
+
+
+def interval_weight(predictions: pd.DataFrame) -> float:
+    return CROSS_VALIDATED_WORTH if "fold" in predictions else 1.0
 
 
 # The column of `model.held_out` that gives cases and controls the same covariates.

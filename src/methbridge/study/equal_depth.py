@@ -21,11 +21,11 @@ THINNED = (
 )
 
 
-def depth_differs(study: Study) -> bool:
+def depth_differs(study: Study, classes: Index) -> bool:
     """Whether the classes differ beyond chance in their samples' noise of sampling or share of gaps."""
-    if study.coverage is None or study.design.n_classes < 2:
+    if study.coverage is None or not classes.any():
         return False
-    columns, classes = evenly_spaced(np.arange(len(study.sites)), _CHECKED_SITES), study.design.classes
+    columns = evenly_spaced(np.arange(len(study.sites)), _CHECKED_SITES)
     depth = study.coverage.take_sites(columns)
     observed = (depth > 0) & ~np.isnan(study.matrix.take_sites(columns))
     noise = np.where(observed, 1 / np.fmax(depth, 1), 0).sum(axis=1) / observed.sum(axis=1).clip(1)
@@ -38,21 +38,17 @@ def depth_differs(study: Study) -> bool:
 
 def thinned(study: Study) -> Study:
     """For methods that do not model counts. They would favour sites where shallow samples all read 0."""
-    if study.coverage is None or not depth_differs(study):
+    if study.coverage is None or not depth_differs(study, study.design.classes):
         return study
     require_memory("Thinning the reads to equal depths", study.matrix.shape, 1)
     betas, depth = study.matrix.map_sites(
-        lambda values, _, reads: np.array(_drawn(values, reads, study.design.classes), np.float32),
+        lambda values, _, reads: np.array(at_equal_depth(values, reads, study.design.classes), np.float32),
         study.coverage,
     )
     return replace(study, matrix=MatrixView(betas), coverage=MatrixView(depth))
 
 
-def at_equal_depth(betas: Array, depth: Array, classes: Index) -> Array:
-    return _drawn(betas, depth, classes)[0]
-
-
-def _drawn(betas: Array, depth: Array, classes: Index) -> tuple[Array, Index]:
+def at_equal_depth(betas: Array, depth: Array, classes: Index) -> tuple[Array, Array]:
     """Draw from each value's reads without replacement, until at each site the classes have the same depths.
 
     A sample keeps its rank in its class, and gets the lowest depth that any class has at that rank. A missing
@@ -72,4 +68,4 @@ def _drawn(betas: Array, depth: Array, classes: Index) -> tuple[Array, Index]:
         )
     methylated = (np.nan_to_num(betas) * reads).round().astype(np.int64)
     with np.errstate(invalid="ignore"):
-        return rng.hypergeometric(methylated, reads - methylated, kept) / kept, kept
+        return rng.hypergeometric(methylated, reads - methylated, kept) / kept, kept.astype(np.float64)

@@ -19,7 +19,7 @@ from ._model.explanation import explain as explain
 from ._model.model import MODEL_FILE as MODEL_FILE
 from ._model.model import Model as Model
 from ._model.model import load_model as load_model
-from ._model.model import predict as predict
+from ._model.prediction import predict as predict
 from ._model.training import robustness as robustness
 from ._model.training import train as train
 from ._pca import pca as pca

@@ -13,13 +13,22 @@ from methbridge import pp
 from methbridge._runtime.arrays import Array, Index
 from methbridge._runtime.errors import InputError, count, listing, warn
 from methbridge.cohort.contract import KEY, PROMOTER_SITES, check_betas, genome_of
+from methbridge.cohort.cytosines import Cytosines, same_cytosines
 from methbridge.cohort.genome import UNKNOWN, agreed
 from methbridge.cohort.probe_designs import ENOUGH_PROBES, FEWEST_PROBES, probe_designs
+from methbridge.cohort.site_ids import is_genome_wide
 from methbridge.cohort.sites import is_position, loci, outdone_replicates
 from methbridge.cohort.state import BMIQ, state_of
 from methbridge.matrix.algebra import average_columns, membership
 from methbridge.matrix.blocks import MatrixView
-from methbridge.study.columns import CATEGORY, NUMBER, covariate_values, named_covariate, require_column
+from methbridge.study.columns import (
+    CATEGORY,
+    NUMBER,
+    as_text,
+    covariate_values,
+    named_covariate,
+    require_column,
+)
 
 
 class Reads(NamedTuple):
@@ -27,6 +36,13 @@ class Reads(NamedTuple):
 
     betas: Array
     depth: Array | None = None
+
+    def take(self, rows: Any, columns: Any = slice(None)) -> "Reads":
+        return Reads(*(None if each is None else each[rows][:, columns] for each in self))  # type: ignore[arg-type]
+
+    def beside(self, other: "Reads") -> "Reads":
+        depth = None if self.depth is None or other.depth is None else np.hstack([self.depth, other.depth])
+        return Reads(np.hstack([self.betas, other.betas]), depth)
 
 
 class LocusValues:
@@ -45,19 +61,29 @@ class LocusValues:
         """Samples by loci, with replicate probes averaged, and NaN where a locus was not measured."""
         return self.reads(wanted).betas
 
-    def reads(self, wanted: Collection[str]) -> Reads:
-        columns = np.unique(self.loci.get_indexer_for(pd.Index(wanted)))
-        columns = columns[columns >= 0]
+    def reads(self, markers: Collection[str]) -> Reads:
+        wanted = pd.Index(markers, dtype=object)
+        # An index of a genome's sites would make a Python string of each.
+        among = np.flatnonzero(self.loci.isin(wanted)) if is_genome_wide(self.loci) else None
+        found = (self.loci if among is None else self.loci[among]).get_indexer_for(wanted)
+        found = found if among is None else np.append(among, -1)[found]
+        is_plain = len(found) == len(wanted) and (found >= 0).all() and self._screened is None
+        columns = found if is_plain else np.unique(found[found >= 0])
         if self._screened is not None:
             columns = columns[~outdone_replicates(self._screened.iloc[columns])]
         values = self._matrix.take_sites(columns)
-        if not np.isnan(values).all():
-            check_betas(np.nanmin(values), np.nanmax(values), "the cohort")
-        members = membership(pd.Index(wanted).get_indexer(self.loci[columns]), len(wanted))
-        betas = average_columns(values, members).astype(np.float64)
-        if self._coverage is None:
-            return Reads(betas)
-        return Reads(betas, average_columns(self._coverage.take_sites(columns), members).astype(np.float64))
+        if not np.isnan(lowest := np.fmin.reduce(values, axis=None, initial=np.nan)):
+            check_betas(lowest, np.fmax.reduce(values, axis=None), "the cohort")
+
+        def by_locus(table: NDArray[Any]) -> Array:
+            if not is_plain:
+                table = average_columns(
+                    table, membership(wanted.get_indexer(self.loci[columns]), len(wanted))
+                )
+            return table.astype(np.float32, copy=False).astype(np.float64, order="C")
+
+        depth = None if self._coverage is None else by_locus(self._coverage.take_sites(columns))
+        return Reads(by_locus(values), depth)
 
 
 @dataclass(kw_only=True, eq=False)
@@ -75,9 +101,15 @@ class Panel:
     normalization: list[str] = field(default_factory=list)
     genome: str = UNKNOWN
     training_sites: int = 0
+    cytosines: list[str] | None = None
 
     def first(self, size: int | None) -> Self:
         return replace(self, markers=self.markers[:size], means=self.means[:size])
+
+    def take(self, columns: Index) -> Self:
+        return replace(
+            self, markers=[self.markers[k] for k in columns], means=[self.means[k] for k in columns]
+        )
 
     def trained_on(self, adata: AnnData) -> Self:
         return replace(
@@ -86,6 +118,7 @@ class Panel:
             normalization=list(state_of(adata).normalization),
             genome=genome_of(adata),
             training_sites=adata.n_vars,
+            cytosines=list(Cytosines.of(adata)),
         )
 
     @property
@@ -104,6 +137,8 @@ class Panel:
                 "genome build",
                 {"the model": self.genome, "the cohort": genome_of(adata)},
             )
+        if self.cytosines:
+            same_cytosines({"the model": Cytosines(*self.cytosines), "the cohort": Cytosines.of(adata)})
         state = state_of(adata)
         if state.cohort_wide:
             warn(
@@ -135,24 +170,26 @@ class Panel:
 
     def betas(self, adata: AnnData) -> Array:
         """Samples by markers, NaN where a marker was not measured. Imputed values count as not measured."""
+        return self.reads(adata).betas
+
+    def reads(self, adata: AnnData) -> Reads:
         if not self.members or adata.var_names.isin(self.markers).any():
-            return LocusValues(adata).at(self.markers)
+            return LocusValues(adata).reads(self.markers)
         sites = pd.Index(dict.fromkeys(site for members in self.members.values() for site in members))
-        table = pd.DataFrame(LocusValues(adata).at(sites), columns=sites)
-        averages = [
-            table[list(members)]
-            .fillna(members)
-            .mean(axis=1)
-            .where(table[list(members)].notna().mean(axis=1) >= 0.5)
-            for members in (self.members.get(marker, {}) for marker in self.markers)
-        ]
-        return np.column_stack(averages)
+        betas = LocusValues(adata).at(sites)
+        averages = np.full((adata.n_obs, len(self.markers)), np.nan)
+        for column, members in zip(averages.T, map(self.members.get, self.markers), strict=True):
+            if members:
+                values = betas[:, sites.get_indexer(list(members))]
+                filled = np.where(np.isnan(values), list(members.values()), values)
+                column[:] = np.where(np.isnan(values).mean(axis=1) <= 0.5, filled.mean(axis=1), np.nan)
+        return Reads(averages)
 
     def inputs(self, betas: Array, obs: pd.DataFrame) -> Array:
         columns = [np.where(np.isnan(betas), self.means, betas)]
         for name, levels in self.features.items():
             given = obs[require_column(obs, name, "features")]
-            values = covariate_values(given, NUMBER if levels is None else CATEGORY)
+            values = covariate_values(given, NUMBER) if levels is None else _as_known(given, levels)
             if len(odd := values.index[values.isna() if levels is None else ~values.isin(levels)]):
                 wanted = "a number" if levels is None else f"one of {listing(levels)}"
                 raise InputError(
@@ -163,16 +200,28 @@ class Panel:
                 if levels is None
                 else values.to_numpy()[:, None] == np.array(levels)
             )
-        return np.hstack(columns, dtype=np.float64)
+        return np.hstack(columns, dtype=np.float64) if self.features else columns[0]
 
-    def require(self, betas: Array, max_missing: float) -> None:
+    def require(self, betas: Array, max_missing: float, *, has_other_sites: bool = False) -> None:
         absent = np.array(self.markers)[np.isnan(betas).all(axis=0)]
         markers = count(len(self.markers), "marker")
         told = f"The cohort lacks {len(absent):,} of the model's {markers} ({listing(absent)})"
+        if len(absent) == len(self.markers) and max_missing == 1 and not has_other_sites:
+            raise InputError(f"{told}, and has no site that could stand in for them.")
         if len(absent) > max_missing * len(self.markers):
             raise InputError(f"{told}, and at most {max_missing:.0%} may be missing.")
-        if len(absent):
-            warn(f"{told}. Their training means stand in, which pulls predictions towards the middle.")
+        if np.isnan(self.means)[np.isnan(betas).all(axis=0)].any():
+            warn(f"{told}. They are left out of the sum, which shifts every prediction by an unknown amount.")
+        elif len(absent):
+            warn(f"{told}. Estimates stand in for them, which makes predictions less certain.")
+
+
+def _as_known(column: pd.Series, levels: list[str]) -> pd.Series:
+    """A model spells its levels as its training sheet did, or in lower case."""
+    text = as_text(column)
+    as_read = covariate_values(column, CATEGORY).astype(object)
+    in_lower_case = text.map(str.casefold, na_action="ignore")
+    return text.where(text.isin(levels), as_read.where(as_read.isin(levels), in_lower_case))
 
 
 def _members(adata: AnnData, markers: list[str]) -> dict[str, dict[str, float]]:
@@ -193,6 +242,6 @@ def feature_levels(sheet: pd.DataFrame, names: Sequence[str]) -> dict[str, list[
 
 def lacks_too_many(missing: Index, n_markers: Any, max_missing: float) -> NDArray[np.bool_]:
     """The samples that get no call, in training and in prediction alike."""
-    if not 0 <= max_missing < 1:
-        raise InputError(f"max_missing is a share from 0 to under 1, and {max_missing} is not.")
+    if not 0 <= max_missing <= 1:
+        raise InputError(f"max_missing is a share from 0 to 1, and {max_missing} is not.")
     return missing > max_missing * n_markers

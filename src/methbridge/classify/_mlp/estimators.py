@@ -22,6 +22,8 @@ class _Perceptron(StandardisedClassifier):
     max_epochs: int = 200
     patience: int = 10
     validation_fraction: float = 0.15
+    masking: float = 0.5
+    noise: float = 0.5
     device: str = "auto"
     random_state: Any = 0
 
@@ -29,6 +31,8 @@ class _Perceptron(StandardisedClassifier):
         "max_epochs": [interval(1, 10**5, whole=True)],
         "patience": [interval(1, 10**5, whole=True)],
         "validation_fraction": [interval(0.01, 0.5)],
+        "masking": [interval(0, 0.999)],
+        "noise": [interval(0, 100)],
     }
 
     def _candidates(self, rng: np.random.Generator) -> list[dict[str, Any]]:
@@ -74,7 +78,13 @@ class _Perceptron(StandardisedClassifier):
             held = np.isin(np.arange(len(labels)), subsample(labels, subjects, self.validation_fraction, rng))
             fitted, watched = ((values[part], labels[part], fitted[2][part]) for part in (~held, held))
         device = torch_device(self.device)
-        data = Data(Batch.of(*fitted, device), Batch.of(*watched, device), len(self.classes_))
+        data = Data(
+            Batch.of(*fitted, device),
+            Batch.of(*watched, device),
+            len(self.classes_),
+            self.masking,
+            self.noise,
+        )
         candidates = self._candidates(rng)
         settings = [
             (Shape(*map(each.__getitem__, _SHAPE)), Schedule(*map(each.__getitem__, _SCHEDULE)))
@@ -125,6 +135,9 @@ class MLPClassifier(_Perceptron):
     validation_fraction
         The share of the subjects that is set aside to decide when to stop. `fit` takes other samples for this
         as `validation=(X, y)`.
+    masking, noise
+        In each step of training, a sample loses up to this share of its inputs, and the others get noise of
+        up to so many standard deviations. The network then relies less on any one marker.
     random_state
         Seeds the first weights, the batches and the choice of validation subjects.
 
@@ -169,7 +182,7 @@ class MLPSearch(_Perceptron):
     ----------
     n_networks
         The number of networks to try, at most 1,000.
-    max_epochs, patience, validation_fraction, device
+    max_epochs, patience, validation_fraction, masking, noise, device
         As for `MLPClassifier`.
     random_state
         Seeds the networks' settings and their training.

@@ -34,11 +34,21 @@ class Batch(NamedTuple):
     def take(self, rows: Tensor | slice) -> "Batch":
         return Batch(self.values[:, rows], self.labels[rows], self.weights[rows])
 
+    def corrupted(self, masking: float, noise: float, generator: torch.Generator) -> "Batch":
+        """Each sample loses a share of up to `masking` of its values, and gets up to so much `noise`."""
+        shape, device = self.values.shape, self.values.device
+        strengths = torch.rand(shape[1], generator=generator)
+        is_kept = torch.rand(shape, generator=generator) >= masking * strengths
+        errors = torch.randn(shape, generator=generator) * (noise * strengths)
+        return self._replace(values=(self.values + errors.to(device)) * is_kept.to(device))
+
 
 class Data(NamedTuple):
     train: Batch
     validation: Batch
     n_classes: int
+    masking: float = 0.0
+    noise: float = 0.0
 
 
 class Shape(NamedTuple):
@@ -148,7 +158,10 @@ class Networks:
             self.step += 1
             moving = parameters.detach().requires_grad_()
             # The moments start afresh each epoch, so that they never lag far behind the weights.
-            losses = self._losses(moving, data.train.take(rows), moments, max(1 / number, 0.2))
+            batch = data.train.take(rows)
+            if data.masking or data.noise:
+                batch = batch.corrupted(data.masking, data.noise, self.generator)
+            losses = self._losses(moving, batch, moments, max(1 / number, 0.2))
             (gradient,) = torch.autograd.grad(losses.sum(), moving)
             state["momentum"].lerp_(gradient, 0.1)
             state["energy"].mul_(0.999).addcmul_(gradient, gradient, value=0.001)

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from methbridge._runtime.errors import InputError
+from methbridge._runtime.errors import InputError, warn
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -30,6 +30,9 @@ class Comparison:
     planted
         With `plant=`, one row for each method and share of `carriers`: the share of planted regions `found`,
         the `false_share` of its finds, and their mean number `finds`.
+    baselines
+        The held-out AUROC of a ridge regression, an elastic net and the default model of `mb.tl.train`, which
+        are not bound to `top_k` sites.
     run
         The contrast, the design and the samples.
 
@@ -50,6 +53,7 @@ class Comparison:
     regions: dict[str, pd.DataFrame] = field(default_factory=dict)
     embeddings: dict[str, pd.DataFrame] = field(default_factory=dict)
     planted: pd.DataFrame | None = None
+    baselines: pd.DataFrame | None = None
     run: dict[str, Any]
 
     def top_sites(self, top_k: int | None = None) -> pd.DataFrame:
@@ -68,12 +72,39 @@ class Comparison:
         return pd.DataFrame({name: pd.Series(1, top) for name, top in tops.items()}).notna()
 
     @property
-    def best(self) -> str:
-        """The method with the highest held-out AUROC. Of equals, the one named first."""
+    def leaders(self) -> list[str]:
+        """The methods that share the highest held-out AUROC to three decimals, the most stable first."""
         if self.curves.empty:
             causes = "; ".join(f"{name} {status}" for name, status in self.summary["status"].items())
             raise InputError(f"No method has a held-out figure: {causes}")
-        return str(self.summary["auroc"].idxmax())
+        areas = self.summary["auroc"].round(3)
+        stability = self.summary["stability"][areas == areas.max()]
+        return list(stability.sort_values(ascending=False, kind="stable").index)
+
+    @property
+    def best(self) -> str:
+        """The first of `leaders`. If there are several, a warning says so."""
+        first, *others = self.leaders
+        if others:
+            warn(f"{first} ties with {', '.join(others)}, and is taken since no other's list is more stable.")
+        return first
+
+    @property
+    def verdict(self) -> str:
+        """Which method has done best, and whether the others are shown to be worse, in a few sentences."""
+        first, *tied = self.leaders
+        row = self.summary.loc[first]
+        figure = f"{row['auroc']:.3f} (95% interval {row['auroc_low']:.2f} to {row['auroc_high']:.2f})"
+        if row["auroc_low"] <= 0.5:
+            return f"No method is shown to do better than chance. The highest held-out AUROC is {figure}."
+        told = f"{first} has the highest held-out AUROC, {figure}."
+        if tied:
+            names = f"{', '.join([first, *tied[:-1]])} and {tied[-1]}"
+            told = f"{names} tie for the highest held-out AUROC, {figure}."
+        tests = self.tests.query("classifier == 'svm' and metric == 'auroc' and method == @first")
+        if close := [name for name in tests["against"][~(tests["p_corrected"] <= 0.05)] if name not in tied]:
+            told += f" These data do not show {', '.join(close)} to be worse."
+        return told
 
     @property
     def overlap(self) -> pd.DataFrame:
@@ -88,6 +119,10 @@ class Comparison:
         table = self.summary[shown].round(3).to_string(max_colwidth=30, index_names=False)
         adjusted = ", ".join(self.run.get("adjusted_for", []))
         beyond = f"; skill beyond {adjusted}" if adjusted else ""
+        if self.baselines is not None:
+            table += (
+                f"\n\nWithout a limit on the sites\n{self.baselines.round(3).to_string(index_names=False)}"
+            )
         if self.planted is not None:
             table += f"\n\nPlanted regions\n{self.planted.round(2).to_string(index=False)}"
         judged = f"Judged {self.run['judged']}; " if "judged" in self.run else ""

@@ -121,8 +121,7 @@ class ComparisonRun:
             result.summary["auroc"] = np.nan
             return
         result.scores = pd.DataFrame(records)
-        subjects = [samples.effective_subjects(number, plan.tested) for number in (1, 0)]
-        result.curves = statistics.curves(result.scores, plan.overlap, *subjects)
+        result.curves = statistics.curves(result.scores, plan, samples)
         result.tests = statistics.paired_tests(result.scores[result.scores["k"] == self.top_k], plan.overlap)
         at_top = result.curves.xs(self.top_k, level="k")
         columns = [at_top.xs("svm", level="classifier")[["auroc", "auroc_low", "auroc_high", *METRICS[1:]]]]

@@ -13,8 +13,9 @@ from scipy import special
 from sklearn.metrics import average_precision_score
 
 from methbridge._runtime.arrays import Array
-from methbridge.stats.metrics import auroc, auroc_interval, call_metrics
-from methbridge.tl._compare.judging import METRICS
+from methbridge.stats.metrics import CROSS_VALIDATED_WORTH, auroc, auroc_interval, call_metrics
+from methbridge.tl._compare.judging import METRICS, Plan
+from methbridge.tl._held_out.samples import LabelledSamples
 
 
 def _mean_and_spread(values: Array, weights: Array) -> tuple[Array, Array, float]:
@@ -25,17 +26,16 @@ def _mean_and_spread(values: Array, weights: Array) -> tuple[Array, Array, float
     return mean, np.sqrt(variance * (number / (number - 1) if number > 1 else np.nan)), float(number)
 
 
-def curves(scores: pd.DataFrame, overlap: float, n_cases: float, n_controls: float) -> pd.DataFrame:
+def curves(scores: pd.DataFrame, plan: Plan, samples: LabelledSamples) -> pd.DataFrame:
     """For each method, classifier and panel size, each metric's mean and standard error."""
     keys, rows = ["method", "classifier", "k"], {}
+    worth = 1 if plan.halves else CROSS_VALIDATED_WORTH
+    n_cases, n_controls = (worth * samples.effective_subjects(number, plan.tested) for number in (1, 0))
     values, weights = scores[list(METRICS)].to_numpy(), scores["weight"].to_numpy()
     for key, part in scores.groupby(keys, sort=False):
         means, spreads, number = _mean_and_spread(values[part.index], weights[part.index])
-        errors = spreads * np.sqrt(1 / number + overlap)
-        reach = np.nan_to_num(errors[0] * special.stdtrit(max(number - 1, 1), 0.975))
-        # Where every fold scores 1 their spread is zero, and the cohort's size alone sets the interval.
-        low, high = auroc_interval(means[0], n_cases, n_controls)
-        rows[key] = [*means, max(min(means[0] - reach, low), 0), min(max(means[0] + reach, high), 1), *errors]
+        errors = spreads * np.sqrt(1 / number + plan.overlap)
+        rows[key] = [*means, *auroc_interval(means[0], n_cases, n_controls), *errors]
     columns = [*METRICS, "auroc_low", "auroc_high", *(f"{name}_se" for name in METRICS)]
     return pd.DataFrame(rows.values(), pd.MultiIndex.from_tuples(rows, names=keys), columns)
 

@@ -17,7 +17,9 @@ from methbridge.pp.cleaning import for_study
 from methbridge.pp.studies import build_study
 from methbridge.select import COMPARED_BY_DEFAULT, DEFAULT_METHOD
 from methbridge.study.specification import Specification
+from methbridge.study.splits import fewest_subjects
 from methbridge.study.study import Study
+from methbridge.tl._compare.baselines import baseline_figures
 from methbridge.tl._compare.judging import on_test_cohort, resampled
 from methbridge.tl._compare.planted import longest_run, planted_recovery
 from methbridge.tl._compare.result import Comparison
@@ -29,6 +31,8 @@ from methbridge.tl._keep import check_key, kept_in
 from methbridge.tl._methods import Methods, named_selector, named_selectors
 
 _SIZES = (1, 2, 3, 5, 10, 15, 25, 50)
+# With fewer subjects in a group, even a perfect figure of `discover` could hardly be told from chance.
+_FEWEST_TO_JUDGE = 5
 
 
 def compare(
@@ -51,6 +55,7 @@ def compare(
     panel_sizes: Sequence[int] | None = None,
     truth: str | None = "truth",
     plant: int = 0,
+    baselines: bool = True,
     checkpoint: str | Path | None = None,
     seed: int = 0,
 ) -> Comparison:
@@ -84,6 +89,9 @@ def compare(
     plant
         So many times, give the cohort random labels and plant 20 regions that all cases carry, and as often
         20 that only 40% carry. `result.planted` then has each method's power and false finds.
+    baselines
+        Also judge a ridge regression, an elastic net and the default model of `mb.tl.train` on the same
+        splits. `result.baselines` then shows what a short list of markers costs.
     checkpoint
         A folder for finished fits. The same call then goes on where it was interrupted.
 
@@ -117,7 +125,7 @@ def compare(
         join_replicates=join_replicates,
         clean=clean,
     )
-    (adata, study), tested = build_study(adata, specification), {}
+    (adata, study), tested = build_study(adata, specification), dict[str, Any]()
     if test is None:
         require_unseen_labels(adata, study, "the cohort")
     else:
@@ -143,6 +151,8 @@ def compare(
         if status != OK:
             warn(f"{name} is left out of the comparison: {status}")
     working = {name: each for name, each in selectors.items() if name not in run.failures}
+    if baselines and not result.curves.empty:
+        result.baselines = baseline_figures(experiment, plan, seed)
     if plant and working:
         result.planted = planted_recovery(adata, study, working, repeats=plant, seed=seed)
     return result
@@ -178,7 +188,8 @@ def discover(
     top_k
         The most sites that the held-out figures of the summary rest on.
     folds
-        With 0, or where the cohort allows no honest held-out figure, it only ranks.
+        With 0, with fewer than five subjects in a group, or where the cohort allows no honest held-out
+        figure, it only ranks.
     key_added
         Also keep the marker table in `adata.uns` under this name.
 
@@ -215,8 +226,9 @@ def discover(
         gives_tables=True,
         selected_only=selector.record.states_error_rate,
     )
+    is_small = fewest_subjects(study.design.classes, study.design.subjects) < _FEWEST_TO_JUDGE
     try:
-        if folds:
+        if folds and not is_small:
             require_unseen_labels(adata, study, "the cohort")
             plan = resampled(experiment, design="cv", folds=folds, repeats=1, seed=seed)
     except NoHeldOutError as error:
@@ -229,6 +241,9 @@ def discover(
         raise run.failures[name]
     if run.failures:
         warn(f"There is no held-out figure, since a fit to part of the samples failed: {run.failures[name]}")
+    if folds and (is_small or (plan and not run.plan)):
+        cause = f"a group has fewer than {_FEWEST_TO_JUDGE} subjects" if is_small else "no site is selected"
+        result.run["not_judged"] = f"There is no held-out figure, since {cause}."
     kept_in(given, key_added, result.markers[name])
     return result
 

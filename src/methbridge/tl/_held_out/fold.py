@@ -17,23 +17,25 @@ from methbridge._runtime.cluster import active_client
 from methbridge._runtime.errors import quiet, warn
 from methbridge._runtime.memory import available_memory
 from methbridge._runtime.parallel import parallel_map
-from methbridge.classify import Classifier
+from methbridge.classify.learner import Learner
+from methbridge.classify.target import Target
 from methbridge.cohort.names import find_column
 from methbridge.cohort.sites import loci
 from methbridge.cohort.state import state_of
+from methbridge.matrix.algebra import column_means
 from methbridge.matrix.blocks import MatrixView, spans
 from methbridge.matrix.layers import IMPUTED
 from methbridge.pp.imputation import imputed
 from methbridge.select import Selector
-from methbridge.stats.propensity import SHRUNK, overlap_weights
 from methbridge.study.columns import encode_all
 from methbridge.study.design import Design
 from methbridge.study.splits import SubjectSplitter
 from methbridge.study.study import Study
 from methbridge.tl._fit import Fit
 from methbridge.tl._held_out.checkpoint import Checkpoints
-from methbridge.tl._held_out.logit_scale import LogitScale
 from methbridge.tl._held_out.samples import LabelledSamples
+from methbridge.tl._outcomes.classes import Classes
+from methbridge.tl._outcomes.outcome import Outcome
 from methbridge.tl._panel import Panel, Reads
 
 Result = TypeVar("Result")
@@ -47,9 +49,9 @@ _BYTES_A_SITE, _INTERLEAVED_SITES = 500, 2**22
 
 
 class MarkerSearch(Protocol):
-    """Finds markers that are not single sites, and so reads them itself."""
+    """Finds markers without a selector. If they are not single sites, it reads them itself."""
 
-    def choose(self, rows: Index, size: int | None) -> tuple[Panel, Reads]:
+    def choose(self, rows: Index, size: int | None, target: Target) -> tuple[Panel, Reads | None]:
         """The panel that these of the study's samples choose, and all its samples' reads there."""
 
 
@@ -62,15 +64,17 @@ class FoldResult(NamedTuple):
     """What one method has made of one split.
 
     `rankings` has one entry for two classes, and otherwise one a class. `logits` are of the test samples, and
-    `missing` counts the markers that each of them lacks. Only a fit to all samples keeps its `classifiers`.
+    so are the scores of a blend's `alternatives`. If the experiment keeps its fits, there are also the
+    `classifiers`, and all samples' `reads` at the panel.
     """
 
     rankings: list[Fit]
     panel: Panel
     logits: dict[Candidate, Array]
-    scales: dict[Candidate, LogitScale]
-    missing: Index
-    classifiers: dict[Candidate, Classifier]
+    alternatives: dict[Any, Array]
+    classifiers: dict[Candidate, Learner]
+    target: Target
+    reads: Reads | None = None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -80,12 +84,12 @@ class Experiment:
     study: Study
     samples: LabelledSamples
     test_samples: LabelledSamples
-    classifiers: Mapping[str, Classifier]
+    outcome: Outcome
+    classifiers: Mapping[str, Learner]
     sizes: Sequence[int | None]
     checkpoints: Checkpoints
     features: dict[str, list[str] | None] = field(default_factory=dict)
-    # Whether the logits of different folds are to be pooled, which takes their scales.
-    calibrates: bool = False
+    keeps_fits: bool = False
     # Whether the fit to all samples is to give tables, and not just a panel.
     gives_tables: bool = False
     # Whether a panel stops at the sites that the method has selected. An empty one classifies by chance.
@@ -95,8 +99,17 @@ class Experiment:
     imputation: dict[str, Any] | None = None
 
     @classmethod
-    def of(cls, adata: AnnData, study: Study, *, checkpoint: Any = None, **given: Any) -> Self:
-        samples, measured = LabelledSamples.of(adata, study), None
+    def of(
+        cls,
+        adata: AnnData,
+        study: Study,
+        *,
+        outcome: Outcome | None = None,
+        checkpoint: Any = None,
+        **given: Any,
+    ) -> Self:
+        outcome = outcome or Classes.of(study)
+        samples, measured = LabelledSamples.of(adata, study, outcome.strata(study.design)), None
         if IMPUTED in adata.layers:
             measured = MatrixView.of(adata, measured=True).take_rows(study.rows)
             if len(study.sites) < adata.n_vars:
@@ -105,6 +118,7 @@ class Experiment:
         return cls(
             **{"test_samples": samples, **given},
             study=study,
+            outcome=outcome,
             samples=samples,
             checkpoints=Checkpoints(checkpoint, study, imputation),
             measured=measured,
@@ -116,8 +130,12 @@ class Experiment:
         return np.arange(len(self.study.rows))
 
     def splits(self, splitter: SubjectSplitter) -> list[Split]:
-        design = self.study.design
-        return list(map(Split._make, splitter.split(design.tested, design.classes, design.subjects)))
+        return list(map(Split._make, splitter.split(None, self.samples.strata, self.study.design.subjects)))
+
+    def target(self, training: Design, rows: Index) -> Target:
+        """It keeps a model from learning the covariates through the markers, except those that it reads."""
+        hidden = [name for name in training.table if not find_column(self.features, name)]
+        return self.outcome.target(training, self.samples.strata[rows], encode_all(training.table[hidden]))
 
     def training_study(self, rows: Index) -> Study:
         """If the cohort was imputed, these samples are imputed anew among themselves."""
@@ -134,7 +152,18 @@ class Experiment:
 def run_folds(
     experiment: Experiment, methods: Mapping[str, MarkerSource], splits: list[Split], doing: str
 ) -> list[dict[str, FoldResult | Exception]]:
-    task, most = partial(run_fold, experiment, methods), _folds_that_fit(experiment, methods)
+    return map_folds(partial(run_fold, experiment, methods), experiment, methods, splits, doing)
+
+
+def map_folds(
+    task: Callable[[Split], Result],
+    experiment: Experiment,
+    methods: Mapping[str, MarkerSource],
+    splits: list[Split],
+    doing: str,
+) -> list[Result]:
+    """For a `task` that calls `run_fold` with these methods."""
+    most = _folds_that_fit(experiment, methods)
     # Each fold of an imputed cohort has a matrix of its own.
     is_shared = experiment.measured is None
     return map_splits(task, experiment.study.matrix, splits, doing, most_at_once=most, is_shared=is_shared)
@@ -175,7 +204,8 @@ def run_fold(
     """By method, its result or else why it failed. Nothing in a result has learnt from a test sample."""
     try:
         training = experiment.training_study(split.train)
-        studies, weights = training.two_group_studies(), _training_weights(experiment, training.design)
+        studies = training.two_group_studies() if training.design.compares_classes else [training]
+        target = experiment.target(training.design, split.train)
     except Exception as error:
         return dict.fromkeys(methods, error)
     outcomes = dict[str, FoldResult | Exception]()
@@ -185,8 +215,10 @@ def run_fold(
                 rankings, markers = _choose_markers(experiment, studies, source, split.train)
                 panel, reads = Panel(markers=list(markers), means=[]), None
             else:
-                rankings, (panel, reads) = [], source.choose(split.train, experiment.sizes[-1])
-            outcomes[name] = _classify(experiment, rankings, panel, reads, split, weights)
+                rankings, (panel, reads) = [], source.choose(split.train, experiment.sizes[-1], target)
+            outcomes[name] = _fit_and_score(
+                experiment, FoldResult(rankings, panel, {}, {}, {}, target), reads, split
+            )
         except Exception as error:
             outcomes[name] = error
     return outcomes
@@ -196,12 +228,6 @@ def result_or_raise(outcome: FoldResult | Exception) -> FoldResult:
     if isinstance(outcome, Exception):
         raise outcome
     return outcome
-
-
-def _training_weights(experiment: Experiment, design: Design) -> Array | None:
-    """They keep a classifier from learning the covariates through the markers, except those that it reads."""
-    hidden = [name for name in design.table if not find_column(experiment.features, name)]
-    return overlap_weights(design.classes, encode_all(design.table[hidden]), SHRUNK) if hidden else None
 
 
 def _choose_markers(
@@ -223,36 +249,31 @@ def _choose_markers(
     return rankings, loci(experiment.study.sites.index[np.concatenate(best)]).unique()
 
 
-def _classify(
-    experiment: Experiment,
-    rankings: list[Fit],
-    panel: Panel,
-    reads: Reads | None,
-    split: Split,
-    weights: Array | None,
+def _fit_and_score(
+    experiment: Experiment, result: FoldResult, reads: Reads | None, split: Split
 ) -> FoldResult:
-    result = FoldResult(rankings, panel, {}, {}, np.empty(0, np.intp), {})
-    if not len(split.test):
+    known, new, panel = experiment.samples, experiment.test_samples, result.panel
+    if not (len(split.test) or experiment.keeps_fits):
         return result
-    known, new = experiment.samples, experiment.test_samples
     if not panel.markers:
         candidates = product(experiment.classifiers, experiment.sizes)
         return result._replace(logits=dict.fromkeys(candidates, np.zeros((len(split.test), 2))))
     reads = reads or known.values.reads(panel.markers)
-    test_reads, betas = reads if new is known else new.values.reads(panel.markers), known.comparable(reads)
-    seen, unseen = betas[split.train], (betas if new is known else new.comparable(test_reads))[split.test]
-    panel = replace(panel, means=pd.DataFrame(seen).mean().fillna(0.5).tolist(), features=experiment.features)
-    classes, subjects = known.design.classes[split.train], known.design.subjects[split.train]
+    betas = known.comparable(reads).betas
+    seen = betas[split.train]
+    unseen = (betas if new is known else new.comparable(new.values.reads(panel.markers)).betas)[split.test]
+    means = np.nan_to_num(column_means(seen), nan=0.5)
+    panel = replace(panel, means=means.tolist(), features=experiment.features)
     for size in experiment.sizes:
         # The largest panel is the whole list, which for several classes has `size` markers of each.
         used = None if size == experiment.sizes[-1] else size
         inputs = panel.first(used).inputs(seen[:, :used], known.sheet.iloc[split.train])
         test_inputs = panel.first(used).inputs(unseen[:, :used], new.sheet.iloc[split.test])
         for name, classifier in experiment.classifiers.items():
-            fitted = clone(classifier).fit(inputs, classes, subjects, weights=weights)
-            result.logits[name, size] = fitted.logits(test_inputs)
-            if experiment.calibrates:
-                result.scales[name, size] = LogitScale.of(fitted.logits(inputs), classes, weights)
-            if len(split.train) == len(betas):
+            fitted = clone(classifier).learn(inputs, result.target)
+            if len(split.test):
+                result.logits[name, size] = fitted.scores(test_inputs)
+                result.alternatives.update(fitted.alternatives(test_inputs))
+            if experiment.keeps_fits:
                 result.classifiers[name, size] = fitted
-    return result._replace(panel=panel, missing=np.isnan(test_reads.betas[split.test]).sum(axis=1))
+    return result._replace(panel=panel, reads=reads if experiment.keeps_fits else None)

@@ -28,26 +28,32 @@ class LabelledSamples:
     values: LocusValues
     sheet: pd.DataFrame
     design: Design
+    labels: tuple[str, ...]
+    strata: Index
     weights: Array
     depth_differs: bool
 
     @classmethod
-    def of(cls, adata: AnnData, study: Study) -> Self:
-        design = study.design
-        weights = overlap_weights(design.classes, design.covariates)
+    def of(cls, adata: AnnData, study: Study, strata: Index | None = None) -> Self:
+        design, strata = study.design, study.design.classes if strata is None else strata
+        weights = (
+            overlap_weights(strata, design.covariates) if design.compares_classes else np.ones(len(strata))
+        )
         return cls(
             values=LocusValues(adata, study.rows),
             sheet=adata.obs.iloc[study.rows],
             design=design,
+            labels=study.description.labels,
+            strata=strata,
             weights=weights,
-            depth_differs=depth_differs(study),
+            depth_differs=depth_differs(study, strata),
         )
 
-    def comparable(self, reads: Reads) -> Array:
-        """These samples' betas, without any difference in depth between the classes."""
+    def comparable(self, reads: Reads) -> Reads:
+        """These samples' reads, without any difference in depth between the classes."""
         if reads.depth is None or not self.depth_differs:
-            return reads.betas
-        return at_equal_depth(reads.betas, reads.depth, self.design.classes)
+            return reads
+        return Reads(*at_equal_depth(reads.betas, reads.depth, self.strata))
 
     def effective_subjects(self, number: int, among: Index | None = None) -> float:
         """How many subjects of a class count, under the weights."""
@@ -57,10 +63,15 @@ class LabelledSamples:
 
     def require_enough(self, fewest: int = _FEWEST_SUBJECTS) -> None:
         design = self.design
-        if (found := fewest_subjects(design.classes, design.subjects)) < fewest:
-            raise NoHeldOutError(f"To hold samples out each group needs three subjects, and one has {found}.")
+        if (found := fewest_subjects(self.strata, design.subjects)) < fewest:
+            rarest = pd.Series(design.subjects).groupby(self.strata).nunique().idxmin()
+            group = repr(self.labels[rarest]) if design.compares_classes else "one"
+            raise NoHeldOutError(
+                f"To hold samples out each group needs three subjects, and {group} has {found}."
+            )
         if (
-            design.covariate_names
+            design.compares_classes
+            and design.covariate_names
             and min(map(self.effective_subjects, range(design.n_classes))) < fewest - 0.5
         ):
             raise NoHeldOutError(
@@ -68,8 +79,7 @@ class LabelledSamples:
                 "samples are comparable to tell what markers add. Adjust for fewer of them."
             )
 
-    def auroc_of_covariates(self, seed: int, features: Array | None = None) -> float | None:
-        """What the sheet's columns reach without any marker, or None if there are none."""
-        design = self.design
-        columns = design.covariates if features is None else np.hstack([design.covariates, features])
+    def auroc_of_covariates(self, seed: int) -> float | None:
+        """What the covariates reach without any marker, or None if there are none."""
+        design, columns = self.design, self.design.covariates
         return auroc_of_columns(columns, design.classes, design.subjects, seed) if columns.shape[1] else None

@@ -2,37 +2,35 @@
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import cohen_kappa_score, matthews_corrcoef
+from sklearn.metrics import cohen_kappa_score
 
-from methbridge._runtime.errors import InputError, listing
-from methbridge.stats.metrics import (
-    auroc,
-    auroc_interval,
-    call_metrics,
-    effective_subjects,
-    rate_interval,
-    sample_weights,
-)
-from methbridge.study.columns import as_text, subject_codes, subject_ids, true_labels
+from methbridge._runtime.errors import InputError, warn
+from methbridge.cohort.sites import marked
+from methbridge.study.columns import as_text, subject_codes, subject_ids
+from methbridge.tl._outcomes.kinds import outcome_of
+from methbridge.tl._outcomes.outcome import Outcome
 
-OVERALL = "all samples"
+OVERALL, TRAINING = "all samples", "training samples (no validation)"
+# The column of a table of predictions that marks the samples which the model was trained on.
+IN_TRAINING = "in_training"
 
 
 def evaluate(
     predictions: pd.DataFrame,
     *,
-    truth: pd.Series,
+    truth: pd.Series | pd.DataFrame,
     by: pd.Series | None = None,
     subjects: pd.Series | None = None,
 ) -> pd.DataFrame:
-    """Sensitivity, specificity, PPV, NPV, MCC, AUROC and more, for what `mb.tl.predict` returned.
+    """Judge what `mb.tl.predict` returned by the true classes, numbers or survival times.
 
     Parameters
     ----------
     predictions
         What `mb.tl.predict` returned, or a model's `held_out`.
     truth
-        Each sample's label, by id. Samples with a label that the model does not know are left out.
+        Each sample's label or number, by id. Samples with a label that the model does not know are left out.
+        For survival, two columns: the times and the events.
     by
         A group for each sample, such as its tissue.
     subjects
@@ -41,9 +39,9 @@ def evaluate(
     Returns
     -------
     A row for all samples and one for each group. With more than two classes, also one for each class against
-    the rest. The AUROC, the sensitivity and the specificity have 95% intervals, as in `sensitivity_low` and
-    `sensitivity_high`. `no_call` counts the samples without a prediction, which are in no other figure. PPV
-    and NPV hold only for this share of cases.
+    the rest. The main figures have 95% intervals, as in `sensitivity_low` and `sensitivity_high`. `no_call`
+    counts the samples without a prediction, which are in no other figure. PPV and NPV hold only for this
+    share of cases. Samples that the model was trained on count only in a row of their own.
 
     Examples
     --------
@@ -52,67 +50,34 @@ def evaluate(
     >>> mb.tl.evaluate(model.held_out, truth=adata.obs["condition"])["samples"].tolist()
     [40]
     """
-    labels = list(predictions["prediction"].cat.categories)
+    outcome = outcome_of(predictions)
     named = None if subjects is None else subject_ids(subjects.reindex(predictions.index))
-    table = predictions.assign(
-        truth=true_labels(predictions, truth), subject=subject_codes(predictions.index, named)
-    ).dropna(subset="truth")
+    table = outcome.with_truth(predictions, truth).assign(subject=subject_codes(predictions.index, named))
+    table = table.dropna(subset="truth")
     if table["prediction"].isna().all():
-        raise InputError(f"No predicted sample has one of the model's labels, {listing(labels, 10)}.")
-    groups = {OVERALL: table}
+        raise InputError("No sample has both a prediction and a known outcome.")
+    is_training = marked(table, IN_TRAINING)
+    new, groups = table[~is_training], {OVERALL: table[~is_training]}
     if by is not None:
-        groups |= dict(iter(table.groupby(as_text(by.reindex(table.index)))))
+        groups |= dict(iter(new.groupby(as_text(by.reindex(new.index)))))
     rows = {
-        name: _of_class(part, labels[1]) if len(labels) == 2 else _of_all(part, labels)
-        for name, part in groups.items()
-        if part["prediction"].notna().any()
+        name: _figures(outcome, part) for name, part in groups.items() if part["prediction"].notna().any()
     }
-    if len(labels) > 2:
-        rows |= {f"{label} against the rest": _of_class(table, label) for label in labels}
+    if rows:
+        counts = {name: rows[OVERALL][name] for name in ("samples", "no_call")}
+        rows |= {name: counts | each for name, each in outcome.parts(new.dropna(subset="prediction")).items()}
+    if table["prediction"][is_training].notna().any():
+        rows[TRAINING] = _figures(outcome, table[is_training])
+        warn(
+            f"The model was trained on {is_training.sum():,} of these {len(table):,} samples, so their "
+            "figures are no validation. They stand in a row of their own."
+        )
     return pd.DataFrame.from_dict(rows, "index").rename_axis("group")
 
 
-def _of_class(labelled: pd.DataFrame, label: str) -> dict[str, float]:
+def _figures(outcome: Outcome, labelled: pd.DataFrame) -> dict[str, float]:
     table = labelled.dropna(subset="prediction")
-    truth, called = ((table[name] == label).to_numpy() for name in ("truth", "prediction"))
-    probability, subjects, weights = (
-        table[f"p_{label}"].to_numpy(),
-        table["subject"].to_numpy(),
-        sample_weights(table),
-    )
-    figures = {"auroc": auroc(truth, probability, weights), "auroc_low": np.nan, "auroc_high": np.nan}
-    figures |= call_metrics(truth, called, weights)
-    if np.isnan(figures["auroc"]):
-        figures["mcc"] = np.nan
-    else:
-        people = (effective_subjects(subjects[side], weights[side]) for side in (truth, ~truth))
-        figures["auroc_low"], figures["auroc_high"] = auroc_interval(figures["auroc"], *people)
-    for rate, side in (("sensitivity", truth), ("specificity", ~truth)):
-        folds = pd.factorize(table["fold"][side])[0] if "fold" in table else None
-        interval = rate_interval((called == truth)[side], subjects[side], weights[side], folds)
-        figures[f"{rate}_low"], figures[f"{rate}_high"] = interval
-    return {
-        "samples": len(truth),
-        "cases": int(truth.sum()),
-        **figures,
-        "brier": float(np.average(np.square(probability - truth), weights=weights)),
-        "no_call": len(labelled) - len(table),
-    }
-
-
-def _of_all(labelled: pd.DataFrame, labels: list[str]) -> dict[str, float]:
-    classes = pd.DataFrame([_of_class(labelled, label) for label in labels])
-    table = labelled.dropna(subset="prediction")
-    truth, calls, weights = table["truth"], table["prediction"], sample_weights(table)
-    return {
-        "samples": len(table),
-        "auroc": classes["auroc"].mean(),
-        "accuracy": float(np.average(truth == calls, weights=weights)),
-        "balanced_accuracy": classes["sensitivity"].mean(),
-        "mcc": matthews_corrcoef(truth, calls, sample_weight=weights) if truth.nunique() > 1 else np.nan,
-        "brier": classes["brier"].sum(),
-        "no_call": len(labelled) - len(table),
-    }
+    return {"samples": len(table), **outcome.figures(table), "no_call": len(labelled) - len(table)}
 
 
 def agreement(first: pd.DataFrame, *, second: pd.DataFrame) -> pd.Series:
@@ -135,9 +100,8 @@ def agreement(first: pd.DataFrame, *, second: pd.DataFrame) -> pd.Series:
     >>> int(mb.tl.agreement(model.held_out, second=mb.tl.predict(adata, model=model))["samples"])
     40
     """
-    labels = list(first["prediction"].cat.categories)
-    if labels != list(second["prediction"].cat.categories):
-        raise InputError("The two models have other classes.")
+    if not (labels := outcome_of(first).labels) or labels != outcome_of(second).labels:
+        raise InputError("The two models must predict the same classes.")
     one, other = first.dropna(subset="prediction").align(second.dropna(subset="prediction"), "inner", axis=0)
     if one.empty:
         raise InputError("The two tables of predictions share no sample.")

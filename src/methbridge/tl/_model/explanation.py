@@ -21,10 +21,10 @@ MOST_EXPLAINED = 500
 def explain(
     adata: AnnData, *, model: Model | str | Path, label: str | None = None, n_orders: int = 100, seed: int = 0
 ) -> pd.DataFrame:
-    """SHAP values (Lundberg and Lee 2017): each input's share in a sample's probability, samples by inputs.
+    """SHAP values (Lundberg and Lee 2017): each input's share in a sample's prediction.
 
-    A sample's values add up to its probability less `attrs["base"]`, the mean over the background, which is
-    drawn from `adata`.
+    A sample's values add up to its probability or number less `attrs["base"]`, the mean over the
+    background, which is drawn from `adata`.
 
     Parameters
     ----------
@@ -56,13 +56,15 @@ def explain(
     names, adata = model.panel.input_names, model.panel.prepared(adata)
     if len(names) > MOST_EXPLAINED:
         raise InputError(
-            f"SHAP values are for up to {MOST_EXPLAINED} inputs, and the model has {len(names):,}."
+            f"SHAP values are for up to {MOST_EXPLAINED} inputs, and the model has {len(names):,}. "
+            "Train one with a fixed panel, as with top_k=25."
         )
     model.panel.require(betas := model.panel.betas(adata), 0.5)
     inputs, rng = model.panel.inputs(betas, adata.obs), np.random.default_rng(seed)
-    classes = (
-        model.probabilities(inputs).argmax(axis=1) if len(model.labels) > 2 else np.ones(len(inputs), int)
-    )
+    # The outputs of a number or a risk score begin with the prediction.
+    classes = np.full(len(inputs), int(bool(model.labels)))
+    if len(model.labels) > 2:
+        classes = model.probabilities(inputs).argmax(axis=1)
     if label is not None:
         lowered = [name.lower() for name in model.labels]
         classes[:] = lowered.index(choice(str(label), lowered, "label"))
@@ -77,9 +79,8 @@ def explain(
     table = pd.DataFrame(
         parallel_map(of_sample, range(len(inputs)), "SHAP values"), adata.obs_names.rename("sample"), names
     )
-    table.attrs["base"] = dict(
-        zip(model.labels, model.probabilities(background).mean(axis=0).tolist(), strict=True)
-    )
+    base = model.probabilities(background).mean(axis=0).tolist()
+    table.attrs["base"] = dict(zip(model.labels or ["prediction"], base, strict=False))
     return table
 
 

@@ -1,210 +1,249 @@
 """How a model is made, as one procedure that any set of samples can go through."""
 
 from dataclasses import dataclass, replace
-from operator import itemgetter
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from numpy.typing import NDArray
 
-from methbridge._runtime.arrays import Index
+from methbridge._runtime.arrays import Array, Index
 from methbridge._runtime.compat import check_constraints, interval
-from methbridge._runtime.errors import InputError, count, listing, warn
+from methbridge._runtime.errors import InputError, listing, warn
 from methbridge._runtime.options import as_list
-from methbridge.classify import CLASSIFIERS, make_classifier
+from methbridge.classify import CLASSIFIERS, Classifier, make_classifier
+from methbridge.classify.blend import BLEND, Blend
+from methbridge.classify.learner import Learner
 from methbridge.cohort.contract import check_cohort
 from methbridge.cohort.record import Record
+from methbridge.matrix.blocks import BLOCK_CELLS
 from methbridge.pp.studies import build_study, study_record
-from methbridge.stats.metrics import WEIGHT
-from methbridge.study.columns import as_text, require_column
+from methbridge.select import DEFAULT_METHOD
+from methbridge.study.columns import named_covariate
 from methbridge.study.equal_depth import THINNED
 from methbridge.study.specification import Specification
+from methbridge.study.study import Study
 from methbridge.tl._held_out.fold import (
     Experiment,
-    FoldResult,
     MarkerSource,
     Split,
+    map_folds,
     result_or_raise,
     run_fold,
-    run_folds,
 )
-from methbridge.tl._held_out.leaks import refuse_labels_as_features, require_unseen_labels
+from methbridge.tl._held_out.leaks import (
+    NoHeldOutError,
+    label_users,
+    refuse_labels_as_features,
+    require_unseen_labels,
+)
+from methbridge.tl._held_out.logit_scale import LogitScale
 from methbridge.tl._methods import named_selectors
-from methbridge.tl._model.calibration import Calibration, specificity_threshold
-from methbridge.tl._model.model import prediction_table
+from methbridge.tl._model.limits import DEGRADATIONS, degraded
+from methbridge.tl._model.model import MAX_MISSING
+from methbridge.tl._model.reference import Examination, Reference
+from methbridge.tl._model.screening import Screen, most_sites
 from methbridge.tl._model.window_features import WindowSource, assay_options
-from methbridge.tl._panel import feature_levels, lacks_too_many
+from methbridge.tl._outcomes.kinds import asked_for
+from methbridge.tl._outcomes.outcome import Outcome
+from methbridge.tl._panel import Panel, Reads, feature_levels
 from methbridge.tl._site_lists import listed_sites
+
+
+class Scored(NamedTuple):
+    """Some of the study's samples, with a fit's scores on the scale that all fits share."""
+
+    rows: Index
+    scores: Array
+    examined: Examination
+
+
+class Fitted(NamedTuple):
+    panel: Panel
+    context: Panel
+    learner: Learner
+    reference: Reference
+    scale: LogitScale | None
+    warnings: list[str]
+
+
+class Judged(NamedTuple):
+    """A fold's test samples as they are and under each degradation, and the share of markers that they lack.
+
+    `by_size` has their scores under a blend of each size.
+    """
+
+    whole: Scored
+    degraded: list[Scored]
+    lacking: Array
+    by_size: dict[int, Array]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Procedure:
-    """An experiment with one source of markers, one classifier and one panel size."""
+    """An experiment with one source of markers and one learner. `screen` finds the sites beside the panel."""
 
     experiment: Experiment
     markers: MarkerSource
+    screen: Screen | None
     max_missing: float
     record: Record
 
     @classmethod
     def of(cls, adata: AnnData, **given: Any) -> Self:
         """`given` has every argument of `mb.tl.train`."""
-        method, background, sites, features = itemgetter("method", "background", "sites", "features")(given)
-        top_k, max_missing, classifier, seed = itemgetter("top_k", "max_missing", "classifier", "seed")(given)
+        check_cohort(adata)
         check_constraints(
-            {"top_k": [interval(1, None, whole=True), None], "max_missing": [interval(0, 0.99)]},
-            {"top_k": top_k, "max_missing": max_missing},
+            {"top_k": [interval(1, None, whole=True), None], "max_missing": [interval(0, 1), None]},
+            {name: given[name] for name in ("top_k", "max_missing")},
             "train",
         )
-        classifier = make_classifier(classifier, seed=seed) if isinstance(classifier, str) else classifier
-        if (name := CLASSIFIERS.name_of(type(classifier))) is None:
-            raise InputError(
-                "A model takes only the classifiers of mb.classify, which it can save without pickle."
-            )
-        of_assay = assay_options(method)
-        if background is not None and (of_assay is None or sites is not None):
+        kind, of_assay = asked_for(given), assay_options(given["method"])
+        if given["background"] is not None and (of_assay is None or given["sites"] is not None):
             raise InputError("A background cohort serves only to choose windows, with the method 'assay'.")
-        labels = _labels(adata, given["case"], given["control"], given["classes"], given["condition"])
-        adata, study = build_study(adata, Specification.split(labels=labels, **given)[0])
-        require_unseen_labels(adata, study, "the cohort")
-        sheet = adata.obs.iloc[study.rows]
-        refuse_labels_as_features(sheet, as_list(features), study.design)
+        is_free = all(given[name] is None for name in ("method", "top_k", "sites", "classifier"))
+        adata, study = build_study(adata, Specification.split(**given | kind.question(adata.obs, given))[0])
+        outcome, sheet = kind.of(study), adata.obs.iloc[study.rows]
+        _require_no_leak(adata, study, as_list(given["features"]))
+        features = feature_levels(sheet, as_list(given["features"]))
+        blend = Blend(
+            most_sites=given["top_k"] or most_sites(len(sheet)),
+            n_features=len(Panel(markers=[], means=[], features=features).input_names),
+            prefers_small=is_free,
+            tolerance=outcome.tolerance,
+            random_state=given["seed"],
+        )
         experiment = Experiment.of(
             adata,
             study,
-            classifiers={name: classifier},
-            sizes=[top_k],
-            calibrates=True,
-            features=feature_levels(sheet, as_list(features)),
+            outcome=outcome,
+            classifiers={BLEND: blend} if is_free else _learner(given, outcome, blend),
+            sizes=[given["top_k"]],
+            keeps_fits=True,
+            features=features,
         )
         experiment.samples.require_enough()
         if experiment.samples.depth_differs:
             warn(THINNED)
-        markers: MarkerSource
-        if sites is not None:
-            markers = listed_sites(adata, sites)
-        elif of_assay is not None:
-            markers = WindowSource.of(adata, study, of_assay, background, given["clean"])
-            # Windows are read from measured values, so no fold needs to impute.
-            experiment = replace(experiment, measured=None)
-        else:
-            (markers,) = named_selectors([("method", method)], seed, None).values()
-        if sites is None and study.exclusions:
+        screen = Screen.of(experiment, blend.most_sites, given["seed"])
+        markers: MarkerSource = screen
+        if given["sites"] is not None:
+            markers = listed_sites(adata, given["sites"])
+        elif of_assay is not None and outcome.labels:
+            markers = WindowSource.of(adata, study, of_assay, given["background"], given["clean"])
+        elif given["method"] is not None or (outcome.labels and not is_free):
+            method = DEFAULT_METHOD if given["method"] is None else given["method"]
+            (markers,) = named_selectors([("method", method)], given["seed"], None).values()
+        if given["sites"] is None and study.exclusions:
             study.exclusions.warn()
+        # Only a selector reads imputed values, so no other fold needs to impute.
+        reads_measured = isinstance(markers, Screen | WindowSource | pd.Index)
+        limit = given["max_missing"]
         return cls(
-            experiment=experiment, markers=markers, max_missing=max_missing, record=study_record(adata, study)
+            experiment=replace(experiment, measured=None) if reads_measured else experiment,
+            markers=markers,
+            # An assay is meant for other material than the training tissue, and measures nothing else.
+            screen=None if isinstance(markers, WindowSource) else screen,
+            max_missing=(1.0 if is_free else MAX_MISSING) if limit is None else limit,
+            record=study_record(adata, study),
         )
 
-    @property
-    def labels(self) -> list[str]:
-        return list(self.experiment.study.specification.labels)
-
-    def _run_folds(self, splits: list[Split], doing: str) -> list[FoldResult]:
-        outcomes = run_folds(self.experiment, {"": self.markers}, splits, doing)
-        return [result_or_raise(outcome[""]) for outcome in outcomes]
-
-    def fit_to_all(self) -> FoldResult:
-        split = Split(self.experiment.everyone, self.experiment.everyone)
-        result = result_or_raise(run_fold(self.experiment, {"": self.markers}, split)[""])
-        for message in dict.fromkeys(message for ranking in result.rankings for message in ranking.warnings):
+    def fit_to_all(self) -> tuple[Fitted, Scored]:
+        """The model, and what it makes of its own samples."""
+        rows = self.experiment.everyone
+        fitted, reads, _ = self._fit(Split(rows, rows[:0]))
+        for message in fitted.warnings:
             warn(message)
-        return result
+        own = self._score(fitted, reads, rows)
+        return fitted._replace(
+            reference=replace(fitted.reference, fingerprints=own.examined.fingerprints)
+        ), own
 
-    def held_out(
-        self,
-        splits: list[Split],
-        doing: str,
-        specificity: float | None = None,
-        final: FoldResult | None = None,
-    ) -> tuple[pd.DataFrame, Calibration]:
-        """A row for each test sample of each split, and the calibration of the standardised logits.
+    def judge(self, splits: list[Split], doing: str, *, degrades: bool = True) -> list[Judged]:
+        task = self._judge if degrades else self._judge_whole
+        return map_folds(task, self.experiment, {"": self.markers}, splits, doing)
 
-        With a `specificity`, the threshold is one for the model `final`.
-        """
-        samples, folds = self.experiment.samples, self._run_folds(splits, doing)
-        rows = np.concatenate([split.test for split in splits])
-        logits = np.vstack(
-            [fold.scales[key].standardise(fold.logits[key]) for fold in folds for key in fold.logits]
-        )
-        called = ~np.concatenate(
-            [lacks_too_many(fold.missing, len(fold.panel.markers), self.max_missing) for fold in folds]
-        )
-        classes, weights = samples.design.classes[rows], samples.weights[rows]
-        self._require_calls(rows, called)
+    def _judge_whole(self, split: Split) -> Judged:
+        return self._judge(split, ())
 
-        calibration = Calibration.learn(logits[called], classes[called], weights[called])
-        probabilities = calibration.probabilities(logits)
-        calls, thresholds = calibration.calls(probabilities), np.full(len(rows), calibration.threshold)
-        if specificity is not None:
-            n_controls = require_controls(samples.effective_subjects(0, rows[called]), specificity)
-            threshold, for_controls, _ = specificity_threshold(
-                probabilities[called, 1], classes[called] == 0, weights[called], n_controls, specificity
-            )
-            if final is not None:
-                threshold = max(threshold, self._own_threshold(final, calibration, n_controls, specificity))
-            calibration = replace(calibration, threshold=threshold)
-            thresholds = np.where(classes == 0, for_controls, threshold)
-            calls = (probabilities[:, 1] > thresholds).astype(np.intp)
-        table = prediction_table(
-            self.labels, probabilities, np.where(called, calls, -1), thresholds, samples.sheet.index[rows]
-        )
-        table = table.assign(
-            truth=pd.Categorical.from_codes(classes, self.labels),
-            fold=np.repeat(np.arange(1, len(splits) + 1), [len(split.test) for split in splits]),
-        )
-        return table.assign(**{WEIGHT: weights}) if samples.design.covariate_names else table, calibration
-
-    def _own_threshold(
-        self, final: FoldResult, calibration: Calibration, n_controls: float, specificity: float
-    ) -> float:
-        """The lowest at which the final model's own controls reach the specificity. New ones do no better."""
-        samples, ((key, logits),) = self.experiment.samples, final.logits.items()
-        called = ~lacks_too_many(final.missing, len(final.panel.markers), self.max_missing)
-        own = calibration.probabilities(final.scales[key].standardise(logits))[called, 1]
-        is_control = samples.design.classes[called] == 0
-        return (
-            specificity_threshold(own, is_control, samples.weights[called], n_controls, specificity)[2] + 1e-6
+    def _judge(self, split: Split, degradations: Any = DEGRADATIONS) -> Judged:
+        fitted, reads, alternatives = self._fit(split)
+        lacking = np.isnan(reads.betas[split.test, : len(fitted.panel.markers)]).mean(axis=1)
+        reads, rng = self.experiment.samples.comparable(reads), np.random.default_rng(split.test[0])
+        some = rng.permutation(split.test)[: BLOCK_CELLS // 8 // reads.betas.shape[1]]
+        return Judged(
+            self._score(fitted, reads.take(split.test), split.test),
+            [
+                self._score(fitted, degraded(reads.take(some), share, one_read, rng), some)
+                for share, one_read in degradations
+            ],
+            lacking,
+            {size: scores for size, scores in alternatives.items() if isinstance(size, int)},
         )
 
-    def _require_calls(self, rows: Index, called: NDArray[np.bool_]) -> None:
-        if called.all():
-            return
-        samples = self.experiment.samples
-        told = f"lack over {self.max_missing:.0%} of their fold's markers"
-        counts = np.bincount(samples.design.classes[rows[called]], minlength=len(self.labels))
-        if counts.min() < 3:
-            raise InputError(
-                f"Nearly all {self.labels[counts.argmin()]!r} samples {told}, so the model would give them "
-                "no call. Remove the sites that are often missing, or raise max_missing= (--max-missing)."
-            )
-        refused = samples.sheet.index[np.unique(rows[~called])]
-        warn(
-            f"As in predict, there is no call for {count(len(refused), 'sample')} that {told}: "
-            f"{listing(refused)}."
+    def _fit(self, split: Split) -> tuple[Fitted, Reads, dict[Any, Array]]:
+        """Also gives all samples' reads at the panel and its context, and the scores of the alternatives."""
+        samples, rows = self.experiment.samples, split.train
+        result = result_or_raise(run_fold(self.experiment, {"": self.markers}, split)[""])
+        (learner,), panel, reads, target = (
+            result.classifiers.values(),
+            result.panel,
+            result.reads,
+            result.target,
         )
+        assert reads is not None
+        if isinstance(learner, Blend):
+            columns = learner.narrow()
+            panel, reads = panel.take(columns), reads.take(slice(None), columns)
+        others = pd.Index(self.screen.context(rows, target) if self.screen else [], dtype=object)
+        context = Panel(markers=list(others[~others.isin(panel.markers)]), means=[])
+        reads = reads.beside(samples.values.reads(context.markers)) if context.markers else reads
+        training, n_markers = samples.comparable(reads).take(rows), len(panel.markers)
+        reference, scale = Reference.of(training, target, samples.strata.max() + 1, n_markers), None
+        if isinstance(learner, Classifier):
+            inputs = panel.inputs(training.betas[:, :n_markers], samples.sheet.iloc[rows])
+            scale = LogitScale.of(learner.logits(inputs), target.strata, target.weights)
+        warnings = list(dict.fromkeys(message for each in result.rankings for message in each.warnings))
+        return Fitted(panel, context, learner, reference, scale, warnings), reads, result.alternatives
+
+    def _score(self, fitted: Fitted, reads: Reads, rows: Index) -> Scored:
+        examined = fitted.reference.examine(reads)
+        scores = fitted.learner.scores(
+            fitted.panel.inputs(examined.betas, self.experiment.samples.sheet.iloc[rows])
+        )
+        scores = fitted.scale.standardise(scores) if fitted.scale else scores
+        return Scored(rows, scores, examined._replace(betas=np.empty((len(rows), 0))))
 
 
-def require_controls(controls: float, specificity: float) -> float:
-    needed = int(np.ceil(specificity / (1 - specificity) - 1e-9))
-    if controls < needed - 1e-6:
+def _learner(given: dict[str, Any], outcome: Outcome, blend: Blend) -> dict[str, Learner]:
+    """Of a model whose panel or classifier the user has fixed."""
+    classifier = given["classifier"]
+    if not outcome.labels:
+        if classifier is not None:
+            raise InputError("classifier= is for classes. Numbers and survival are fitted by regression.")
+        return {BLEND: blend.set_params(most_sites=10**9) if given["top_k"] is None else blend}
+    if isinstance(classifier, str | None):
+        classifier = make_classifier(classifier or "mlp", seed=given["seed"])
+    if (name := CLASSIFIERS.name_of(type(classifier))) is None:
         raise InputError(
-            f"A threshold for {specificity:.1%} specificity needs {needed} controls, and there are "
-            f"{int(controls + 1e-6)} that count."
+            "A model takes only the classifiers of mb.classify, which it can save without pickle."
         )
-    return controls
+    return {name: classifier}
 
 
-def _labels(adata: AnnData, case: object, control: object, classes: Any, condition: str) -> list[Any]:
-    if (case is None or control is None) == (classes is None):
-        raise InputError("Give case and control, or else classes: direction is never guessed.")
-    if classes is None:
-        return [control, case]
-    if isinstance(classes, str) and classes.lower() == "all":
-        check_cohort(adata)
-        names = as_text(adata.obs[require_column(adata.obs, condition, "condition")]).dropna()
-        classes = sorted(names[~names.str.casefold().duplicated()])
-    if isinstance(classes, str) or len(classes) < 3:
-        raise InputError("classes is for three labels or more. For two, give case and control.")
-    return list(classes)
+def _require_no_leak(adata: AnnData, study: Study, features: list[str]) -> None:
+    sheet, told = adata.obs.iloc[study.rows], study.description
+    if study.design.compares_classes:
+        require_unseen_labels(adata, study, "the cohort")
+        refuse_labels_as_features(sheet, features, study.design)
+    elif users := label_users(adata, study):
+        raise NoHeldOutError(
+            f"No sample can be held out, since {' and '.join(users)} has used the outcome of all."
+        )
+    else:
+        outcome = told.sheet.drop(columns=list(study.design.table))
+        for values in (named_covariate(sheet, name, "features") for name in features):
+            if outcome.corrwith(values.rank(), method="spearman").abs().max() > 0.99:
+                raise InputError(
+                    f"The feature {listing([values.name])} gives the outcome away. Leave it out."
+                )

@@ -1,6 +1,7 @@
 """`mb.tl.train` and `mb.tl.robustness`."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from inspect import signature
 from pathlib import Path
 from typing import Any
@@ -15,13 +16,16 @@ from methbridge._runtime.errors import InputError, listing, warn
 from methbridge._runtime.options import choice
 from methbridge.classify import Classifier
 from methbridge.cohort.contract import steps
-from methbridge.select import DEFAULT_METHOD, Selector
+from methbridge.select import Selector
 from methbridge.study.columns import as_text, declared, encode_all, require_column
 from methbridge.study.group_samples import covariate_table
 from methbridge.study.splits import SubjectSplitter, fewest_subjects
+from methbridge.tl._held_out.fold import Experiment
 from methbridge.tl._model.evaluation import OVERALL, evaluate
-from methbridge.tl._model.model import MAX_MISSING, Model
-from methbridge.tl._model.procedure import Procedure, require_controls
+from methbridge.tl._model.held_out import HeldOut, require_controls
+from methbridge.tl._model.model import Model
+from methbridge.tl._model.procedure import Procedure
+from methbridge.tl._model.screening import SCREENING, Screen
 from methbridge.tl._model.window_features import WindowSource
 
 
@@ -31,29 +35,33 @@ def train(
     case: object = None,
     control: object = None,
     classes: str | Sequence[object] | None = None,
+    target: str | None = None,
+    survival: Sequence[Any] | None = None,
     condition: str = "condition",
     subject: str | None = "subject",
     covariates: str | Sequence[str] = (),
     join_replicates: bool = True,
     clean: bool = True,
-    method: Any = DEFAULT_METHOD,
+    method: Any = None,
     background: AnnData | None = None,
     top_k: int | None = None,
     sites: str | Path | Collection[str] | None = None,
     features: str | Sequence[str] = (),
-    classifier: str | Classifier = "mlp",
+    classifier: str | Classifier | None = None,
     specificity: float | None = None,
-    max_missing: float = MAX_MISSING,
+    max_missing: float | None = None,
     tissue: str | None = None,
     hold_out: str = "folds",
     folds: int = 5,
     seed: int = 0,
 ) -> Model:
-    """Choose a panel, fit a classifier to it, and judge the whole procedure by cross-validation.
+    """Fit a model of classes, of a number or of survival, and judge the whole procedure by cross-validation.
 
-    The model that is returned has learnt from every sample. Its scores and those of the folds' models are put
-    on one scale, on which the held-out scores give its probabilities and its threshold. The probabilities
-    hold for the training cohort's share of cases.
+    By default the model is a blend of regressions, which reads as few sites as do as well as all. If you give
+    `method`, `top_k`, `sites` or `classifier`, it reads a fixed panel instead.
+
+    The model that is returned has learnt from every sample. The held-out scores give its probabilities, its
+    threshold and its intervals. The probabilities hold for the training cohort's share of cases.
 
     Parameters
     ----------
@@ -63,6 +71,10 @@ def train(
         Two labels in `obs[condition]`. Samples with another label are left out.
     classes
         In place of `case` and `control`, three or more labels, or `"all"`, as for the tissue of origin.
+    target
+        In place of classes, a column of `obs` with the number to predict, such as age.
+    survival
+        In place of classes, the columns of times and of events, as `mb.tl.ewas` takes them.
     condition
         The column of `obs` that holds the labels.
     subject
@@ -77,6 +89,8 @@ def train(
     method
         What chooses the markers: a selector as `mb.tl.compare` takes them, or `"assay"` for the windows of
         `mb.tl.assay_markers`. A dict gives options, as in `{"method": "assay", "direction": "hypo"}`.
+        A fixed panel for classes comes from `"clusters"` by default, and one for a number or survival has the
+        sites that correlate best.
     background
         For `"assay"`, a cohort in which the windows must be quiet too.
     top_k
@@ -89,11 +103,13 @@ def train(
         Columns of `obs`, such as age, that the classifier reads beside the markers.
     classifier
         `"mlp"`, `"mlp_search"`, `"logistic"`, `"svm"`, `"random_forest"`, or an estimator of `mb.classify`.
+        For a fixed panel it is `"mlp"` by default. Numbers and survival take none.
     specificity
         Set the threshold so that at least this share of new controls is expected to test negative. Otherwise
         the threshold is a probability of 0.5.
     max_missing
-        A sample that lacks a larger share of the markers gets no call, here and in `mb.tl.predict`.
+        A sample that lacks a larger share of the markers gets no call, here and in `mb.tl.predict`. By
+        default it is 0.2 for a fixed panel, and the blend goes by how much of a sample it needs.
     tissue
         A column of `obs` by which the figures are also given.
     hold_out
@@ -119,10 +135,10 @@ def train(
     True
     """
     procedure = Procedure.of(**locals())
-    experiment, labels = procedure.experiment, procedure.labels
+    experiment, outcome = procedure.experiment, procedure.experiment.outcome
     samples, design = experiment.samples, experiment.study.design
     if specificity is not None:
-        if len(labels) > 2 or not 0 < specificity < 1:
+        if len(outcome.labels) != 2 or not 0 < specificity < 1:
             raise InputError("specificity lies between 0 and 1, and is for a case and a control.")
         require_controls(samples.effective_subjects(0), specificity)
     tissues = (
@@ -134,36 +150,38 @@ def train(
         SubjectSplitter(folds, leave_out=_levels(tissues) if by_tissue else None, random_state=seed)
     )
 
-    final = procedure.fit_to_all()
-    held_out, calibration = procedure.held_out(splits, "Cross-validating", specificity, final)
-    held_out = held_out.loc[samples.sheet.index].rename_axis("sample")
-    subjects = pd.Series(design.subjects, samples.sheet.index)
-    evaluation = evaluate(held_out, truth=held_out["truth"], by=tissues, subjects=subjects)
+    final, own = procedure.fit_to_all()
+    pooled = HeldOut(procedure, procedure.judge(splits, "Cross-validating"))
+    if specificity is not None:
+        pooled.set_specificity(specificity, own)
+    held_out = pooled.table().loc[samples.sheet.index].rename_axis("sample")
+    evaluation = _evaluation(experiment, held_out, tissues, seed)
     if sites is not None:
         warn("The panel was given, so the figures are held out only if it was not chosen on these samples.")
-    named = [declared(name, is_number=levels is None) for name, levels in experiment.features.items()]
-    feature_inputs = encode_all(covariate_table(samples.sheet, named))
-    if (alone := samples.auroc_of_covariates(seed, feature_inputs)) is not None:
-        evaluation.insert(
-            evaluation.columns.get_loc("auroc") + 1, "covariates_auroc", pd.Series({OVERALL: alone})
+    calibration, limits = pooled.calibration, pooled.limits()
+    if final.scale is not None:
+        calibration = calibration.for_logits_on(final.scale)
+        limits = replace(
+            limits, calibrations=[each.for_logits_on(final.scale) for each in limits.calibrations]
         )
-    ((key, fitted),) = final.classifiers.items()
     source = procedure.markers
     run = {
-        "condition": condition,
+        "condition": outcome.name,
         "covariates": list(design.covariate_names),
         "covariates_read_as": {name: procedure.record["read_as"][name] for name in design.covariate_names},
-        "covariates_auroc": alone,
-        "samples": dict(zip(labels, np.bincount(design.classes).tolist(), strict=True)),
+        "covariates_auroc": evaluation.iloc[0].get("covariates_auroc"),
+        "samples": dict(
+            zip(outcome.labels or ["samples"], np.bincount(design.classes).tolist(), strict=True)
+        ),
         **{name: procedure.record[name] for name in ("replicates", "subject", "cleaning")},
         **_method_record(source),
         "r_versions": r.provenance(source.record.r_packages if isinstance(source, Selector) else ()).get(
             "versions", {}
         ),
-        "classifier": key[0],
-        "settings": fitted.settings(),
+        "classifier": next(iter(experiment.classifiers)),
+        "settings": final.learner.settings(),
         "specificity": specificity,
-        "max_missing": max_missing,
+        "max_missing": procedure.max_missing,
         "design": "one tissue left out at a time" if by_tissue else f"{len(splits)}-fold cross-validation",
         "seed": seed,
         "preprocessing": [
@@ -171,16 +189,39 @@ def train(
         ],
         "version": __version__,
     }
-    return Model(
-        labels=labels,
+    model = Model(
+        outcome=outcome,
         panel=final.panel.trained_on(adata),
-        classifier=fitted,
-        calibration=calibration.for_logits_on(final.scales[key]),
+        classifier=final.learner,
+        calibration=calibration,
+        context=final.context.trained_on(adata),
+        reference=final.reference,
+        limits=limits,
         evaluation=evaluation,
-        held_out=held_out if tissues is None else held_out.assign(tissue=tissues),
         run=run,
+        panel_sizes=pooled.panel_sizes(),
+        held_out=held_out if tissues is None else held_out.assign(tissue=tissues),
         record=procedure.record,
     )
+    if not model.beats_chance:
+        warn("On held-out samples, the model is not shown to do better than chance.")
+    return model
+
+
+def _evaluation(
+    experiment: Experiment, held_out: pd.DataFrame, tissues: pd.Series | None, seed: int
+) -> pd.DataFrame:
+    """The first row also has what the sheet's columns reach alone."""
+    samples, outcome, design = experiment.samples, experiment.outcome, experiment.study.design
+    subjects = pd.Series(design.subjects, samples.sheet.index)
+    evaluation = evaluate(held_out, truth=outcome.known(design), by=tissues, subjects=subjects)
+    named = [declared(name, is_number=levels is None) for name, levels in experiment.features.items()]
+    columns = np.hstack([design.covariates, encode_all(covariate_table(samples.sheet, named))])
+    if not columns.shape[1]:
+        return evaluation
+    called = held_out["prediction"].notna().to_numpy()
+    beside = outcome.beside(held_out.assign(subject=subjects)[called], columns[called], seed)
+    return evaluation.join(pd.DataFrame(beside, [OVERALL]))
 
 
 def robustness(adata: AnnData, *, draws: int = 100, share: float = 0.44, **training: Any) -> pd.DataFrame:
@@ -214,23 +255,22 @@ def robustness(adata: AnnData, *, draws: int = 100, share: float = 0.44, **train
     procedure = Procedure.of(
         adata, **(train.__kwdefaults__ or {}) | signature(train).bind(adata, **training).kwargs
     )
-    design = procedure.experiment.study.design
-    if not (draws >= 1 and 0 < share <= 1 and share * fewest_subjects(design.classes, design.subjects) >= 5):
+    experiment, design = procedure.experiment, procedure.experiment.study.design
+    fewest = fewest_subjects(experiment.samples.strata, design.subjects)
+    if not (draws >= 1 and 0 < share <= 1 and share * fewest >= 5):
         raise InputError("Each part needs five subjects of every class; raise share, which is at most 1.")
     splitter = SubjectSplitter(
         n_rounds=draws, one_fold_a_round=True, share=share, random_state=training.get("seed", 0)
     )
-    splits = procedure.experiment.splits(splitter)
-    held_out, _ = procedure.held_out(splits, "Resampling")
-    subjects = pd.Series(design.subjects, design.table.index)
+    splits = experiment.splits(splitter)
+    held_out = HeldOut(procedure, procedure.judge(splits, "Resampling", degrades=False)).table()
+    subjects, truth = pd.Series(design.subjects, design.table.index), experiment.outcome.known(design)
     rows = {
-        draw - 1: evaluate(part, truth=part["truth"], subjects=subjects).iloc[0]
+        draw - 1: evaluate(part, truth=truth, subjects=subjects).iloc[0]
         for draw, part in held_out.groupby("fold")
         if part["prediction"].notna().any()
     }
-    member = np.array(
-        [np.isin(procedure.experiment.everyone, np.concatenate(split)) for split in splits], float
-    )
+    member = np.array([np.isin(experiment.everyone, np.concatenate(split)) for split in splits], float)
     shared = member @ member.T
     jaccard = shared / (shared.diagonal() + shared.diagonal()[:, None] - shared)
     table = pd.DataFrame.from_dict(rows, "index").reindex(pd.RangeIndex(draws, name="draw"))
@@ -240,6 +280,8 @@ def robustness(adata: AnnData, *, draws: int = 100, share: float = 0.44, **train
 def _method_record(source: object) -> dict[str, Any]:
     if isinstance(source, WindowSource):
         return source.search.describe()
+    if isinstance(source, Screen):
+        return {"method": SCREENING}
     return {"method": source.method_name or "the user's own" if isinstance(source, Selector) else None}
 
 

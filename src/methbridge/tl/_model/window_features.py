@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from methbridge._runtime.arrays import Array, Index
+from methbridge._runtime.arrays import Index
+from methbridge.classify.target import Target
 from methbridge.cohort.genome import UNKNOWN
 from methbridge.study.study import Study
 from methbridge.tl._assay.search import ASSAY, AssayOptions, WindowSearch, measured_study
@@ -26,14 +27,14 @@ class WindowPanel(Panel):
     windows: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     def prepared(self, adata: AnnData) -> AnnData:
-        # Whether the build matters depends on how the windows are found, which `betas` decides.
+        # Whether the build matters depends on how the windows are found, which `reads` decides.
         return Panel.prepared(replace(self, genome=UNKNOWN), adata)
 
     def located(self) -> Windows:
         return Windows.from_records({name: self.windows[name] for name in self.markers}, self.genome)
 
-    def betas(self, adata: AnnData) -> Array:
-        return WindowReader(adata).betas(self.located()).astype(np.float64)
+    def reads(self, adata: AnnData) -> Reads:
+        return _window_reads(WindowReader(adata), self.located())
 
 
 def assay_options(method: Any) -> dict[str, Any] | None:
@@ -59,7 +60,7 @@ class WindowSource:
         search = WindowSearch.of(adata, study, AssayOptions.checked(**options), background, clean=clean)
         return cls(search, study, WindowReader(adata, study.rows))
 
-    def choose(self, rows: Index, size: int | None) -> tuple[Panel, Reads]:
+    def choose(self, rows: Index, size: int | None, target: Target) -> tuple[Panel, Reads]:
         """The panel's members come first, since they catch different cases, and then the best of the rest."""
         ranked = self.search.rank(self.study.take_rows(rows))
         scores = ranked.figures["score"].to_numpy()

@@ -105,15 +105,15 @@ def test_the_cox_model_the_concordance_and_the_curves_are_rs(needs):
     ).iloc[:, 0]
     survival = table[["time", "event"]].to_numpy()
     parts = concordance_parts(survival, table["x"].to_numpy())
-    chart = mb.pl.model_charts.kaplan_meier_chart(
-        table.assign(truth=table["time"], prediction=0, risk_group="low")
-    )
+    judged = table.assign(truth=table["time"], prediction=0, risk_group="low")
+    curve, _, band = mb.pl.kaplan_meier.chart(judged).layers
+    fifth = curve.x.searchsorted(np.unique(table["time"])[4], "right") - 1
     found = [
         *cox_coefficients(table[["x"]].to_numpy(), survival),
         parts.mean(),
         parts.std() / len(parts) ** 0.5,
     ]
-    np.testing.assert_allclose([*found, chart.layers[1].y[10], chart.layers[0].y[10]], expected, rtol=1e-3)
+    np.testing.assert_allclose([*found, curve.y[fifth], band.y[fifth]], expected, rtol=1e-3)
 
 
 @pytest.mark.parametrize(

@@ -53,8 +53,8 @@ def plot(define: Callable[Given, Chart]) -> Plot[Given]:
     return cast(Plot[Given], drawn)
 
 
-def draw(chart: Chart, ax: Axes | None, size: tuple[float, float] | None = None, columns: int = 3) -> Axes:
-    is_new, ax = ax is None, axes(ax, size or chart.size)
+def draw(chart: Chart, ax: Axes | None) -> Axes:
+    is_new, ax = ax is None, axes(ax, chart.size)
     if is_new and (window := ax.figure.canvas.manager):
         # The window's title is the file name that its button for saving offers.
         window.set_window_title(re.sub(r"\W+", "_", chart.title).strip("_")[:80])

@@ -2,19 +2,41 @@
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
 from scipy import stats
 from sklearn.metrics import roc_curve
 
 from methbridge._runtime.errors import InputError
 from methbridge.cohort.record import record_of
-from methbridge.pl._draw import draw
-from methbridge.pl._style import CASE, CONTROL, INK, MUTED, PALETTE, axes, legend_above, plain
-from methbridge.pl.model_charts import kaplan_meier_chart, predicted_chart
+from methbridge.pl._draw import plot
+from methbridge.pl._style import CASE, CONTROL, MUTED, PALETTE, jitter
+from methbridge.pl._trait import survival_layers
+from methbridge.pl.chart import (
+    INK,
+    Axis,
+    Chart,
+    ColourScale,
+    Layer,
+    PointLabel,
+    boxes,
+    categories,
+    cells,
+    rule,
+    segments,
+)
 from methbridge.stats.metrics import auroc, rate_interval, sample_weights
 from methbridge.study.columns import true_labels
 from methbridge.tl.result_tables import Found, as_markers, as_predictions
+
+_SQUARE, _SHARE = (4.8, 4.4), (-0.01, 1.01)
+_DIAGONAL = segments(0, 0, 1, 1, dashed=True)
+
+
+def _judged(predictions: pd.DataFrame, *columns: str) -> pd.DataFrame:
+    if not isinstance(predictions, pd.DataFrame) or not {"prediction", "truth", *columns} <= set(predictions):
+        raise InputError(
+            f"This plot takes a model's held_out, or predictions with the columns truth and {columns[-1]}."
+        )
+    return predictions.dropna(subset=["prediction", "truth"])
 
 
 def _labelled(predictions: Found, truth: pd.Series | None) -> tuple[pd.DataFrame, list[str]]:
@@ -25,13 +47,8 @@ def _labelled(predictions: Found, truth: pd.Series | None) -> tuple[pd.DataFrame
     return table.dropna(subset=["truth", "prediction"]), list(table["prediction"].cat.categories)
 
 
-def roc(
-    predictions: Found,
-    *,
-    truth: pd.Series | None = None,
-    by: pd.Series | None = None,
-    ax: Axes | None = None,
-) -> Axes:
+@plot
+def roc(predictions: Found, *, truth: pd.Series | None = None, by: pd.Series | None = None) -> Chart:
     """Plot ROC curves: of all samples and of each group of `by`, or of each class against the rest.
 
     Parameters
@@ -42,12 +59,6 @@ def roc(
         Each sample's true label, by sample id. By default it is the table's column `truth`.
     by
         Each sample's group, such as its tissue, by sample id. It is used with two classes.
-    ax
-        The matplotlib axes to draw on. By default a new figure is made.
-
-    Returns
-    -------
-    The axes that were drawn on.
 
     Examples
     --------
@@ -56,34 +67,25 @@ def roc(
     >>> model = mb.tl.train(adata, case="case", control="control", **options)
     >>> ax = mb.pl.roc(model.held_out)
     """
-    ax, (table, labels) = axes(ax, (4.8, 4.4)), _labelled(predictions, truth)
-    curves = [(label, table, label) for label in labels]
+    table, labels = _labelled(predictions, truth)
+    curves, layers = [(label, table, label) for label in labels], [_DIAGONAL]
     if len(labels) == 2:
         groups = [] if by is None else table.groupby(by.reindex(table.index), observed=True)
         curves = [("all", table, labels[1]), *((name, part, labels[1]) for name, part in groups)]
     for number, (name, part, label) in enumerate(curves):
         is_case, scores = (part["truth"] == label).to_numpy(), part[f"p_{label}"].to_numpy()
         if is_case.any() and not is_case.all():
-            weights = sample_weights(part)
-            title = (
-                f"{plain(name)[:18]} {auroc(is_case, scores, weights):.3f}" if number < len(PALETTE) else None
-            )
-            colour, width = PALETTE[number] if title else MUTED, 2.2 if name == "all" else 1.1
-            ax.plot(
-                *roc_curve(is_case, scores, sample_weight=weights)[:2],
-                color=colour,
-                lw=width,
-                label=title,
-                clip_on=False,
-            )
-    ax.plot([0, 1], [0, 1], color=INK, lw=0.7, ls="--")
-    ax.set(xlabel="1 − specificity", ylabel="Sensitivity", xlim=(-0.01, 1), ylim=(0, 1))
-    if ax.get_legend_handles_labels()[0]:
-        ax.legend(frameon=False, fontsize=8, loc="lower right", title="AUROC", title_fontsize=8)
-    return ax
+            weights, width = sample_weights(part), 2.2 if name == "all" else 1.1
+            x, y, _ = roc_curve(is_case, scores, sample_weight=weights)
+            title = f"{str(name)[:18]} {auroc(is_case, scores, weights):.3f}"
+            colour, legend = (PALETTE[number], title) if number < len(PALETTE) else (MUTED, None)
+            layers.append(Layer("line", x, y, colour, legend, width=width))
+    across, up = Axis("1 − specificity", _SHARE), Axis("Sensitivity", _SHARE)
+    return Chart(across, up, layers, title="ROC curves, with their AUROC", size=_SQUARE)
 
 
-def calibration(predictions: Found, *, truth: pd.Series | None = None, ax: Axes | None = None) -> Axes:
+@plot
+def calibration(predictions: Found, *, truth: pd.Series | None = None) -> Chart:
     """Plot how often a stated probability comes true, in five bins with 95% intervals.
 
     Parameters
@@ -92,12 +94,6 @@ def calibration(predictions: Found, *, truth: pd.Series | None = None, ax: Axes 
         A model's `held_out` table, what `mb.tl.predict` returned, or the CSV file of either.
     truth
         Each sample's true label, by sample id. By default it is the table's column `truth`.
-    ax
-        The matplotlib axes to draw on. By default a new figure is made.
-
-    Returns
-    -------
-    The axes that were drawn on.
 
     Examples
     --------
@@ -106,23 +102,26 @@ def calibration(predictions: Found, *, truth: pd.Series | None = None, ax: Axes 
     >>> model = mb.tl.train(adata, case="case", control="control", **options)
     >>> ax = mb.pl.calibration(model.held_out)
     """
-    ax, (table, labels) = axes(ax, (4.8, 4.4)), _labelled(predictions, truth)
+    table, labels = _labelled(predictions, truth)
     shown = labels[len(labels) == 2 :]
     stated = np.concatenate([table[f"p_{label}"] for label in shown])
-    true, weights = (
-        np.concatenate([table["truth"] == label for label in shown]),
-        np.tile(sample_weights(table), len(shown)),
-    )
-    for members in pd.Series(stated).groupby(np.minimum(stated * 5, 4).astype(int)).indices.values():
-        x, y = (np.average(each[members], weights=weights[members]) for each in (stated, true))
-        ax.vlines(x, *rate_interval(true[members], members, weights[members]), CONTROL, lw=1)
-        ax.plot(x, y, "o", color=CONTROL)
-    ax.plot([0, 1], [0, 1], color=INK, lw=0.7, ls="--")
-    ax.set(xlabel="Stated probability", ylabel="Share that came true")
-    return ax
+    true = np.concatenate([table["truth"] == label for label in shown])
+    weights = np.tile(sample_weights(table), len(shown))
+    bins = [
+        (
+            *(np.average(each[members], weights=weights[members]) for each in (stated, true)),
+            *rate_interval(true[members], members, weights[members]),
+        )
+        for members in pd.Series(stated).groupby(np.minimum(stated * 5, 4).astype(int)).indices.values()
+    ]
+    x, y, low, high = np.reshape(bins, (-1, 4)).T
+    layers = [_DIAGONAL, segments(x, low, x, high, CONTROL, width=1), Layer("points", x, y, CONTROL, size=6)]
+    across, up = Axis("Stated probability"), Axis("Share that came true")
+    return Chart(across, up, layers, title="Calibration", size=_SQUARE)
 
 
-def confusion(predictions: Found, *, truth: pd.Series | None = None, ax: Axes | None = None) -> Axes:
+@plot
+def confusion(predictions: Found, *, truth: pd.Series | None = None) -> Chart:
     """Plot how many samples of each class got each call.
 
     Parameters
@@ -131,12 +130,6 @@ def confusion(predictions: Found, *, truth: pd.Series | None = None, ax: Axes | 
         A model's `held_out` table, what `mb.tl.predict` returned, or the CSV file of either.
     truth
         Each sample's true label, by sample id. By default it is the table's column `truth`.
-    ax
-        The matplotlib axes to draw on. By default a new figure is made.
-
-    Returns
-    -------
-    The axes that were drawn on.
 
     Examples
     --------
@@ -145,23 +138,21 @@ def confusion(predictions: Found, *, truth: pd.Series | None = None, ax: Axes | 
     >>> model = mb.tl.train(adata, case="case", control="control", **options)
     >>> ax = mb.pl.confusion(model.held_out)
     """
-    ax, (table, labels) = axes(ax, (4.8, 4.4)), _labelled(predictions, truth)
+    table, labels = _labelled(predictions, truth)
     counts = table.groupby(["truth", "prediction"], observed=False).size().to_numpy().reshape(len(labels), -1)
-    shares = counts / counts.sum(axis=1, keepdims=True).clip(1)
-    ax.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")
-    size = 10 if len(labels) < 8 else 6
-    for (row, column), number in np.ndenumerate(counts):
-        if number or len(labels) < 8:
-            colour = "white" if shares[row, column] > 0.6 else INK
-            ax.text(column, row, f"{number:,}", ha="center", va="center", fontsize=size, color=colour)
-    names = [plain(label)[:16] for label in labels]
-    ax.set_xticks(range(len(labels)), names, rotation=90 * (len(labels) > 5), fontsize=size - 1)
-    ax.set_yticks(range(len(labels)), names, fontsize=size - 1)
-    ax.set(xlabel="Predicted", ylabel="True")
-    return ax
+    shares, names = counts / counts.sum(axis=1, keepdims=True).clip(1), [label[:16] for label in labels]
+    texts = [
+        PointLabel(column, row, f"{number:,}", "centre", colour="white" if shares[row, column] > 0.6 else INK)
+        for (row, column), number in np.ndenumerate(counts)
+        if number or len(labels) < 8
+    ]
+    across, up = categories(names, "Predicted"), categories(names, "True", downwards=True)
+    layers = [cells(shares, ColourScale(("#F7FBFF", CONTROL), 0, 1))]
+    return Chart(across, up, layers, texts, title="Calls against the truth", size=_SQUARE)
 
 
-def probabilities(predictions: Found, *, threshold: float | None = None, ax: Axes | None = None) -> Axes:
+@plot
+def probabilities(predictions: Found, *, threshold: float | None = None) -> Chart:
     """Plot a histogram of the probability of the case, or with more classes that of each sample's call.
 
     Parameters
@@ -170,12 +161,6 @@ def probabilities(predictions: Found, *, threshold: float | None = None, ax: Axe
         A model's `held_out` table, what `mb.tl.predict` returned, or the CSV file of either.
     threshold
         Where to draw the line from which a sample is called a case.
-    ax
-        The matplotlib axes to draw on. By default a new figure is made.
-
-    Returns
-    -------
-    The axes that were drawn on.
 
     Examples
     --------
@@ -185,18 +170,18 @@ def probabilities(predictions: Found, *, threshold: float | None = None, ax: Axe
     >>> ax = mb.pl.probabilities(model.held_out, threshold=model.calibration.threshold)
     """
     predictions = as_predictions(predictions)
-    ax, labels = axes(ax), list(predictions["prediction"].cat.categories)
+    labels = list(predictions["prediction"].cat.categories)
     values = predictions[[f"p_{label}" for label in labels[len(labels) == 2 :]]].max(axis=1).dropna()
-    ax.hist(values, 25, range=(0, 1), color=CONTROL)
+    counts, edges = np.histogram(values, 25, (0, 1))
+    layers = [boxes(edges[:-1], 0, edges[1:], counts, CONTROL)]
     if threshold is not None and len(labels) == 2:
-        ax.axvline(threshold, color=INK, lw=0.7, ls="--", label=f"threshold {threshold:.2f}")
-    ax.set(xlabel=f"Probability of {plain(labels[1]) if len(labels) == 2 else 'the call'}", ylabel="Samples")
-    ax.yaxis.set_major_locator(MaxNLocator(integer=True))
-    legend_above(ax)
-    return ax
+        layers.append(rule(x=threshold, label=f"threshold {threshold:.2f}"))
+    title = f"Probability of {labels[1] if len(labels) == 2 else 'the call'}"
+    return Chart(Axis(title), Axis("Samples", (0, None), unit="whole"), layers, title=title)
 
 
-def predicted(predictions: pd.DataFrame, *, name: str = "value", ax: Axes | None = None) -> Axes:
+@plot
+def predicted(predictions: pd.DataFrame, *, name: str = "value") -> Chart:
     """Plot predicted numbers against the true ones, and mark those that lie outside their interval.
 
     Parameters
@@ -205,12 +190,6 @@ def predicted(predictions: pd.DataFrame, *, name: str = "value", ax: Axes | None
         A model's `held_out` table, or what `mb.tl.predict` returned with a further column `truth`.
     name
         What the numbers are, for the axes.
-    ax
-        The matplotlib axes to draw on. By default a new figure is made.
-
-    Returns
-    -------
-    The axes that were drawn on.
 
     Examples
     --------
@@ -218,10 +197,24 @@ def predicted(predictions: pd.DataFrame, *, name: str = "value", ax: Axes | None
     >>> adata.obs["age"] = 100 * adata.X[:, 0]
     >>> ax = mb.pl.predicted(mb.tl.train(adata, target="age").held_out, name="age")
     """
-    return draw(predicted_chart(predictions, name), ax, (4.8, 4.4))
+    table = _judged(predictions, "low", "high")
+    x, y, names = table["truth"].to_numpy(float), table["prediction"].to_numpy(float), table.index.to_numpy()
+    is_outside, ends = ((x < table["low"]) | (x > table["high"])).to_numpy(), np.unique(x)
+    layers = [
+        Layer("points", x[own], y[own], colour, label, 4, names=names[own])
+        for own, colour, label in (
+            (~is_outside, CONTROL, None),
+            (is_outside, CASE, "outside its 95% interval"),
+        )
+        if own.any()
+    ]
+    layers.append(segments(ends[:1], ends[:1], ends[-1:], ends[-1:], dashed=True))
+    across, up = Axis(f"True {name}"), Axis(f"Predicted {name}")
+    return Chart(across, up, layers, title=f"Predicted and true {name}", size=_SQUARE)
 
 
-def kaplan_meier(predictions: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
+@plot
+def kaplan_meier(predictions: pd.DataFrame) -> Chart:
     """Plot the Kaplan-Meier curves of a survival model's risk groups, with 95% bands.
 
     Parameters
@@ -229,12 +222,6 @@ def kaplan_meier(predictions: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     predictions
         A model's `held_out` table, or what `mb.tl.predict` returned with two further columns: the times as
         `truth`, and `event`, which is 1 or 0.
-    ax
-        The matplotlib axes to draw on. By default a new figure is made.
-
-    Returns
-    -------
-    The axes that were drawn on.
 
     Examples
     --------
@@ -242,10 +229,19 @@ def kaplan_meier(predictions: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     >>> adata.obs["days"], adata.obs["died"] = 1000 * adata.X[:, 0], 1
     >>> ax = mb.pl.kaplan_meier(mb.tl.train(adata, survival=("days", "died")).held_out)
     """
-    return draw(kaplan_meier_chart(predictions), ax, columns=1)
+    groups, layers = _judged(predictions, "risk_group", "event").groupby("risk_group", observed=True), []
+    for group, part in groups:
+        label = f"{group} risk ({len(part):,} samples, {part['event'].sum():,.0f} events)"
+        colour = CASE if group == "high" else CONTROL
+        layers += survival_layers(
+            part[["truth", "event"]], part.index.to_numpy(), colour, label, has_band=True
+        )
+    across, up = Axis("Time"), Axis("Share without the event", (0, 1.03))
+    return Chart(across, up, layers, title="Kaplan-Meier curves of the risk groups")
 
 
-def shap(values: pd.DataFrame, *, top: int = 15, ax: Axes | None = None) -> Axes:
+@plot
+def shap(values: pd.DataFrame, *, top: int = 15) -> Chart:
     """Plot the inputs that move predictions most, with each sample's SHAP value and the mean size.
 
     Parameters
@@ -254,12 +250,6 @@ def shap(values: pd.DataFrame, *, top: int = 15, ax: Axes | None = None) -> Axes
         What `mb.tl.explain` returned.
     top
         How many inputs to show.
-    ax
-        The matplotlib axes to draw on. By default a new figure is made.
-
-    Returns
-    -------
-    The axes that were drawn on.
 
     Examples
     --------
@@ -268,26 +258,19 @@ def shap(values: pd.DataFrame, *, top: int = 15, ax: Axes | None = None) -> Axes
     >>> model = mb.tl.train(adata, case="case", control="control", **options)
     >>> ax = mb.pl.shap(mb.tl.explain(adata, model=model, n_orders=5))
     """
-    ax, sizes = axes(ax), values.select_dtypes("number").abs().mean().nlargest(top)[::-1]
-    rows, jitter = np.arange(len(sizes)), np.random.default_rng(0).uniform(-0.25, 0.25, (len(values), 1))
-    ax.barh(rows, sizes, 0.8, color=CASE, alpha=0.5, label="mean size")
-    ax.plot(
-        values[sizes.index].to_numpy().ravel(),
-        (rows + jitter).ravel(),
-        "o",
-        ms=2,
-        mew=0,
-        color=INK,
-        alpha=0.4,
-        label="a sample",
-    )
-    ax.set_yticks(rows, [plain(name)[:24] for name in sizes.index], fontsize=8)
-    ax.set(xlabel="SHAP value, in the prediction's unit")
-    legend_above(ax)
-    return ax
+    sizes = values.select_dtypes("number").abs().mean().nlargest(top)[::-1]
+    rows, names = np.arange(len(sizes)), values.index.to_numpy().repeat(len(sizes))
+    x, y = values[sizes.index].to_numpy().ravel(), (rows + jitter(len(values))[:, None]).ravel()
+    layers = [
+        boxes(0, rows - 0.4, sizes, rows + 0.4, CASE, label="mean size", opacity=0.5),
+        Layer("points", x, y, INK, "a sample", 2, names=names, opacity=0.4),
+    ]
+    across, up = Axis("SHAP value, in the prediction's unit"), categories(sizes.index.str[:24])
+    return Chart(across, up, layers, title="What the predictions rest on")
 
 
-def hit_rates(markers: Found, *, ax: Axes | None = None) -> Axes:
+@plot
+def hit_rates(markers: Found) -> Chart:
     """Plot the search of `subset_svm`: the best and the mean hit rate of each subset size, on inner folds.
 
     Parameters
@@ -295,12 +278,6 @@ def hit_rates(markers: Found, *, ax: Axes | None = None) -> Axes:
     markers
         What `mb.tl.select` or `mb.tl.discover` returned for this method. The search is kept in the table's
         `attrs`, so a table from a file will not do.
-    ax
-        The matplotlib axes to draw on. By default a new figure is made.
-
-    Returns
-    -------
-    The axes that were drawn on.
 
     Examples
     --------
@@ -314,16 +291,14 @@ def hit_rates(markers: Found, *, ax: Axes | None = None) -> Axes:
             "This plot is for a marker table of subset_svm in which some site passed the filter. The "
             "search is not among the columns, so the table must be as mb.tl.select returned it."
         )
-    ax, search = axes(ax), pd.DataFrame(fit["search"])
-    reach = search["sem"] * stats.t.ppf(0.975, search["draws"] - 1)
-    ax.fill_between(
-        search["size"], search["mean"] - reach, search["mean"] + reach, color=CONTROL, alpha=0.2, lw=0
-    )
-    ax.plot(search["size"], search["mean"], "o-", ms=3, color=CONTROL, label="mean (95% interval)")
-    ax.plot(search["size"], search["max"], "o", ms=3, color=CASE, label="best", clip_on=False)
-    ax.axvline(fit["size"], color=INK, lw=0.7, ls="--", label=f"chosen: {fit['size']:,}")
-    ax.set_ylim(top=min(ax.get_ylim()[1], 1))
-    ax.locator_params("x", integer=True)
-    ax.set(xlabel="Sites in the subset", ylabel="Hit rate (optimistic)")
-    legend_above(ax)
-    return ax
+    search = pd.DataFrame(fit["search"])
+    sizes, mean, best = search[["size", "mean", "max"]].to_numpy(float).T
+    reach = (search["sem"] * stats.t.ppf(0.975, search["draws"] - 1)).fillna(0).to_numpy()
+    layers = [
+        Layer("band", sizes, mean - reach, CONTROL, y_high=(mean + reach).clip(max=1)),
+        Layer("curve", sizes, mean, CONTROL, "mean (95% interval)"),
+        Layer("points", sizes, best, CASE, "best"),
+        rule(x=fit["size"], label=f"chosen: {fit['size']:,}"),
+    ]
+    across, up = Axis("Sites in the subset", unit="whole"), Axis("Hit rate (optimistic)")
+    return Chart(across, up, layers, title="The search for a subset")

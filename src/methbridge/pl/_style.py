@@ -68,11 +68,6 @@ def coloured_groups(
         yield "other", rest, MUTED
 
 
-def legend_above(ax: Axes, columns: int = 3) -> None:
-    if ax.get_legend_handles_labels()[0]:
-        ax.legend(frameon=False, fontsize=8, ncols=columns, loc="lower center", bbox_to_anchor=(0.5, 1))
-
-
 def group_colours(n_groups: int) -> list[str]:
     return [PALETTE[number % len(PALETTE)] for number in range(n_groups)]
 

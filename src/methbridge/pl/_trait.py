@@ -39,23 +39,38 @@ def trait_chart(betas: NDArray[Any], samples: PlottedSamples, groups: list[Group
 
 
 def survival_chart(betas: NDArray[Any], outcome: pd.DataFrame, names: NDArray[Any]) -> Chart:
-    """Kaplan-Meier curves for the thirds of the betas, with a tick where a sample is censored."""
-    (times, events), layers = outcome.to_numpy(np.float32).T, []
-    # At a tie, events come before censoring.
-    order = np.lexsort((-events, times))
-    order = order[~np.isnan(betas[order])]
-    thirds = np.searchsorted(np.quantile(betas[order], [1 / 3, 2 / 3]) if len(order) else [], betas[order])
+    """Kaplan-Meier curves for the thirds of the betas."""
+    known, layers = np.flatnonzero(~np.isnan(betas)), []
+    thirds = np.searchsorted(np.quantile(betas[known], [1 / 3, 2 / 3]) if len(known) else [], betas[known])
     for number, colour in enumerate((CONTROL, SLATE, CASE)):
-        if not len(own := order[thirds == number]):
-            continue
-        shares = np.cumprod(1 - events[own] / np.arange(len(own), 0, -1, dtype=np.float32))
-        label, is_event = (
-            f"beta {betas[own].min():.2f} to {betas[own].max():.2f} ({len(own):,})",
-            events[own] > 0,
-        )
-        x = np.concatenate([[0], times[own][is_event].repeat(2), times[own][-1:]], dtype=np.float32)
-        y = np.concatenate([[1], shares[is_event]], dtype=np.float32).repeat(2)
-        censored = times[own][~is_event], shares[~is_event]
-        layers.append(Layer("line", x, y, colour, label, width=1.5))
-        layers.append(Layer("points", *censored, colour, size=5, names=names[own][~is_event], marker="|"))
+        if len(own := known[thirds == number]):
+            label = f"beta {betas[own].min():.2f} to {betas[own].max():.2f} ({len(own):,})"
+            layers += survival_layers(outcome.iloc[own], names[own], colour, label)
     return Chart(Axis(str(outcome.columns[0])), Axis("Share without the event", (0, 1.03)), layers)
+
+
+def survival_layers(
+    outcome: pd.DataFrame, names: NDArray[Any], colour: str, label: str, *, has_band: bool = False
+) -> list[Layer]:
+    """A curve with a tick for each censored sample. The band is Greenwood's, on the log-log scale."""
+    survival = outcome.to_numpy(np.float32)
+    # At a tie, events come before censoring.
+    order = np.lexsort((-survival[:, 1], survival[:, 0]))
+    (times, events), at_risk = survival[order].T, np.arange(len(order), 0, -1, dtype=np.float32)
+    shares, is_event = np.cumprod(1 - events / at_risk), events > 0
+    x = np.concatenate([[0], times[is_event].repeat(2), times[-1:]], dtype=np.float32)
+
+    def steps(values: NDArray[Any]) -> NDArray[Any]:
+        return np.concatenate([[1], values[is_event]], dtype=np.float32).repeat(2)
+
+    censored = times[~is_event], shares[~is_event]
+    layers = [
+        Layer("line", x, steps(shares), colour, label, width=1.5),
+        Layer("points", *censored, colour, size=5, names=names[order][~is_event], marker="|"),
+    ]
+    if has_band:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            errors = np.sqrt(np.cumsum(events / (at_risk * (at_risk - events)))) / -np.log(shares)
+        low, high = (steps(shares ** np.exp(sign * 1.96 * np.nan_to_num(errors))) for sign in (1, -1))
+        layers.append(Layer("band", x, low, colour, y_high=high))
+    return layers

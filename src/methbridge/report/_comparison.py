@@ -12,8 +12,7 @@ from methbridge._runtime.errors import InputError
 from methbridge._runtime.output import write_csv
 from methbridge._runtime.results import written_folder
 from methbridge.cohort.record import record_of
-from methbridge.pl.comparison_charts import panel_size_chart
-from methbridge.report._html import picture, write_page
+from methbridge.report._html import write_page
 from methbridge.report._markers import contrast_plots, marker_section, write_markers
 from methbridge.report._methods import methods_paragraph
 from methbridge.report._provenance import Inputs, provenance
@@ -94,12 +93,10 @@ def write_comparison(
     table = result.summary.join(tests[["p_corrected", "p_plain"]]).sort_values(
         "auroc", ascending=False, kind="stable"
     )
-    size = (4.6, 3.6)
-    plots = {
-        "held_out": picture(pl.held_out, result, size=size),
-        "upset": len(runs) > 1 and picture(pl.upset, result, size=size),
-    }
-    charts = {name: panel_size_chart(result, classifier=name) for name in ("svm", "random_forest")}
+    plots = {name: pl.panel_size.chart(result, classifier=name) for name in ("svm", "random_forest")}
+    plots["held_out"] = pl.held_out.chart(result)
+    if len(runs) > 1:
+        plots["upset"] = pl.upset.chart(result)
     planted = result.planted
     section = marker_section(
         adata,
@@ -107,7 +104,6 @@ def write_comparison(
         result.regions.get(best),
         enrichment,
         record | {"held_out": table.loc[best].to_dict()},
-        **charts,
     )
     with written_folder(folder, COMPARISON_FILES, record, force=force) as stage:
         tables = {"summary": result.summary, "curves": result.curves, "enrichment": enrichment}

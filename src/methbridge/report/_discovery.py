@@ -8,14 +8,13 @@ from typing import Any
 import pandas as pd
 from anndata import AnnData
 
-from methbridge import io
+from methbridge import io, pl
 from methbridge._runtime.errors import InputError, quiet
 from methbridge._runtime.output import write_csv
 from methbridge._runtime.results import written_folder
 from methbridge.cohort.marker_lists import eligible, stated_contrast
 from methbridge.cohort.record import record_of
 from methbridge.cohort.site_ids import is_genome_wide
-from methbridge.pl.comparison_charts import panel_size_chart
 from methbridge.pl.marker_charts import inflation_of
 from methbridge.report._html import write_page
 from methbridge.report._markers import contrast_plots, marker_section, write_markers
@@ -140,7 +139,7 @@ def _write(
             for name in ("design", "top_k", "judged", "adjusted_for", "covariates_auroc")
         }
         record["held_out"] = result.curves.xs(result.run["top_k"], level="k").iloc[0].to_dict()
-        panel = panel_size_chart(result, "auroc")
+        panel = pl.panel_size.chart(result, metric="auroc")
     if is_association := files is ASSOCIATION_FILES:
         p_values = eligible(markers, "p_value")
         record.setdefault("inflation", {"lambda": inflation_of(markers), "bias": None, "inflation": None})

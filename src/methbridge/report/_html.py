@@ -1,9 +1,7 @@
 """Self-contained pages, in which users' text stays text."""
 
 import base64
-import io
 import json
-from collections.abc import Callable
 from dataclasses import is_dataclass
 from functools import partial
 from importlib.resources import files
@@ -116,14 +114,3 @@ def write_page(template: str, path: Path, **content: Any) -> None:
     # The macro `figure` adds each chart to `embedded`, and the end of the page packs them.
     environment.globals.update(script=_script, plotly=_packed_plotly, embedded=[])
     path.write_text(environment.get_template(template).render(**content), encoding="utf-8")
-
-
-def picture(plot: Callable[..., object], *arguments: Any, size: tuple[float, float], **options: Any) -> str:
-    """One of the `mb.pl` plots as a data URL. It needs no display and leaves pyplot alone."""
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=size, layout="constrained")
-    plot(*arguments, ax=figure.subplots(), **options)
-    png = io.BytesIO()
-    figure.savefig(png, format="png", dpi=150)
-    return "data:image/png;base64," + base64.b64encode(png.getvalue()).decode()

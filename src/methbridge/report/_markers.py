@@ -20,7 +20,6 @@ from methbridge.pl.chart import Chart
 from methbridge.pl.marker_charts import effect_scale, is_placed, manhattan_chart, qq_chart, volcano_chart
 from methbridge.pl.plotted_samples import PlottedSamples, plotted_samples
 from methbridge.report._genome import shown_part
-from methbridge.report._html import picture
 from methbridge.report._locus_data import locus_charts
 from methbridge.report._overview import analysis, doubts
 from methbridge.report._tables import MOST_CONTRASTS, MOST_REGIONS, listed_rows, marker_table, region_table
@@ -36,9 +35,8 @@ def marker_section(
     regions: pd.DataFrame | None,
     enrichment: pd.DataFrame | None,
     run: Mapping[str, Any],
-    **charts: Chart,
 ) -> dict[str, Any]:
-    """The content of `markers.html`. Its `data` are for the page's scripts, which also draw `charts`."""
+    """The content of `markers.html`. Its `data` are for the page's scripts."""
     whole = markers
     if is_genome_wide(whole.index):
         adata, markers = shown_part(adata, whole, regions)
@@ -83,9 +81,8 @@ def marker_section(
         "qq": qq_chart(whole),
         "heatmap": _heatmap(adata, markers),
         "samples": _sample_rows(samples),
-        "search": "search" in own.get("fit", {}) and picture(pl.hit_rates, markers, size=(8.6, 3.2)),
+        "search": "search" in own.get("fit", {}) and pl.hit_rates.chart(markers),
         "data": {
-            "charts": charts,
             "rows": rows.astype("uint32"),
             "markers": marker_table(markers.iloc[rows] if held else markers),
             "regions": region_table(regions.iloc[:MOST_REGIONS], effect_scale(markers))

@@ -16,7 +16,7 @@ from methbridge.cohort.contract import KEY
 from methbridge.cohort.names import find_column
 from methbridge.cohort.sites import marked
 from methbridge.pp.cleaning import for_prediction
-from methbridge.report._html import picture, write_page
+from methbridge.report._html import write_page
 from methbridge.report._methods import training_paragraph
 from methbridge.report._model_tables import (
     headline_tiles,
@@ -40,7 +40,6 @@ TRAINING_FILES = (
     "report.html",
 )
 PREDICTION_FILES = ("predictions.csv", "evaluation.csv", "run.json", "report.html")
-_SIZE = (4.6, 3.8)
 # The report's SHAP values rest on so many samples, and are left out for larger panels.
 _EXPLAINED_SAMPLES, _EXPLAINED_INPUTS = 100, 150
 
@@ -90,12 +89,12 @@ def write_training(
     record = provenance(adata, inputs, notes, {**(model.record or {}), **model.run})
     plots, panel = _plots(model, model.held_out, model.held_out.get("tissue")), panel_table(adata, model)
     if model.panel_sizes is not None:
-        plots["panel_size"] = picture(pl.panel_size, model, size=_SIZE)
+        plots["panel_size"] = pl.panel_size.chart(model)
     if len(model.panel.input_names) <= _EXPLAINED_INPUTS:
         shown = np.random.default_rng(0).permutation(model.held_out.index)[:_EXPLAINED_SAMPLES]
         with quiet():
             values = tl.explain(adata[adata.obs_names.isin(shown)], model=model, n_orders=20)
-        panel["mean_abs_shap"], plots["shap"] = values.abs().mean(), picture(pl.shap, values, size=_SIZE)
+        panel["mean_abs_shap"], plots["shap"] = values.abs().mean(), pl.shap.chart(values)
     tables = {"evaluation": model.evaluation, "held_out": model.held_out, "panel": panel}
     tiles = [(f"{number:,}", label) for label, number in model.run["samples"].items()]
     tiles += [(f"{len(panel):,}", "markers"), *headline_tiles(model, model.evaluation.iloc[0], "held out")]
@@ -200,8 +199,7 @@ def write_predictions(
                 [*mistake_rows(adata, model, new, "predictions.csv"), *tables],
             )
     if model.labels:
-        threshold = model.calibration.threshold
-        plots["probabilities"] = picture(pl.probabilities, predictions, threshold=threshold, size=_SIZE)
+        plots["probabilities"] = pl.probabilities.chart(predictions, threshold=model.calibration.threshold)
     with written_folder(folder, PREDICTION_FILES, record, force=force) as stage:
         write_csv(predictions, stage / "predictions.csv")
         if evaluation is not None:
@@ -229,4 +227,4 @@ def _plots(model: tl.Model, judged: pd.DataFrame, by: pd.Series | None) -> dict[
         "survival": {pl.kaplan_meier: {}},
     }
     own = plots[model.outcome.kind].items()
-    return {plot.__name__: picture(plot, judged, size=_SIZE, **options) for plot, options in own}
+    return {plot.__name__: plot.chart(judged, **options) for plot, options in own}

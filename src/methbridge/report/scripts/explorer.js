@@ -162,5 +162,4 @@ function describe(row) {
   return at === undefined ? `A site that only ${data.elsewhere.markers} lists` : plain(`${name[at]} ${gene?.[at]?.split(";")[0] ?? ""}\nrank ${whole(rank[at])}`);
 }
 
-Object.assign(charts, data.charts);
 await drawCharts(describe, (row) => listed.has(row) && choose("markers", listed.get(row)));

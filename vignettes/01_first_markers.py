@@ -46,12 +46,12 @@ mb.pl.volcano(markers)
 # %% [markdown]
 # ## Looking at a marker
 #
-# The locus plot shows every sample at the best site, which is shaded, and at its nearest neighbours. Black
-# bars are the group means, and grey lines join the two samples of a subject. This marker is credible,
-# because its neighbours shift in the same direction.
+# The locus plot shows every sample at each site within 5,000 bp of the best one, with the groups' smoothed
+# means. The marker is credible, because its neighbours in the shaded region shift in the same direction. On
+# the right is the best site alone, where grey lines join the two samples of a subject.
 
 # %%
-mb.pl.locus(adata, markers, max_sites=5)
+mb.pl.locus(adata, markers)
 
 # %% [markdown]
 # Neighbours that differ together form a region, which has its own effect and false discovery rate.

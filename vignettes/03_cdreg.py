@@ -41,9 +41,9 @@ kinds = {name: adata.var["kind"][table.index[:50]].value_counts() for name, tabl
 print(pd.DataFrame(kinds).to_string())
 
 # %% [markdown]
-# The plot shows CDReg's best site, which is shaded, and two neighbours. Grey lines join a subject's samples,
-# and black bars are the group means. The difference is small, but it has the same direction at all three
-# sites.
+# The plot shows CDReg's best site and two neighbours, with a line through each group's means. The difference
+# is small, but it has the same direction at all three sites. On the right, grey lines join a subject's
+# samples at the best site.
 
 # %%
 mb.pl.locus(adata, tables["CDReg"], max_sites=3)

@@ -150,6 +150,7 @@ def test_a_heatmap_without_markers_has_scaled_rows_and_a_bar_for_each_column(coh
 
 def test_the_pca_leaves_failed_samples_out_and_names_those_that_stand_apart(cohort):
     assert not mb.pl.pca.chart(cohort).labels
+    assert not mb.pl.densities.chart(cohort).labels
     cohort.X[3], cohort.X[7] = np.nan, cohort.X[7] ** 8
     cohort.X[3, :150] = 1
     mb.pp.qc(cohort)
@@ -157,4 +158,4 @@ def test_the_pca_leaves_failed_samples_out_and_names_those_that_stand_apart(coho
     assert chart.title.endswith("without 1 failed sample")
     assert {name for layer in chart.layers for name in layer.names} == set(cohort.obs_names.delete(3))
     assert [label.text for label in chart.labels] == [cohort.obs_names[7]]
-    assert [label.text for label in mb.pl.densities.chart(cohort).labels] == [cohort.obs_names[3]]
+    assert [label.text for label in mb.pl.densities.chart(cohort).labels] == list(cohort.obs_names[[3, 7]])

@@ -15,6 +15,8 @@ from methbridge.pl.chart import Axis, Chart, Layer, boxes, categories, rule
 from methbridge.pp.sample_quality import measures
 
 _DENSITY_SITES, _NAMED_SAMPLES = 50_000, 40
+# A curve is unusual if so much of its area lies above the median curve, and twice what is common here.
+_UNUSUAL = 0.15
 
 
 def checked(adata: AnnData, column: str, needs: str) -> pd.Series:
@@ -86,7 +88,7 @@ def _bars(
         layers.append(boxes(x - half, 0, x + half, values[rows], colour, label=label, names=names[rows]))
         order += rows.tolist()
     axis = categories(name[-24:] for name in names[order])
-    return axis if is_few else Axis(f"{title} ({names[order[0]][-28:]})", axis.limits, []), layers
+    return axis if is_few else Axis(title, axis.limits, []), layers
 
 
 @plot
@@ -138,11 +140,14 @@ def densities(adata: AnnData, *, color: str | None = "condition") -> Chart:
         Layer("line", x, heights[members], colour, label, names=names[members], opacity=opacity)
         for label, members, colour in coloured_groups(adata.obs, color)
     ]
-    # A failed sample is named where its curve lies furthest above the usual one.
-    failed = np.flatnonzero(failure_causes(adata.obs).notna())
-    at = (heights[failed] - np.median(heights, axis=0)).argmax(axis=1)
+    # A failed or unusual sample is named where its curve lies furthest above the usual one.
+    excess = (heights - np.median(heights, axis=0)).clip(0)
+    shares = excess.mean(axis=1)
+    is_unusual = shares > max(_UNUSUAL, 2 * np.quantile(shares, 0.9))
+    named = np.flatnonzero(is_unusual | failure_causes(adata.obs).notna())
+    at = excess[named].argmax(axis=1)
     across, up = Axis("Beta", (0, 1)), Axis("Density", (0, 1.05 * heights.max() or 1))
-    labels = placed_labels(x[at], heights[failed, at], names[failed], across, up)
+    labels = placed_labels(x[at], heights[named, at], names[named], across, up)
     # A small group lies on top of a large one.
     return Chart(
         across, up, sorted(layers, key=lambda each: -len(each.y)), labels, title="Betas of each sample"

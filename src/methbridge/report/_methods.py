@@ -161,11 +161,11 @@ def _weights(covariates: Collection[str], cite: Citations) -> list[str]:
 
 
 def _described(record: Method, name: str, run: Run, cite: Citations) -> str:
-    packages = (f"; R package {each} {run['versions'].get(each, '')}".rstrip() for each in record.r_packages)
-    source = cite(record.citation).removeprefix(" (").removesuffix(")")
     if _is_count_test(run.get("fit") or run.get("methods", {}).get(name, {}).get("fit", {})):
         # Its description and source are those of the test on betas.
         return name
+    packages = (f"; R package {each} {run['versions'].get(each, '')}".rstrip() for each in record.r_packages)
+    source = cite(record.citation).removeprefix(" (").removesuffix(")")
     return f"{name} ({record.description}{''.join(packages)}{source and f'; {source}'})"
 
 

@@ -72,8 +72,7 @@ function layerTrace(layer, describe, isNarrow) {
   return { ...trace, ...series(layer), ...style, ...(rows && describe && { customdata: [...rows], text: Array.from(rows, describe), hoverinfo: "text" }) };
 }
 
-function axis({ title, limits, ticks, is_log, unit, has_line }, characters, longestTick = 60) {
-  const shortened = (text) => text.replace(new RegExp(`(.{${longestTick - 1}}).{2,}`, "g"), "$1…");
+function axis({ title, limits, ticks, is_log, unit, has_line }, characters) {
   return {
     title: { text: wrapped(title, characters), standoff: 8 },
     type: is_log ? "log" : "linear",
@@ -81,7 +80,7 @@ function axis({ title, limits, ticks, is_log, unit, has_line }, characters, long
     ...(is_log && { dtick: 1 }),
     ...(limits && { range: limits.map((each) => (is_log && each ? Math.log10(each) : each)) }),
     ...(unit && { tickformat: unit === "percent" ? ".3~%" : ",d", nticks: characters < 60 && unit === "whole" ? 3 : 7 }),
-    ...(ticks && { tickvals: ticks.map(([at]) => at), ticktext: ticks.map(([, text]) => plain(shortened(text))), tickfont: { size: ticks.length > 12 ? 10 : 11 } }),
+    ...(ticks && { tickvals: ticks.map(([at]) => at), ticktext: ticks.map(([, text]) => plain(text)), tickfont: { size: ticks.length > 12 ? 10 : 11 } }),
   };
 }
 
@@ -108,7 +107,7 @@ function figure(chart, width, describe) {
   if (message) annotations.push({ text: wrapped(message, 36), xref: "paper", yref: "paper", x: 0.5, y: 0.5, showarrow: false });
   const layout = {
     xaxis: { ...axis(x, Math.floor(width / 9)), domain: [0, beside ? 0.8 : 1] },
-    yaxis: axis(y, 45, isNarrow ? 26 - 12 * (layers[0]?.kind === "cells") : 60),
+    yaxis: axis(y, 45),
     ...(beside && { xaxis2: { ...axis(beside.x, 30), domain: [0.83, 1], anchor: "y", title: { text: plain(beside.x.title), font: { size: isNarrow ? 9 : 12 } } } }),
     annotations,
     shapes: layers.filter(({ kind }) => kind === "rule").map(ruleShape),
@@ -138,11 +137,11 @@ async function save(host, chart) {
 
 /** Labels were placed for a plot of the usual width. In a narrower one, those that overlap or stick out give way. */
 function hideOverlaps(host) {
-  const frame = host.getBoundingClientRect(), kept = [];
+  const frame = host.querySelector(".nsewdrag").getBoundingClientRect(), kept = [];
   for (const label of host.querySelectorAll(".annotation:has(.annotation-arrow-g)")) {
     const box = label.querySelector(".bg").getBoundingClientRect();
     const overlaps = kept.some((other) => box.left < other.right && other.left < box.right && box.top < other.bottom - 2 && other.top < box.bottom - 2);
-    label.style.visibility = overlaps || box.left < frame.left || box.right > frame.right ? "hidden" : (kept.push(box), "");
+    label.style.visibility = overlaps || box.left < frame.left - 4 || box.right > frame.right + 16 ? "hidden" : (kept.push(box), "");
   }
 }
 
@@ -150,6 +149,9 @@ async function drawChart(host, chart, describe) {
   await plotlyLoaded;
   // The buttons are listed, so that none can appear which sends the data anywhere.
   const modeBarButtons = [[{ name: "save", title: "Save as SVG", icon: Plotly.Icons.camera, click: () => save(host, chart) }, "zoom2d", "pan2d", "resetScale2d"]];
+  // Beside long names, a plot keeps some room of its own, and a phone scrolls it sideways.
+  const longest = Math.max(0, ...(chart.y.ticks ?? []).flatMap(([, text]) => text.split("\n").map((line) => line.length)));
+  host.style.minWidth = `${6 * longest + (chart.layers[0]?.kind === "cells" ? 260 : 180)}px`;
   await Plotly.newPlot(host, { ...figure(chart, host.clientWidth, describe), config: { responsive: true, displaylogo: false, modeBarButtons } });
   hideOverlaps(host);
   host.on("plotly_afterplot", () => hideOverlaps(host));

@@ -10,6 +10,7 @@ from helpers import as_cohort, write_idats
 from hypothesis import HealthCheck, settings
 
 import methbridge as mb
+from methbridge.r.client import run_r
 
 IN_DEBIAN = {
     "limma",
@@ -64,7 +65,7 @@ def needs(r):
     """Skip by name where an R package is absent. Those that Debian has must be there in CI."""
 
     def needs(*packages):
-        for package, version in r.run("setup/installed_versions", list(packages)).items():
+        for package, version in run_r("setup/installed_versions", list(packages)).items():
             if pd.isna(version):
                 (unavailable if package in IN_DEBIAN else pytest.skip)(
                     f"the R package {package} is not installed"
@@ -77,7 +78,7 @@ def needs(r):
 def has_likelihood_prior(r, needs):
     """Whether limma fits its prior as `moderated_t` does where sites differ in their degrees of freedom."""
     needs("limma")
-    return r.run("session/evaluate", 'exists("fitFDistUnequalDF1", asNamespace("limma"))', {}, "", False)
+    return run_r("session/evaluate", 'exists("fitFDistUnequalDF1", asNamespace("limma"))', {}, "", False)
 
 
 @pytest.fixture(autouse=True)

@@ -11,6 +11,7 @@ import methbridge as mb
 from methbridge.cli import app
 from methbridge.datasets._arrays import write_idat
 from methbridge.matrix.layers import layers_of
+from methbridge.r.client import run_r
 
 CONTRAST = {"case": "case", "control": "control"}
 NATIVE = [name for name in mb.select.METHODS if not name.startswith("r.")]
@@ -82,7 +83,7 @@ def rscript(code, **tables):
 
 def in_r(code, **inputs):
     """R code in the worker that the wrappers use, which spares CI loading Bioconductor a second time."""
-    return mb.r.run("session/evaluate", code, inputs, "", False)
+    return run_r("session/evaluate", code, inputs, "", False)
 
 
 def as_cohort(table, obs=None, var=None):

@@ -5,8 +5,8 @@ import re
 import pytest
 from public_calls import CLASSES, EVERY_CALL, METHODS, examples
 
-import methbridge as mb
 from methbridge.cli._methods import registries
+from methbridge.pp.batch import BATCH_CORRECTIONS
 from methbridge.report._bibliography import entries
 
 
@@ -69,7 +69,7 @@ def test_only_the_examples_that_download_are_skipped():
 
 
 def test_methods_cite_the_bibliography():
-    records = [*mb.pp.BATCH_CORRECTIONS.values()]
+    records = [*BATCH_CORRECTIONS.values()]
     records += [record for registry in registries().values() for record in registry.values()]
     assert {record.citation for record in records} - {None} <= set(entries())
     assert all(record.citation for record in records if record.r_packages)

@@ -9,6 +9,7 @@ import pytest
 from helpers import run
 
 import methbridge as mb
+from methbridge._runtime.checksums import checksummed
 from methbridge._runtime.output import write_csv
 from methbridge._runtime.results import claim_folder, written_folder
 from methbridge._runtime.scratch import Scratch
@@ -131,7 +132,7 @@ def test_an_interrupt_during_the_renames_never_mixes_two_results(tmp_path, monke
 
 def test_a_checksum_is_that_of_the_input_as_it_was_read(cohort, tmp_path):
     (path := tmp_path / "sheet.csv").write_text("read")
-    inputs = mb.report.checksums({"samples": path})
+    inputs = {"samples": checksummed(path)}
     path.write_text("edited later")
     record = provenance(cohort, inputs, [])
     assert record["inputs"]["samples"]["sha256"] == hashlib.sha256(b"read").hexdigest()

@@ -7,6 +7,7 @@ import pytest
 import methbridge as mb
 from methbridge.cohort.probe_masks import with_published_flags
 from methbridge.pp._champ import filter_annotation
+from methbridge.r.client import run_r
 
 SITES = pd.DataFrame(
     {"design": ["I", "II"], "channel": ["Red", None], "chrom": ["chr1", None], "pos": [5, None]},
@@ -22,17 +23,17 @@ MASKS = {
 
 
 def test_minfis_annotation_names_its_probes(r):
-    manifest = r.run("minfi/annotation_tables", SITES)["Manifest"]
+    manifest = run_r("minfi/annotation_tables", SITES)["Manifest"]
     assert manifest["Name"].tolist() == list(manifest.index) == list(SITES.index)
     assert (manifest["Type"] + manifest["Color"]).tolist() == ["IRed", "II"]
 
 
 def test_a_few_samples_get_their_own_sexes(r):
     chrom, total = ["chrX", "chrY", "chr1"], np.array([[8000.0, 4000], [300, 4000], [9000, 9000]])
-    assert r.run("minfi/sex_by_cutoff", total, chrom).tolist() == ["F", "M"]
-    assert r.run("minfi/sex_by_cutoff", total[:, 1:], chrom) == "M"
+    assert run_r("minfi/sex_by_cutoff", total, chrom).tolist() == ["F", "M"]
+    assert run_r("minfi/sex_by_cutoff", total[:, 1:], chrom) == "M"
     with pytest.raises(mb.InputError, match="pass them as sex="):
-        r.run("minfi/sex_by_cutoff", total, ["chrX", "chr1", "chr1"])
+        run_r("minfi/sex_by_cutoff", total, ["chrX", "chr1", "chr1"])
 
 
 @pytest.fixture
@@ -47,7 +48,7 @@ def masked(monkeypatch):
         assert sites["chrom"].notna().all()
         return list(sites.index[sites["masked"]])
 
-    monkeypatch.setattr(mb.r, "run", table)
+    monkeypatch.setattr("methbridge.pp._champ.run_r", table)
     return masked
 
 

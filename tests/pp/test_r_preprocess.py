@@ -5,6 +5,7 @@ from helpers import as_cohort, assert_close, frame, in_r, m_values, rscript, wit
 
 import methbridge as mb
 from methbridge.cohort.probe_masks import with_published_flags
+from methbridge.r.client import run_r
 
 
 @pytest.fixture
@@ -180,7 +181,7 @@ def test_champ_filter_on_epicv2_removes_snps_or_says_that_it_cannot(needs, share
         pd.DataFrame(0.5, sites.index, ["a", "b"]), var=sites.dropna(subset="chrom").reindex(sites.index)
     )
     adata.uns["methbridge"] = {"platform": "epicv2"}
-    if (mask := mb.r.run("champ/snp_mask", "epicv2")) is None:
+    if (mask := run_r("champ/snp_mask", "epicv2")) is None:
         with pytest.raises(mb.InputError, match="no SNP mask for these epicv2"):
             mb.pp.champ_filter(adata)
         return

@@ -7,6 +7,8 @@ import pytest
 from helpers import assert_close, frame, in_r, with_holes
 
 import methbridge as mb
+from methbridge.r.client import run_r
+from methbridge.r.cohorts import cohort_from
 
 
 @pytest.fixture
@@ -55,7 +57,7 @@ def test_sites_reach_r_in_genomic_order(needs, awkward, r_class):
         assert list(matrix.rows) == list(parts["var"].index) == list(order)
     depths = parts["assays"]["Cov" if r_class == "BSseq" else "coverage"].values
     np.testing.assert_array_equal(depths, adata[:, order].layers["coverage"].T)
-    ranges = mb.r.run("interchange/site_ranges", parts["var"][["chrom", "pos"]], "hg19")
+    ranges = run_r("interchange/site_ranges", parts["var"][["chrom", "pos"]], "hg19")
     assert list(ranges["seqnames"].cat.categories) == ["chr2", "chr10", "chrX", "unmapped"]
     assert ranges["start"].iloc[-1] - ranges["start"].iloc[-2] > 10_000
 
@@ -68,7 +70,7 @@ def test_a_stranded_bsseq_is_merged_as_bsseq_does_or_keeps_its_strands(needs, tm
                                gr = ranges, sampleNames = c("a", "b"))
         saveRDS(counts, path)
         bsseq::strandCollapse(counts)"""
-    expected = mb.r.cohort_from(in_r(code, path=tmp_path / "x.rds"))
+    expected = cohort_from(in_r(code, path=tmp_path / "x.rds"))
     merged, apart = (mb.read(tmp_path / "x.rds", merge_strands=merge) for merge in (True, False))
     assert set(merged.var_names) == {"chr2:10", "chr2:30", "chr1:10"}
     for layer in (None, "coverage"):
@@ -100,7 +102,7 @@ def test_containers_are_read_as_r_takes_them_apart(needs, tmp_path):
         objects"""
     for name, parts in in_r(code, folder=tmp_path).items():
         ours = mb.read(tmp_path / ("hdf5/se.rds" if name == "hdf5" else f"{name}.rds"))
-        theirs = mb.r.cohort_from(parts)
+        theirs = cohort_from(parts)
         pd.testing.assert_frame_equal(frame(ours), frame(theirs))
         pd.testing.assert_frame_equal(ours.obs, theirs.obs, check_column_type=False)
         assert frame(ours).loc["cg003", "c"] == pytest.approx(10 / 13)

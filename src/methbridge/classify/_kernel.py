@@ -14,46 +14,11 @@ from methbridge._runtime.options import choice
 from methbridge._runtime.registry import Method
 from methbridge.classify._base import StandardisedClassifier
 from methbridge.matrix.blocks import BLOCK_CELLS, spans
+from methbridge.stats.kernels import KERNELS, kernel_matrix
 
-# With their names in scikit-learn.
-KERNELS = {"linear": "linear", "gaussian": "rbf", "polynomial": "poly"}
 # The exact machine's time is the samples times the support vectors, and a trial tells how many those will be.
 _MOST_SUPPORT_VECTORS, _TRIAL_SAMPLES = 2000, 500
 _LANDMARKS, _NEWTON_STEPS = 150, 30
-
-
-def kernel_matrix(kernel: str, first: Array, second: Array) -> Array:
-    """Compute an SVM's kernel between two sets of samples, as scikit-learn's `SVC(gamma="auto")` does.
-
-    Parameters
-    ----------
-    kernel
-        `"linear"`, `"gaussian"` or `"polynomial"`. γ is one over the number of sites, and the degree is 3.
-    first, second
-        Two arrays of samples by the same sites. They are used as they are, so standardise them first.
-
-    Returns
-    -------
-    An array with a row for each sample of `first` and a column for each sample of `second`.
-
-    Examples
-    --------
-    >>> from sklearn.preprocessing import scale
-    >>> values = scale(mb.datasets.blood_cohort(10).X[:, :5].astype(float))
-    >>> mb.classify.kernel_matrix("gaussian", values[:3], values).shape
-    (3, 10)
-    """
-    kernel, products = choice(kernel, KERNELS, "kernel"), first @ second.T
-    if kernel == "linear":
-        return products
-    if kernel == "polynomial":
-        products /= first.shape[1]
-        return products * products * products
-    lengths = [np.einsum("is,is->i", each, each) for each in (first, second)]
-    products -= lengths[0][:, None] / 2
-    products -= lengths[1] / 2
-    products *= 2 / first.shape[1]
-    return np.exp(products, out=products)
 
 
 @dataclass(eq=False, repr=False)

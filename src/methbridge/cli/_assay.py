@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 import methbridge as mb
+from methbridge._runtime.result_files import ASSAY_FILES
 from methbridge.cli import _options as options
 from methbridge.cli._cleaning import Clean
 from methbridge.cli._console import command, reserved, status
@@ -66,7 +67,7 @@ def assay(
     """Rank amplicon-sized windows for a PCR test, and write windows.csv, windows.bed and report.html."""
     with (
         command(out, scheduler, threads) as notes,
-        reserved(out, mb.report.ASSAY_FILES, cohort.inputs(**background.inputs()), force=force) as inputs,
+        reserved(out, ASSAY_FILES, cohort.inputs(**background.inputs()), force=force) as inputs,
     ):
         adata, negatives = cohort.read(), background.read()
         with status("Ranking the windows"):

@@ -8,7 +8,6 @@ from typing import Any
 
 import typer
 
-import methbridge as mb
 from methbridge._runtime.errors import MethbridgeError, MethbridgeWarning
 from methbridge._runtime.invocation import RERUN_FOLDER
 from methbridge._runtime.settings import settings
@@ -83,9 +82,10 @@ def reserved(
 def reserved_file(path: Path, inputs: Mapping[str, Path], *, force: bool) -> AbstractContextManager[None]:
     """Hold the place of a cohort's file for the whole run."""
     from methbridge._runtime.results import claim_files
+    from methbridge.io.files import output_names
 
     path = path.expanduser()
-    names, read = mb.io.output_names(path), list(inputs.values())
+    names, read = output_names(path), list(inputs.values())
     # A table in a folder that is read may be one of its samples.
     if len(names) > 1 and any(path.resolve().is_relative_to(each.resolve()) for each in read):
         read.append(path)

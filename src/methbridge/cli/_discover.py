@@ -8,12 +8,14 @@ from typing import Annotated, Any
 import typer
 
 import methbridge as mb
+from methbridge._runtime.result_files import COMPARISON_FILES, DISCOVERY_FILES
 from methbridge.cli import _options as options
 from methbridge.cli._cleaning import Regions
 from methbridge.cli._console import command, reserved, status
 from methbridge.cli._gene_sets import GeneSets, checked_gene_sets, enrichment_of
 from methbridge.cli._options import grouped, option
-from methbridge.select import COMPARED_BY_DEFAULT, DEFAULT_METHOD, METHODS
+from methbridge.select import METHODS
+from methbridge.select.registry import COMPARED_BY_DEFAULT, DEFAULT_METHOD
 
 TopK = Annotated[int, option("N", "The most sites that are judged on held-out samples.")]
 
@@ -38,7 +40,7 @@ def discover(
         command(out, scheduler, threads) as notes,
         reserved(
             out,
-            mb.report.DISCOVERY_FILES,
+            DISCOVERY_FILES,
             cohort.inputs(gene_sets=gene_sets, cell_types=contrast.cell_types, regions=regions),
             force=force,
         ) as inputs,
@@ -59,7 +61,7 @@ def demo(out: options.Folder = Path("demo"), force: options.Force = False) -> No
     """Run discover on a simulated cohort. It needs no files, R or network."""
     with (
         command() as notes,
-        reserved(out, mb.report.DISCOVERY_FILES, {}, force=force),
+        reserved(out, DISCOVERY_FILES, {}, force=force),
         status("Ranking the sites of a simulated cohort"),
     ):
         adata = mb.datasets.confounded_cohort()
@@ -107,7 +109,7 @@ def compare(
     )
     with (
         command(out, scheduler, threads) as notes,
-        reserved(out, mb.report.COMPARISON_FILES, given, force=force) as inputs,
+        reserved(out, COMPARISON_FILES, given, force=force) as inputs,
     ):
         if test_samples and not test:
             raise mb.InputError("--test-samples needs --test, the cohort that it describes.")

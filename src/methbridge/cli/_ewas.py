@@ -8,6 +8,7 @@ import typer
 
 import methbridge as mb
 from methbridge._runtime.errors import count
+from methbridge._runtime.result_files import ASSOCIATION_FILES
 from methbridge.cli import _options as options
 from methbridge.cli._cleaning import CellTypes, Clean, Regions, prepared
 from methbridge.cli._console import command, reserved, status
@@ -57,7 +58,7 @@ def ewas(
         command(out, scheduler, threads) as notes,
         reserved(
             out,
-            mb.report.ASSOCIATION_FILES,
+            ASSOCIATION_FILES,
             cohort.inputs(gene_sets=gene_sets, cell_types=cell_types, regions=regions),
             force=force,
         ) as inputs,

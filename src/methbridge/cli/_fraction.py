@@ -7,6 +7,7 @@ import typer
 
 import methbridge as mb
 from methbridge._runtime.errors import InputError, listing
+from methbridge._runtime.result_files import FRACTION_FILES
 from methbridge.cli import _options as options
 from methbridge.cli._cleaning import Clean
 from methbridge.cli._console import command, reserved, status
@@ -39,7 +40,7 @@ def fraction(
     given = cohort.inputs(tumors=tumors, controls=controls)
     with (
         command(out, scheduler, threads) as notes,
-        reserved(out, mb.report.FRACTION_FILES, given, force=force) as inputs,
+        reserved(out, FRACTION_FILES, given, force=force) as inputs,
     ):
         adata = cohort.read()
         shared = {

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 import methbridge as mb
+from methbridge._runtime.result_files import META_FILES
 from methbridge.cli import _options as options
 from methbridge.cli._console import command, reserved, status
 from methbridge.cli._options import grouped, option
@@ -46,7 +47,7 @@ def meta(
     files = {f"study {number}": path for number, path in enumerate(studies, 1)}
     with (
         command(out, threads=threads) as notes,
-        reserved(out, mb.report.META_FILES, files, force=force) as inputs,
+        reserved(out, META_FILES, files, force=force) as inputs,
     ):
         with status("Pooling the studies"):
             pooled = mb.tl.meta_analyze(

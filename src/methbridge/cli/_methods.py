@@ -21,13 +21,17 @@ _CAPABILITIES = {
 
 
 def registries() -> dict[str, Mapping[str, Any]]:
+    from methbridge.io.formats import READERS
+    from methbridge.pp.imputation import IMPUTERS
+    from methbridge.pp.normalization import NORMALIZERS
+
     return {
         "selectors": mb.select.METHODS,
         "associations": mb.select.ASSOCIATION_METHODS,
-        "normalisations": mb.pp.NORMALIZERS,
-        "imputations": mb.pp.IMPUTERS,
+        "normalisations": NORMALIZERS,
+        "imputations": IMPUTERS,
         "classifiers": mb.classify.CLASSIFIERS,
-        "formats": mb.io.READERS,
+        "formats": READERS,
     }
 
 

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 import methbridge as mb
+from methbridge._runtime.result_files import PREDICTION_FILES, TRAINING_FILES
 from methbridge.classify import CLASSIFIERS
 from methbridge.cli import _options as options
 from methbridge.cli._assay import Background
@@ -13,7 +14,7 @@ from methbridge.cli._cleaning import CellTypes, Clean, prepared, with_cell_types
 from methbridge.cli._console import command, reserved, status
 from methbridge.cli._ewas import _several
 from methbridge.cli._options import grouped, option
-from methbridge.select import DEFAULT_METHOD
+from methbridge.select.registry import DEFAULT_METHOD
 
 Tissue = Annotated[str | None, option("COL", "Also give the figures by this column.")]
 
@@ -75,7 +76,7 @@ def train(
         command(out, scheduler, threads) as notes,
         reserved(
             out,
-            mb.report.TRAINING_FILES,
+            TRAINING_FILES,
             cohort.inputs(sites=sites, cell_types=cell_types, **background.inputs()),
             force=force,
         ) as inputs,
@@ -170,7 +171,7 @@ def predict(
     """Apply a saved model to a cohort, and write predictions.csv. For research only."""
     with (
         command(out, scheduler, threads) as notes,
-        reserved(out, mb.report.PREDICTION_FILES, cohort.inputs(model=model), force=force) as inputs,
+        reserved(out, PREDICTION_FILES, cohort.inputs(model=model), force=force) as inputs,
     ):
         from methbridge.report.prediction_summary import prediction_summary
         from methbridge.study.columns import require_column

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 import methbridge as mb
+from methbridge._runtime.result_files import QC_FILES
 from methbridge.cli import _options as options
 from methbridge.cli._console import command, reserved, reserved_file, status
 from methbridge.cli._options import grouped, option
@@ -83,7 +84,7 @@ def preprocess(
     with (
         command(out, scheduler, threads) as notes,
         reserved(
-            out, mb.report.QC_FILES, cohort.inputs(mask=mask, cell_reference=cell_reference), force=force
+            out, QC_FILES, cohort.inputs(mask=mask, cell_reference=cell_reference), force=force
         ) as inputs,
     ):
         checked = cohort.read()
@@ -105,7 +106,7 @@ def preprocess(
             report = mb.report.write_qc(
                 checked, clean, out, condition=condition, inputs=inputs, notes=notes, force=force
             )
-    stored = next(filter(Path.exists, (out / name for name in mb.report.QC_FILES)))
+    stored = next(filter(Path.exists, (out / name for name in QC_FILES)))
     typer.echo(
         f"Kept {clean.n_obs:,} of {checked.n_obs:,} samples and {clean.n_vars:,} of {checked.n_vars:,} "
         f"sites, in {stored}\nReport: {report.absolute()}"

@@ -1,7 +1,6 @@
 from ._bed import write_bed as write_bed
 from ._fetch import fetch as fetch
 from ._gene_sets import read_gene_sets as read_gene_sets
-from ._readers.registry import READERS as READERS
 from ._site_list import read_site_list as read_site_list
 from ._sites.annotation import read_annotation as read_annotation
 from ._sites.genes import read_genes as read_genes
@@ -11,5 +10,4 @@ from ._summary import summary as summary
 from ._summary_statistics import write_ewas_catalog as write_ewas_catalog
 from ._summary_statistics import write_metal as write_metal
 from ._tracks import write_tracks as write_tracks
-from ._write import output_names as output_names
 from ._write import write as write

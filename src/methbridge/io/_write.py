@@ -10,7 +10,6 @@ from anndata import AnnData
 from xopen import xopen
 
 from methbridge import r
-from methbridge._runtime.errors import InputError
 from methbridge._runtime.memory import require_memory
 from methbridge._runtime.output import write_csv
 from methbridge._runtime.results import written_files
@@ -21,12 +20,10 @@ from methbridge.cohort.state import state_of
 from methbridge.io._samples.cells import with_declared_types
 from methbridge.io._store import write_store
 from methbridge.io._tables.label_use import marked_heading
-from methbridge.io.files import plain_name, suffix
+from methbridge.io.files import SEPARATORS, WHOLE_COHORT, output_names, suffix
 from methbridge.matrix.blocks import BLOCK_CELLS, MatrixView, spans
 from methbridge.matrix.layers import layers_of
-
-_SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": "\t"}
-_WHOLE = (".h5ad", ".zarr", ".rds")
+from methbridge.r.client import run_r
 
 
 def write(
@@ -64,8 +61,8 @@ def write(
     with written_files(path.parent, names, force=force) as stage:
         target = stage / path.name
         if suffix(path) == ".rds":
-            r.run("interchange/write_rds", r.as_class(adata, r_class), target)
-        elif suffix(path) in _WHOLE:
+            run_r("interchange/write_rds", r.as_class(adata, r_class), target)
+        elif suffix(path) in WHOLE_COHORT:
             _write_anndata(adata, target)
         else:
             _write_table(adata, target)
@@ -73,34 +70,6 @@ def write(
                 sheet = adata.obs.drop(columns="sample", errors="ignore").rename_axis("sample")
                 write_csv(with_declared_types(sheet), stage / names[1])
     return path
-
-
-def output_names(path: str | Path) -> list[str]:
-    """Name the files that `mb.write` may make for a path, without writing anything.
-
-    Parameters
-    ----------
-    path
-        What would be passed to `mb.write`. A suffix that names no format is an error.
-
-    Returns
-    -------
-    list of str
-        The name of the cohort's file and, for a table of betas, that of its sample sheet.
-
-    Examples
-    --------
-    >>> mb.io.output_names("results/betas.csv.gz")
-    ['betas.csv.gz', 'betas.samples.csv']
-    """
-    path = Path(path)
-    if path.suffix.lower() in _WHOLE:
-        return [path.name]
-    if path.suffix.lower() == ".parquet" or (suffix(path) in _SEPARATORS and path.suffix.lower() != ".zip"):
-        return [path.name, f"{Path(plain_name(path)).stem}.samples.csv"]
-    raise InputError(
-        f"Cannot tell the format of {path}; end it in .h5ad, .zarr, .rds, .csv, .tsv or .parquet."
-    )
 
 
 def _write_anndata(adata: AnnData, path: Path) -> None:
@@ -129,7 +98,7 @@ def _write_anndata(adata: AnnData, path: Path) -> None:
 
 
 def _write_table(adata: AnnData, path: Path) -> None:
-    is_text = suffix(path) in _SEPARATORS
+    is_text = suffix(path) in SEPARATORS
     sites, samples = (pl.Series(ids.tolist(), dtype=pl.String) for ids in (adata.var_names, adata.obs_names))
     if is_text:
         sites, samples = escape_formulas(sites), escape_formulas(samples)
@@ -148,6 +117,6 @@ def _write_table(adata: AnnData, path: Path) -> None:
     with xopen(path, "wb") as stream:
         for number, table in enumerate(blocks):
             text = table.write_csv(
-                separator=_SEPARATORS[suffix(path)], null_value="NA", include_header=not number
+                separator=SEPARATORS[suffix(path)], null_value="NA", include_header=not number
             )
             stream.write(text.encode())

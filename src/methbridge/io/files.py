@@ -22,6 +22,8 @@ from methbridge.io._limits import Bounded
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 PARQUET = (".parquet", ".pq")
 SAVED = (".h5ad", ".rds", ".rdata", ".rda")
+SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": "\t"}
+WHOLE_COHORT = (".h5ad", ".zarr", ".rds")
 NOT_READ = (".pkl", ".pickle", ".tar", ".bam", ".bw", ".bigwig")
 
 _COMPRESSED = re.compile(r"\.(gz|bgz|bz2|xz|zst|zip)$", re.IGNORECASE)
@@ -107,3 +109,14 @@ def _as_text(path: Path, _modified: int) -> str:
         table = first_sheet(path)
     cells = table.select(pl.all().cast(pl.String).str.replace_all(r"[\t\r\n]+", " "))
     return cells.write_csv(separator="\t", include_header=is_parquet)
+
+
+def output_names(path: Path) -> list[str]:
+    """The file that `mb.write` makes and, for a table of betas, its sample sheet."""
+    if path.suffix.lower() in WHOLE_COHORT:
+        return [path.name]
+    if path.suffix.lower() == ".parquet" or (suffix(path) in SEPARATORS and path.suffix.lower() != ".zip"):
+        return [path.name, f"{Path(plain_name(path)).stem}.samples.csv"]
+    raise InputError(
+        f"Cannot tell the format of {path}; end it in .h5ad, .zarr, .rds, .csv, .tsv or .parquet."
+    )

@@ -12,7 +12,7 @@ import anndata
 import pandas as pd
 from anndata import AnnData
 
-from methbridge import io, r
+from methbridge import io
 from methbridge._runtime.errors import InputError, listing
 from methbridge._runtime.options import choice
 from methbridge.cohort.contract import check_cohort, metadata, record_step
@@ -21,7 +21,6 @@ from methbridge.cohort.genome import UNKNOWN, agreed, known_genome
 from methbridge.cohort.names import casefold
 from methbridge.cohort.state import set_state, state_of
 from methbridge.illumina.platforms import PLATFORMS, Source, platform_named
-from methbridge.io._readers.registry import READERS
 from methbridge.io._readers.request import ENGINES, Contents, Request
 from methbridge.io._samples.cells import MissingValues as MissingValues
 from methbridge.io._samples.cells import without_codes
@@ -39,7 +38,9 @@ from methbridge.io._values import (
     looks_like_betas_on_disk,
     zero_negative_differences,
 )
+from methbridge.io.formats import READERS
 from methbridge.matrix.layers import layers_of
+from methbridge.r.client import r_provenance
 
 Annotations = Source | Sequence[Source]
 
@@ -156,7 +157,7 @@ class Reading:
         }
         depth = {"min_depth": request.min_depth} if request.min_depth > 1 else {}
         packages = {"r.minfi": ["minfi"], "r.champ": ["ChAMP"]}.get(request.engine)
-        versions = r.provenance(packages) if packages else {}
+        versions = r_provenance(packages) if packages else {}
         record_step(adata, "read", file=request.paths[0].name, **details, **depth, **versions)
         if self.contents.rows is not None:
             # Per-sample files bring no history, so every step so far has followed the reading.

@@ -1,7 +1,5 @@
 from ._aggregate import aggregate as aggregate
 from ._aggregate import promoters as promoters
-from ._batch import BATCH_CORRECTIONS as BATCH_CORRECTIONS
-from ._batch import correct_batch as correct_batch
 from ._cells import cell_fractions as cell_fractions
 from ._champ import champ_filter as champ_filter
 from ._detection import detection_p as detection_p
@@ -15,12 +13,11 @@ from ._imputers import EMImputer as EMImputer
 from ._merge import by_locus as by_locus
 from ._merge import merge as merge
 from ._normalize import normalize as normalize
-from ._normalizers.registry import NORMALIZERS as NORMALIZERS
 from ._presets import preprocess as preprocess
 from ._qc import qc as qc
 from ._sex import predict_sex as predict_sex
 from ._step import history as history
 from ._step import removed as removed
+from .batch import correct_batch as correct_batch
 from .cleaning import clean as clean
-from .imputation import IMPUTERS as IMPUTERS
 from .variability import variable_sites as variable_sites

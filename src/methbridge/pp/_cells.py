@@ -10,7 +10,6 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
-from methbridge import r
 from methbridge._runtime.arrays import Array
 from methbridge._runtime.errors import InputError, listing, warn
 from methbridge._runtime.options import choice
@@ -25,6 +24,7 @@ from methbridge.matrix.blocks import MatrixView
 from methbridge.pp._detection import Undetected
 from methbridge.pp._epidish import epidish
 from methbridge.pp._step import editable, refuse_options
+from methbridge.r.client import r_provenance
 from methbridge.stats.mixture import fit_mixture, level_variance, on_simplex
 
 PREFIX = "fraction_"
@@ -123,7 +123,7 @@ def cell_fractions(
         cell_types=list(table.columns),
         sites=len(table),
         options=options,
-        **r.provenance(r_packages),
+        **r_provenance(r_packages),
     )
     return adata if copy else None
 

@@ -16,6 +16,7 @@ from methbridge.cohort.sites import SEX_LINKED, loci, marked
 from methbridge.illumina.platforms import platform_named
 from methbridge.pp._impute import replace_betas
 from methbridge.pp._step import editable, remove, whole_betas
+from methbridge.r.client import r_provenance, run_r
 
 _ARRAYS = ("450k", "epic", "epicv2")
 # Of a cohort's CpG probes, the share that its own array has. Illumina has withdrawn a few over the years.
@@ -64,10 +65,10 @@ def champ_filter(adata: AnnData, *, copy: bool = False, **options: Any) -> AnnDa
     ]
     sites = filter_annotation(adata.var, metadata(adata)["platform"], options)
     extra = {name: value for name, value in options.items() if name not in ("arraytype", "population")}
-    kept = r.run("champ/filter", *matrices, sites, extra)
+    kept = run_r("champ/filter", *matrices, sites, extra)
     gone_sites = {"champ.filter": ~adata.var_names.isin(kept.index)}
     gone_samples = {"champ.filter": ~adata.obs_names.isin(kept.columns)}
-    details = {"options": options, **r.provenance(["ChAMP", "ChAMPdata"])}
+    details = {"options": options, **r_provenance(["ChAMP", "ChAMPdata"])}
     remove(adata, "champ_filter", sites=gone_sites, samples=gone_samples, **details)
     replace_betas(adata, kept.loc[adata.var_names, adata.obs_names].to_numpy().T, {})
     return adata if copy else None
@@ -126,7 +127,7 @@ def _array_named(options: Mapping[str, Any], ids: pd.Index) -> str:
 
 def _look_up(ids: pd.Index, table: str, array: str, *arguments: Any) -> pd.Series:
     """One of ChAMPdata's tables by id, or else by locus, which is masked if any of its probes is."""
-    values = r.run(f"champ/{table}", array, *arguments) if array in _ARRAYS else None
+    values = run_r(f"champ/{table}", array, *arguments) if array in _ARRAYS else None
     if values is None:
         return pd.Series(None, ids, dtype=object)
     found = values.astype(object).reindex(ids)
@@ -143,8 +144,8 @@ def _array_of(ids: pd.Index, population: str | None, *, compare_masks: bool) -> 
     probes = ids[ids.str.startswith("cg")]
 
     def has_probes(array: str) -> bool:
-        known = r.run("champ/chromosomes", array)
-        known = r.run("champ/snp_mask", array) if known is None else known
+        known = run_r("champ/chromosomes", array)
+        known = run_r("champ/snp_mask", array) if known is None else known
         return known is not None and len(probes) > 0 and probes.isin(known.index).mean() >= _LEAST_SHARE
 
     arrays = list(filter(has_probes, _ARRAYS))

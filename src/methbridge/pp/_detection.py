@@ -27,6 +27,7 @@ from methbridge.illumina.signals import (
 from methbridge.matrix.assembly import Arrays, assemble, stack_samples
 from methbridge.matrix.blocks import MatrixView
 from methbridge.pp._step import betas_of, check_share, editable, refuse_options
+from methbridge.r.client import r_provenance, run_r
 
 # pOOBAH passes a tenth of the probes that read pure background, so the negative controls have a say too.
 _P_LIMITS = {POOBAH: POOBAH_DETECTED, "detection_p": DETECTED}
@@ -77,10 +78,10 @@ def detection_p(
             costly=True,
         )["detection_p"]
     else:
-        table = r.run("minfi/detection_p", r.as_class(adata, "RGChannelSet"), options)
+        table = run_r("minfi/detection_p", r.as_class(adata, "RGChannelSet"), options)
         p_values = table.reindex(adata.var_names).to_numpy(np.float32, copy=True).T
     adata.layers["detection_p"] = p_values
-    record_step(adata, "detection_p", method=method, **r.provenance(["minfi"] * (method == "r.minfi")))
+    record_step(adata, "detection_p", method=method, **r_provenance(["minfi"] * (method == "r.minfi")))
     return adata if copy else None
 
 

@@ -16,6 +16,7 @@ from methbridge.matrix.blocks import MatrixView
 from methbridge.matrix.layers import IMPUTED
 from methbridge.pp._step import betas_of, editable, remove, whole_betas
 from methbridge.pp.imputation import IMPUTERS, Fill, filler
+from methbridge.r.client import r_provenance, run_r
 
 
 def impute(adata: AnnData, method: str = "em", *, copy: bool = False, **options: Any) -> AnnData | None:
@@ -50,14 +51,14 @@ def impute(adata: AnnData, method: str = "em", *, copy: bool = False, **options:
     if method == "r.champ":
         extra = {name.removeprefix("champ_"): value for name, value in options.items()}
         betas = whole_betas(adata, method, IMPUTERS[method].memory_copies)
-        kept = r.run("champ/impute", r.Matrix(betas.T, adata.var_names, adata.obs_names), extra)
+        kept = run_r("champ/impute", r.Matrix(betas.T, adata.var_names, adata.obs_names), extra)
         sites = {"too often missing": ~adata.var_names.isin(kept.index)}
         samples = {"too many missing values": ~adata.obs_names.isin(kept.columns)}
         remove(adata, "champ.impute", sites=sites, samples=samples)
         number = replace_betas(adata, kept.loc[adata.var_names, adata.obs_names].to_numpy().T, options)
     else:
         number = _fill(adata, filler(betas_of(adata), method, options), method, options)
-    versions = r.provenance({"r.champ": ["ChAMP"], "r.knn": ["impute"]}.get(method, []))
+    versions = r_provenance({"r.champ": ["ChAMP"], "r.knn": ["impute"]}.get(method, []))
     record_step(adata, "impute", method=method, options=options, imputed_values=number, **versions)
     return adata if copy else None
 

@@ -6,14 +6,14 @@ from typing import Any
 
 from anndata import AnnData
 
-from methbridge import r
 from methbridge._runtime.errors import InputError, listing, warn
 from methbridge.cohort.contract import FAILED, KEY, metadata, record_step
 from methbridge.cohort.state import State, set_state, state_of
 from methbridge.illumina.signals import OUT_OF_BAND
 from methbridge.matrix.layers import IMPUTED
-from methbridge.pp._normalizers.registry import NORMALIZERS, Normalizer
 from methbridge.pp._step import editable
+from methbridge.pp.normalization import NORMALIZERS, Normalizer
+from methbridge.r.client import r_provenance
 
 
 def normalize(
@@ -64,7 +64,7 @@ def normalize(
     if record.effect:
         state = replace(state, normalization={**state.normalization, record.effect: record.name})
     set_state(adata, state.adding(cohort_wide=[record.name] if details.get("cohort_wide") else []))
-    details |= r.provenance(record.r_packages)
+    details |= r_provenance(record.r_packages)
     record_step(adata, "normalize", method=record.name, options=options, seed=seed, **details)
     return adata if copy else None
 

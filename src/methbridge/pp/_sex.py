@@ -17,6 +17,7 @@ from methbridge.cohort.quality import SampleFinding, failure_causes, full_names
 from methbridge.cohort.sites import SEX_LINKED, marked, on_chromosomes
 from methbridge.matrix.blocks import MatrixView
 from methbridge.pp._step import editable, refuse_options
+from methbridge.r.client import r_provenance, run_r
 from methbridge.study.sex import CANNOT_TELL, SPELLINGS, sex_mismatches
 
 # The 27k array's seven probes on Y glow in women too, so there the betas on X are the better guide.
@@ -69,7 +70,7 @@ def predict_sex(
     elif method == "r.minfi":
         with quiet():
             signals = r.as_class(adata[:, on_chromosomes(adata.var, "chrX", "chrY")], "MethylSet")
-        table = r.run("minfi/predict_sex", signals, options)
+        table = run_r("minfi/predict_sex", signals, options)
         scores = (table["yMed"] - table["xMed"]).to_numpy()
         predicted = table["predictedSex"].astype(str).str.lower().map(SPELLINGS).to_numpy()
     adata.obs["predicted_sex"] = pd.Categorical(predicted, ["female", "male", CANNOT_TELL])
@@ -79,7 +80,7 @@ def predict_sex(
         warn(
             SampleFinding(f"The predicted sex of {names} is not the sheet's. Samples may have been swapped.")
         )
-    versions = r.provenance(["minfi"] * (method == "r.minfi"))
+    versions = r_provenance(["minfi"] * (method == "r.minfi"))
     record_step(adata, "predict_sex", method=method, evidence=evidence, mismatches=list(wrong), **versions)
     return adata if copy else None
 

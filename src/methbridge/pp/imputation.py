@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from methbridge import r
 from methbridge._runtime.arrays import Array
 from methbridge._runtime.errors import count, warn
 from methbridge._runtime.memory import require_memory
@@ -15,6 +14,7 @@ from methbridge.matrix.assembly import assemble
 from methbridge.matrix.blocks import MatrixView
 from methbridge.pp._em import Completion
 from methbridge.pp._step import refuse_options
+from methbridge.r.client import run_r
 
 Fill = Callable[[NDArray[Any], slice], NDArray[Any]]
 
@@ -29,7 +29,7 @@ def _mean(betas: MatrixView, means: Array, options: Mapping[str, Any]) -> Fill:
 
 def _knn(betas: MatrixView, means: Array, options: Mapping[str, Any]) -> Fill:
     filled, measured = np.array(betas), ~np.isnan(means)
-    filled[:, measured] = r.run("impute/knn", filled[:, measured].T, options).T
+    filled[:, measured] = run_r("impute/knn", filled[:, measured].T, options).T
     return lambda _, sites: filled[:, sites]
 
 

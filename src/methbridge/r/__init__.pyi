@@ -1,12 +1,5 @@
 from ._call import call as call
 from ._call import eval as eval
-from ._client import provenance as provenance
-from ._client import run as run
-from ._client import shutdown as shutdown
-from ._client import versions as versions
-from ._cohorts import annotation_from as annotation_from
-from ._cohorts import as_class as as_class
-from ._cohorts import cohort_from as cohort_from
 from ._export import export as export
 from ._handles import Handle as Handle
 from ._plots import Plot as Plot
@@ -17,3 +10,6 @@ from ._setup import doctor as doctor
 from ._setup import install as install
 from ._values import Formula as Formula
 from ._values import Matrix as Matrix
+from .client import shutdown as shutdown
+from .client import versions as versions
+from .cohorts import as_class as as_class

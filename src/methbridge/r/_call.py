@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from methbridge._runtime.errors import InputError
-from methbridge.r._client import USER_WORKERS, request, unwrap
 from methbridge.r._handles import Outgoing, received
 from methbridge.r._plots import Plot, remember, show_in_notebook
 from methbridge.r._values import Arguments
+from methbridge.r.client import USER_WORKERS, request, unwrap
 
 
 def eval(

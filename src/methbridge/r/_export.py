@@ -14,9 +14,9 @@ from methbridge._runtime.output import write_csv
 from methbridge._runtime.parallel import in_turn
 from methbridge._runtime.results import written_folder
 from methbridge._runtime.staging import RECORD
-from methbridge.r._client import versions
 from methbridge.r._recording import Recording, recording_to
 from methbridge.r._sources import FOLDER
+from methbridge.r.client import versions
 
 _CONTENTS = ("script.R", "R", "calls", "calls.csv", RECORD)
 

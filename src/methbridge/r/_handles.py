@@ -12,11 +12,11 @@ from anndata import AnnData
 from numpy.typing import NDArray
 
 from methbridge._runtime.errors import InputError, RError
-from methbridge.r._client import USER_WORKERS, request, unwrap
-from methbridge.r._cohorts import CLASS_FIELD, as_class, cohort_from
 from methbridge.r._process import Worker
 from methbridge.r._recording import recording_to
 from methbridge.r._values import Arguments, Formula, Held, Matrix
+from methbridge.r.client import USER_WORKERS, request, unwrap
+from methbridge.r.cohorts import CLASS_FIELD, as_class, cohort_from
 
 _HANDLE_FIELD = "methbridge_handle"
 _CONVERTIBLE = (

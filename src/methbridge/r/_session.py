@@ -5,9 +5,9 @@ from typing import Any
 from anndata import AnnData
 
 from methbridge._runtime.errors import InputError
-from methbridge.r._client import unwrap
-from methbridge.r._cohorts import CLASS_FIELD, as_class, cohort_from
 from methbridge.r._process import require_r
+from methbridge.r.client import unwrap
+from methbridge.r.cohorts import CLASS_FIELD, as_class, cohort_from
 
 
 def to_r(adata: AnnData, r_class: str = "SummarizedExperiment") -> Any:

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import pandas as pd
 
 from methbridge._runtime.errors import RError, quiet
-from methbridge.r._client import MissingPackageError, run, shutdown
 from methbridge.r._process import INSTALL_R, INSTALL_RPY2, find_r
+from methbridge.r.client import MissingPackageError, run_r, shutdown
 
 # Each package, and what needs it.
 PACKAGES = {
@@ -86,14 +86,14 @@ def _findings() -> Iterator[Finding]:
         yield Finding("rpy2", OK, rpy2) if rpy2 else Finding("rpy2", BROKEN, "not installed", INSTALL_RPY2)
         return
     try:
-        about = run("setup/describe")
+        about = run_r("setup/describe")
     except RError as error:
         yield Finding("R", OK, r)
         yield Finding("rpy2", BROKEN, f"{rpy2}: {error}", _RPY2_FOR_OLD_R)
         return
     yield Finding("R", OK, f"{about['version']} in {about['home']}; packages install into {about['library']}")
     yield Finding("rpy2", OK, rpy2)
-    for package, version in run("setup/installed_versions", list(PACKAGES)).items():
+    for package, version in run_r("setup/installed_versions", list(PACKAGES)).items():
         yield _check_package(str(package), version)
 
 
@@ -103,7 +103,7 @@ def _check_package(package: str, version: str | None) -> Finding:
         return Finding(package, ABSENT, f"needed for {PACKAGES[package]}", command)
     try:
         with quiet():
-            run("doctor/compute", package, seed=0)
+            run_r("doctor/compute", package, seed=0)
     except MissingPackageError as error:
         return Finding(package, BROKEN, f"{version}: {error}", f"methbridge r install {error.package}")
     except RError as error:
@@ -116,7 +116,7 @@ def _check_package(package: str, version: str | None) -> Finding:
 
 def _loads(package: str) -> bool:
     try:
-        run("bridge/need", package)
+        run_r("bridge/need", package)
     except RError:
         return False
     return True
@@ -160,7 +160,7 @@ def install(
     # Workers would keep old versions loaded, and this one gets new settings.
     shutdown()
     try:
-        versions = run("setup/install", sources, folder, repository, force)
+        versions = run_r("setup/install", sources, folder, repository, force)
     finally:
         shutdown()
     if versions.isna().any():

@@ -11,6 +11,7 @@ from anndata import AnnData
 from methbridge import pl
 from methbridge._runtime.errors import InputError
 from methbridge._runtime.output import write_csv
+from methbridge._runtime.result_files import ASSAY_FILES
 from methbridge._runtime.results import written_folder
 from methbridge.cohort.contract import KEY
 from methbridge.cohort.record import record_of
@@ -21,7 +22,6 @@ from methbridge.pp.studies import Undetected
 from methbridge.report._html import write_page
 from methbridge.report._provenance import Inputs, provenance
 
-ASSAY_FILES = ("windows.csv", "windows.bed", "detection_limit.csv", "run.json", "report.html")
 _PLOTTED_WINDOWS, _LISTED_WINDOWS, _FLANK = 10, 100, 1000
 
 

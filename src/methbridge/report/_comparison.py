@@ -10,6 +10,7 @@ from anndata import AnnData
 from methbridge import pl
 from methbridge._runtime.errors import InputError
 from methbridge._runtime.output import write_csv
+from methbridge._runtime.result_files import COMPARISON_FILES
 from methbridge._runtime.results import written_folder
 from methbridge.cohort.record import record_of
 from methbridge.report._html import write_page
@@ -18,19 +19,6 @@ from methbridge.report._methods import methods_paragraph
 from methbridge.report._provenance import Inputs, provenance
 from methbridge.tl import Comparison
 from methbridge.tl.result_tables import as_markers
-
-COMPARISON_FILES = (
-    "summary.csv",
-    "curves.csv",
-    "scores.csv",
-    "tests.csv",
-    "planted.csv",
-    "baselines.csv",
-    "methods",
-    "run.json",
-    "report.html",
-    "enrichment.csv",
-)
 
 
 def write_comparison(
@@ -58,8 +46,7 @@ def write_comparison(
     enrichment
         What `mb.tl.enrich` returned for the best method's markers.
     inputs
-        The files that were read, by role. They are never replaced, and their checksums are recorded. Pass
-        them through `mb.report.checksums` before reading them, if they may change meanwhile.
+        The files that were read, by role. They are never replaced, and their checksums are recorded.
     notes
         Remarks to show above the results, such as the run's warnings.
     force

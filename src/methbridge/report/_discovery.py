@@ -11,6 +11,7 @@ from anndata import AnnData
 from methbridge import io, pl
 from methbridge._runtime.errors import InputError, quiet
 from methbridge._runtime.output import write_csv
+from methbridge._runtime.result_files import ASSOCIATION_FILES, DISCOVERY_FILES
 from methbridge._runtime.results import written_folder
 from methbridge.cohort.marker_lists import eligible, stated_contrast
 from methbridge.cohort.record import record_of
@@ -23,17 +24,6 @@ from methbridge.report._provenance import Inputs, provenance
 from methbridge.tl import Association, Comparison
 from methbridge.tl.result_tables import Found, as_markers, as_regions
 
-DISCOVERY_FILES = (
-    "markers.csv",
-    "run.json",
-    "report.html",
-    "markers.bed",
-    "regions.csv",
-    "enrichment.csv",
-    "regions.bed",
-    "markers.parquet",
-)
-ASSOCIATION_FILES = (*DISCOVERY_FILES, "design.csv", "characteristics.csv", "metal.tsv", "ewas_catalog.csv")
 _MOST_LEVELS = 12
 
 
@@ -67,8 +57,7 @@ def write_discovery(
     enrichment
         What `mb.tl.enrich` returned.
     inputs
-        The files that were read, by role. They are never replaced, and their checksums are recorded. Pass
-        them through `mb.report.checksums` before reading them, if they may change meanwhile.
+        The files that were read, by role. They are never replaced, and their checksums are recorded.
     notes
         Remarks to show above the results, such as the run's warnings.
     force

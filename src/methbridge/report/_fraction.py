@@ -9,12 +9,12 @@ from anndata import AnnData
 from methbridge import pl
 from methbridge._runtime.errors import InputError
 from methbridge._runtime.output import write_csv
+from methbridge._runtime.result_files import FRACTION_FILES
 from methbridge._runtime.results import written_folder
 from methbridge.cohort.record import record_of
 from methbridge.report._html import write_page
 from methbridge.report._provenance import Inputs, provenance
 
-FRACTION_FILES = ("fractions.csv", "detection_limit.csv", "run.json", "report.html")
 _LISTED_SAMPLES = 1000
 
 

@@ -10,6 +10,7 @@ from anndata import AnnData
 
 from methbridge import pl, tl
 from methbridge._runtime.output import write_csv
+from methbridge._runtime.result_files import META_FILES
 from methbridge._runtime.results import written_folder
 from methbridge.cohort.marker_lists import named_effects, stated
 from methbridge.cohort.record import record_of
@@ -22,7 +23,6 @@ from methbridge.report._overview import doubts
 from methbridge.report._provenance import Inputs, provenance
 from methbridge.tl.result_tables import Found, as_markers
 
-META_FILES = ("markers.csv", "run.json", "report.html", "markers.bed", "leave_one_out.csv")
 _LISTED_SITES, _FOREST_PLOTS = 100, 6
 
 

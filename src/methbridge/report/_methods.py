@@ -3,10 +3,13 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from methbridge import classify, pp, select
+from methbridge import classify, select
 from methbridge._runtime.errors import count
 from methbridge._runtime.registry import Method
 from methbridge.illumina.signals import POOBAH
+from methbridge.pp.batch import BATCH_CORRECTIONS
+from methbridge.pp.imputation import IMPUTERS
+from methbridge.pp.normalization import NORMALIZERS
 from methbridge.report._bibliography import Citations
 
 Run = Mapping[str, Any]
@@ -141,13 +144,15 @@ def _preparation(run: Run, cite: Citations) -> list[str]:
             f"{count(len(replicates), 'set')} of samples with the same DNA, recognised from their values or "
             "genotypes, counted as one subject each."
         )
-    done = [("normalised", name, "NORMALIZERS") for name in state["normalization"].values()]
-    done += [("imputed", state["imputation"]["method"], "IMPUTERS")] if state["imputation"] else []
-    done += [("corrected for batches", name, "BATCH_CORRECTIONS") for name in state["cohort_wide"]]
+    done: list[tuple[str, str, Mapping[str, Method]]] = [
+        ("normalised", name, NORMALIZERS) for name in state["normalization"].values()
+    ]
+    done += [("imputed", state["imputation"]["method"], IMPUTERS)] if state["imputation"] else []
+    done += [("corrected for batches", name, BATCH_CORRECTIONS) for name in state["cohort_wide"]]
     return sentences + [
-        f"Betas were {verb} with {_described(getattr(pp, registry)[name], name, run, cite)}."
+        f"Betas were {verb} with {_described(registry[name], name, run, cite)}."
         for verb, name, registry in done
-        if name in getattr(pp, registry)
+        if name in registry
     ]
 
 

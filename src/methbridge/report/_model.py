@@ -11,6 +11,7 @@ from anndata import AnnData
 from methbridge import pl, tl
 from methbridge._runtime.errors import InputError, count, quiet
 from methbridge._runtime.output import write_csv
+from methbridge._runtime.result_files import MODEL_FILE, PREDICTION_FILES, TRAINING_FILES
 from methbridge._runtime.results import written_folder
 from methbridge.cohort.contract import KEY
 from methbridge.cohort.names import find_column
@@ -27,19 +28,8 @@ from methbridge.report._model_tables import (
 )
 from methbridge.report._provenance import Inputs, provenance
 from methbridge.report.prediction_summary import prediction_summary
-from methbridge.tl import MODEL_FILE
 from methbridge.tl.result_tables import as_predictions
 
-TRAINING_FILES = (
-    MODEL_FILE,
-    "evaluation.csv",
-    "held_out.csv",
-    "panel.csv",
-    "panel_sizes.csv",
-    "run.json",
-    "report.html",
-)
-PREDICTION_FILES = ("predictions.csv", "evaluation.csv", "run.json", "report.html")
 # The report's SHAP values rest on so many samples, and are left out for larger panels.
 _EXPLAINED_SAMPLES, _EXPLAINED_INPUTS = 100, 150
 
@@ -64,8 +54,7 @@ def write_training(
     folder
         The folder to write into. It is made if it does not exist.
     inputs
-        The files that were read, by role. They are never replaced, and their checksums are recorded. Pass
-        them through `mb.report.checksums` before reading them, if they may change meanwhile.
+        The files that were read, by role. They are never replaced, and their checksums are recorded.
     notes
         Remarks to show above the results, such as the run's warnings.
     force
@@ -148,8 +137,7 @@ def write_predictions(
     by
         Each sample's group, such as its tissue. Every group then gets its own figures.
     inputs
-        The files that were read, by role. They are never replaced, and their checksums are recorded. Pass
-        them through `mb.report.checksums` before reading them, if they may change meanwhile.
+        The files that were read, by role. They are never replaced, and their checksums are recorded.
     notes
         Remarks to show above the results, such as the run's warnings.
     force

@@ -21,35 +21,14 @@ _PACKAGES = ("methbridge", "anndata", "numba", "numpy", "pandas", "polars", "sci
 Inputs = Mapping[str, Path | Checksummed]
 
 
-def checksums(inputs: Inputs) -> dict[str, Checksummed]:
-    """Take the checksums of a run's files and folders before it reads them.
-
-    Parameters
-    ----------
-    inputs
-        Each file's or folder's path, by its role in the run.
-
-    Returns
-    -------
-    What the `inputs` of the other calls take. They then warn of a file that has changed since.
-
-    Examples
-    --------
-    >>> path = mb.write(mb.datasets.blood_cohort(10), "cohort.h5ad")
-    >>> len(mb.report.checksums({"data": path})["data"].sha256)
-    64
-    """
-    return {
-        role: each if isinstance(each, Checksummed) else checksummed(Path(each))
-        for role, each in inputs.items()
-    }
-
-
 def provenance(
     adata: AnnData, inputs: Inputs | None, notes: Sequence[str], record: Mapping[str, Any] | None = None
 ) -> dict[str, Any]:
     """The content of run.json. Only where the result's `record` does not tell is `adata` asked."""
-    files = checksums(inputs or {})
+    files = {
+        role: each if isinstance(each, Checksummed) else checksummed(Path(each))
+        for role, each in (inputs or {}).items()
+    }
     changes = [
         f"{each.path} changed during the run. Its recorded checksum is from the start."
         for each in files.values()

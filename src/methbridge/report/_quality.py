@@ -11,6 +11,7 @@ from anndata import AnnData
 from methbridge import io, pl, pp
 from methbridge._runtime.errors import InputError
 from methbridge._runtime.output import write_csv
+from methbridge._runtime.result_files import QC_FILES
 from methbridge._runtime.results import written_folder
 from methbridge.cohort.contract import metadata, steps
 from methbridge.cohort.names import find_column
@@ -27,7 +28,6 @@ from methbridge.report._methods import quality_paragraph
 from methbridge.report._provenance import Inputs, provenance, sample_checks
 from methbridge.study.columns import as_text
 
-QC_FILES = ("cohort.h5ad", "cohort.zarr", "samples.csv", "removed.csv", "run.json", "qc.html")
 _APART = "stands apart from the others on the first two principal components"
 
 
@@ -56,8 +56,7 @@ def write_qc(
     condition
         The column of `obs` that colours the plots, if there is one.
     inputs
-        The files that were read, by role. They are never replaced, and their checksums are recorded. Pass
-        them through `mb.report.checksums` before reading them, if they may change meanwhile.
+        The files that were read, by role. They are never replaced, and their checksums are recorded.
     notes
         Remarks to show above the results, such as the run's warnings.
     force

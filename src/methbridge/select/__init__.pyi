@@ -21,13 +21,11 @@ from ._r.limma import RLimma as RLimma
 from ._r.pclogit import RPclogit as RPclogit
 from ._r.sgl import RSparseGroupLasso as RSparseGroupLasso
 from ._r.varselrf import RVarSelRF as RVarSelRF
-from ._registry import ASSOCIATION_METHODS as ASSOCIATION_METHODS
-from ._registry import COMPARED_BY_DEFAULT as COMPARED_BY_DEFAULT
-from ._registry import DEFAULT_METHOD as DEFAULT_METHOD
-from ._registry import METHODS as METHODS
-from ._registry import make_selector as make_selector
 from ._rf_elimination import RFElimination as RFElimination
 from ._screened import Screened as Screened
 from ._stability.estimator import StabilityLasso as StabilityLasso
 from ._subset_svm import SubsetSVM as SubsetSVM
 from ._ttest import TTest as TTest
+from .registry import ASSOCIATION_METHODS as ASSOCIATION_METHODS
+from .registry import METHODS as METHODS
+from .registry import make_selector as make_selector

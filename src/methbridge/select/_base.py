@@ -14,7 +14,6 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import ClassifierTags, Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from methbridge import r
 from methbridge._runtime.arrays import Array
 from methbridge._runtime.compat import interval, one_of
 from methbridge._runtime.errors import InputError, listing
@@ -27,7 +26,8 @@ from methbridge.cohort.site_ids import GENOME_WIDE, is_genome_wide
 from methbridge.matrix.blocks import MatrixView
 from methbridge.matrix.layers import sharing_values
 from methbridge.pp.studies import build_study
-from methbridge.select._registry import ASSOCIATION_METHODS, METHODS
+from methbridge.r.client import r_provenance
+from methbridge.select.registry import ASSOCIATION_METHODS, METHODS
 from methbridge.study.equal_depth import thinned
 from methbridge.study.estimator_inputs import sheet_and_specification, values_and_sites
 from methbridge.study.study import Study
@@ -288,7 +288,7 @@ class Selector(SelectorMixin, BaseEstimator):
         self.embedding_: Array | None = None
         self.start_embedding_: Array | None = None
         columns = self._columns_of(study)
-        self.info_ |= r.provenance(self.record.r_packages)
+        self.info_ |= r_provenance(self.record.r_packages)
         ranked = study.testable & ~np.isnan(columns["score"])
         self.n_features_in_ = len(ranked)
         self.order_ = _best_first(np.where(ranked, -columns["score"], 1), study.sites.index)

@@ -17,9 +17,9 @@ from methbridge._runtime.errors import InputError, warn
 from methbridge._runtime.memory import require_memory
 from methbridge._runtime.options import choice
 from methbridge._runtime.parallel import parallel_map
-from methbridge.classify import kernel_matrix
 from methbridge.select._base import Columns, Selector, SelectorMethod, relative
 from methbridge.select._moderated_t import ModeratedT
+from methbridge.stats.kernels import kernel_matrix
 from methbridge.study.design import Design
 from methbridge.study.splits import assign_folds, fewest_subjects
 from methbridge.study.study import Study

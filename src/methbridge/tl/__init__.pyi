@@ -16,7 +16,6 @@ from ._meta import meta_analyze as meta_analyze
 from ._model.evaluation import agreement as agreement
 from ._model.evaluation import evaluate as evaluate
 from ._model.explanation import explain as explain
-from ._model.model import MODEL_FILE as MODEL_FILE
 from ._model.model import Model as Model
 from ._model.model import load_model as load_model
 from ._model.prediction import predict as predict

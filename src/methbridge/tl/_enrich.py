@@ -9,11 +9,11 @@ from anndata import AnnData
 from scipy import sparse, stats
 from sklearn.isotonic import IsotonicRegression
 
-from methbridge import r
 from methbridge._runtime.errors import InputError, listing
 from methbridge.cohort.marker_lists import SET_ASIDE
 from methbridge.cohort.sites import locations, marked, position_keys, positions
 from methbridge.io import read_gene_sets
+from methbridge.r.client import run_r
 from methbridge.tl.result_tables import Found, as_markers, as_table, holds_regions, is_partial
 
 
@@ -161,7 +161,7 @@ def _members(
 ) -> tuple[pd.DataFrame, pd.Series]:
     """One row for each gene of each set, and the sets' descriptions."""
     if isinstance(source, str) and source.upper() == "GO":
-        found = r.run("go/gene_sets", genes, min_size, max_size)
+        found = run_r("go/gene_sets", genes, min_size, max_size)
         return found["members"], found["terms"]["term"]
     descriptions = pd.Series(dtype=object)
     if not isinstance(source, Mapping):

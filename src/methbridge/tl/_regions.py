@@ -8,7 +8,8 @@ from anndata import AnnData
 
 from methbridge._runtime.compat import check_constraints, interval
 from methbridge._runtime.errors import InputError
-from methbridge.select import DEFAULT_METHOD, METHODS
+from methbridge.select import METHODS
+from methbridge.select.registry import DEFAULT_METHOD
 from methbridge.study.specification import Specification
 from methbridge.tl._analysis import Analysis
 from methbridge.tl._keep import check_key, kept_in

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 from anndata import AnnData
 
-from methbridge.select import DEFAULT_METHOD
+from methbridge.select.registry import DEFAULT_METHOD
 from methbridge.study.specification import Specification
 from methbridge.tl._analysis import Analysis
 from methbridge.tl._keep import check_key, kept_in

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from methbridge import r
 from methbridge._runtime.errors import InputError, warn
 from methbridge._runtime.memory import require_memory
 from methbridge._runtime.options import as_list, choice
@@ -15,6 +14,7 @@ from methbridge.cohort.contract import check_betas, check_cohort
 from methbridge.cohort.record import with_record
 from methbridge.cohort.scale import m_values
 from methbridge.matrix.blocks import MatrixView
+from methbridge.r.client import r_provenance, run_r
 from methbridge.study.columns import (
     CATEGORY,
     NUMBER,
@@ -91,12 +91,12 @@ def surrogate_variables(
         raise InputError(f"sva needs more complete, varying sites than samples, and there are {len(usable)}.")
     # Its permutations would otherwise depend on the order of the sites.
     usable = usable[adata.var_names[usable].argsort()]
-    found = r.run("sva/surrogates", values[:, usable].T, null, tested, n, options, seed=seed)["variables"]
+    found = run_r("sva/surrogates", values[:, usable].T, null, tested, n, options, seed=seed)["variables"]
     if not found.size:
         warn("sva finds no surrogate variable.")
     table = pd.DataFrame(found, adata.obs_names[rows], [f"sv_{k + 1}" for k in range(found.shape[1])])
     details = {"condition": condition, "covariates": names, "sites": len(usable), "seed": seed}
-    record = {"method": method, **details, "options": options, **r.provenance(["sva"])}
+    record = {"method": method, **details, "options": options, **r_provenance(["sva"])}
     return with_record(table.reindex(adata.obs_names), record)
 
 

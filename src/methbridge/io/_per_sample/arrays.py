@@ -11,7 +11,6 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 
-from methbridge import r
 from methbridge._runtime.errors import DownloadError, InputError, count, listing, warn
 from methbridge._runtime.memory import require_memory
 from methbridge._runtime.parallel import parallel_map
@@ -37,6 +36,8 @@ from methbridge.io._sites.annotation import downloaded, read_annotation
 from methbridge.io.files import plain_name
 from methbridge.matrix.assembly import assemble, stack_samples
 from methbridge.matrix.disk import stays_on_disk
+from methbridge.r.client import run_r
+from methbridge.r.cohorts import cohort_from
 
 _CHANNEL = re.compile(r"(.+?)[_.-]?(grn|red)\.idat", re.IGNORECASE)
 # A manifest of the right array finds nearly all of its addresses, and one of another a minority.
@@ -215,14 +216,14 @@ def _read_in_r(
     names = pd.Index([sample.name for sample in samples])
     green, red = ([str(sample.paths[colour].absolute()) for sample in samples] for colour in (0, 1))
     if engine == "r.minfi":
-        adata = r.cohort_from(r.run("minfi/read_idats", green, red, options), manifest)
+        adata = cohort_from(run_r("minfi/read_idats", green, red, options), manifest)
         adata.obs = adata.obs.filter(regex=f"^{PREFIX}").set_axis(names)
         return adata
     assert manifest is not None
     probes = Probes(manifest)
     if not probes.controls_of("NEGATIVE").any():
         raise InputError(f"ChAMP needs the negative controls, and {manifest.source} has none.")
-    tables = r.run(
+    tables = run_r(
         "champ/import",
         green,
         red,

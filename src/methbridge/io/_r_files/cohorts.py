@@ -10,7 +10,6 @@ import pandas as pd
 import polars as pl
 from anndata import AnnData
 
-from methbridge import r
 from methbridge._runtime.errors import InputError, listing, quiet, warn
 from methbridge.cohort.contract import new_cohort
 from methbridge.cohort.names import casefold, require_unique
@@ -24,6 +23,8 @@ from methbridge.io._samples.sheet import read_sheet
 from methbridge.io._tables.table import read_table, table_layout
 from methbridge.io._tables.vocabulary import SITE_ID
 from methbridge.io.files import reading
+from methbridge.r.client import run_r
+from methbridge.r.cohorts import cohort_from
 
 # What `champ.import` and `champ.load` return beside `beta`, and the layers that they become.
 _CHAMP_LAYERS = {"detP": "detection_p", "beadcount": "beads", "Meth": "meth", "UnMeth": "unmeth"}
@@ -115,8 +116,8 @@ def _from_container(value: RValue, path: Path, request: Request) -> AnnData:
         manifest = Annotation(manifest.sites, controls, manifest.platform, manifest.genome, manifest.source)
     if "Green" in parts["assays"] and manifest is None and "manifest" not in parts:
         names = pd.Series({name: parts.get(name, "") for name in ("array", "annotation")})
-        parts["manifest"] = r.run("minfi/installed_annotation", names)
-    return r.cohort_from(parts, manifest)
+        parts["manifest"] = run_r("minfi/installed_annotation", names)
+    return cohort_from(parts, manifest)
 
 
 def _from_matrix(value: RValue, path: Path, listed: KnownSamples) -> AnnData:

@@ -1,4 +1,4 @@
-"""Bioconductor's containers, from their slots to the parts that `r.cohort_from` takes."""
+"""Bioconductor's containers, from their slots to the parts that `cohort_from` takes."""
 
 from pathlib import Path
 from typing import Any

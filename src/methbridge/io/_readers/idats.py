@@ -1,11 +1,11 @@
 """A folder or a list of IDAT files."""
 
 from methbridge._runtime.errors import InputError
-from methbridge.io._readers.registry import Reader
 from methbridge.io._readers.request import ENGINES, Contents, Request
 from methbridge.io._samples.names import sample_name
 from methbridge.io._samples.sheet import read_sheet
 from methbridge.io.files import is_idat
+from methbridge.io.formats import Reader
 
 
 def _read(request: Request) -> Contents | None:

@@ -6,13 +6,13 @@ from methbridge.cohort.cytosines import CPG
 from methbridge.io._per_sample.call_formats import CallLayout, call_layout
 from methbridge.io._per_sample.sequencing import read_sequencing
 from methbridge.io._per_sample.tables import name_of, read_sample_tables, sample_layout
-from methbridge.io._readers.registry import Reader
 from methbridge.io._readers.request import Contents, Request
 from methbridge.io._samples.files import SampleFiles, named_by_folder
 from methbridge.io._samples.folder import recognise, samples_of_calls
 from methbridge.io._tables.dialect import read_head
 from methbridge.io._tables.layout import Layout
 from methbridge.io._tables.table import table_layout
+from methbridge.io.formats import Reader
 
 
 def _read_calls(request: Request) -> Contents | None:

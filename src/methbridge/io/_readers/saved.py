@@ -1,8 +1,8 @@
 """A cohort that AnnData or R has saved."""
 
-from methbridge.io._readers.registry import Reader
 from methbridge.io._readers.request import Contents, Request
 from methbridge.io.files import is_r_file, suffix
+from methbridge.io.formats import Reader
 
 
 def _read_anndata(request: Request) -> Contents | None:

@@ -9,7 +9,6 @@ from methbridge._runtime.errors import InputError, listing, warn
 from methbridge.cohort.contract import metadata
 from methbridge.io._per_sample.call_formats import call_layout
 from methbridge.io._per_sample.tables import sample_layout
-from methbridge.io._readers.registry import Reader
 from methbridge.io._readers.request import Contents, Request
 from methbridge.io._samples.join import rows_for
 from methbridge.io._samples.names import KnownSamples
@@ -21,6 +20,7 @@ from methbridge.io._tables.parts import join_parts
 from methbridge.io._tables.table import read_table, table_layout
 from methbridge.io._tables.vocabulary import SITE_COLUMNS
 from methbridge.io.files import NOT_READ, PARQUET, SAVED, suffix
+from methbridge.io.formats import Reader
 
 _NUMBERED = (
     "The data are read counts whose samples are only numbered, as methylKit unites them. Give the sheet a "

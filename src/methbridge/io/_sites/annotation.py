@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 import polars as pl
 
-from methbridge import r
 from methbridge._runtime.errors import InputError, listing
 from methbridge.cohort.genome import UNKNOWN, agreed, genome_named, known_genome
 from methbridge.cohort.names import find_column
@@ -20,6 +19,8 @@ from methbridge.io._tables.dialect import SPACES, read_head, split_line
 from methbridge.io._tables.layout import MISSING, Layout, find_layout
 from methbridge.io._tables.vocabulary import FACTS, SITE_COLUMNS
 from methbridge.io.files import is_r_file, reading
+from methbridge.r.client import run_r
+from methbridge.r.cohorts import annotation_from
 
 _PACKAGE = re.compile(r"IlluminaHumanMethylation(\w+?)(manifest|anno\.[\w.]+)")
 _CONTROLS_BEGIN = re.compile(r'^"?\[Controls\].*$', re.MULTILINE | re.IGNORECASE)
@@ -61,7 +62,7 @@ def read_annotation(source: Source, *, genome: str | None = None) -> Annotation:
     elif package := _PACKAGE.fullmatch(source):
         platform = platform_named(package[1])
         annotation = replace(
-            r.annotation_from(r.run("minfi/package_annotation", source, platform), platform), source=source
+            annotation_from(run_r("minfi/package_annotation", source, platform), platform), source=source
         )
     elif (platform := platform_named(source)) != UNKNOWN:
         path, build = cached_manifest(platform, build)

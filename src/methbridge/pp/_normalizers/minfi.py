@@ -12,7 +12,8 @@ from methbridge._runtime.memory import require_memory
 from methbridge.illumina.signals import Values, raw_probes
 from methbridge.matrix.blocks import MatrixView
 from methbridge.pp._normalizers.native import still_masked
-from methbridge.pp._normalizers.registry import Normalizer
+from methbridge.pp.normalization import Normalizer
+from methbridge.r.client import run_r
 
 
 def _in_minfi(
@@ -21,7 +22,7 @@ def _in_minfi(
     method = record.name
     is_snp = raw_probes(adata, method).is_snp
     require_memory(method, adata.shape, record.memory_copies)
-    result = r.run("minfi/normalize", r.as_class(adata, "RGChannelSet"), function, options, seed=seed)
+    result = run_r("minfi/normalize", r.as_class(adata, "RGChannelSet"), function, options, seed=seed)
     if len(lost := adata.var_names[~is_snp].difference(result["X"].index)):
         warn(
             f"{method} leaves out {count(len(lost), 'site')} on no known chromosome, now missing: "

@@ -10,8 +10,8 @@ from methbridge.illumina.noob import Noob
 from methbridge.illumina.signals import Scan, Signals, Values, beta, raw_probes, signal_reader
 from methbridge.matrix.assembly import assemble, stack_samples
 from methbridge.matrix.blocks import MatrixView
-from methbridge.pp._normalizers.registry import Normalizer
 from methbridge.pp._step import refuse_options
+from methbridge.pp.normalization import Normalizer
 
 
 def _raw(adata: AnnData, record: Normalizer, seed: int, options: dict[str, Any]) -> dict[str, Any]:

@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from methbridge import r
 from methbridge._runtime.errors import InputError, RError, RUnavailableError, count, warn
 from methbridge.cohort.probe_designs import ENOUGH_PROBES, FEWEST_PROBES, probe_designs
 from methbridge.cohort.state import BMIQ
 from methbridge.illumina.signals import Values
 from methbridge.matrix.assembly import assemble, stack_samples
 from methbridge.pp._normalizers.bmiq import bmiq
-from methbridge.pp._normalizers.registry import Normalizer
 from methbridge.pp._step import betas_of, refuse_options
+from methbridge.pp.normalization import Normalizer
+from methbridge.r.client import run_r
 
 
 def _correct_type_two(
@@ -74,11 +74,11 @@ def _natively(values: Values, design: np.ndarray, seed: int, options: dict[str, 
 
 
 def _in_watermelon(values: Values, design: np.ndarray, seed: int, options: dict[str, Any]) -> Any:
-    return r.run("watermelon/bmiq", values, design, options, seed=seed)
+    return run_r("watermelon/bmiq", values, design, options, seed=seed)
 
 
 def _in_champ(name: str, values: Values, design: np.ndarray, seed: int, options: dict[str, Any]) -> Any:
-    return r.run("champ/normalize", values, design, name, options, seed=seed)
+    return run_r("champ/normalize", values, design, name, options, seed=seed)
 
 
 def _record(

@@ -5,11 +5,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from methbridge import r
 from methbridge._runtime.compat import interval
 from methbridge._runtime.errors import warn
 from methbridge._runtime.memory import require_memory
 from methbridge.cohort.scale import Scale, on_scale
+from methbridge.r.client import run_r
 from methbridge.select._base import Columns, Selector, SelectorMethod, relative
 from methbridge.select._r.regions import coordinates, placed_sites, significant_regions
 from methbridge.select._r.units import independent_units
@@ -74,7 +74,7 @@ class RBumphunter(Selector):
         require_memory("bumphunter's null distribution", (self.B, len(columns)), 5)
         if self.fdr < 1 / (1 + self.B):
             warn(f"With B={self.B} no region can reach an error rate of {self.fdr}; raise B.")
-        found = r.run(
+        found = run_r(
             "bumphunter/find_bumps",
             units.means(on_scale(study.imputed(columns), self.scale_)),
             units.model,

@@ -5,10 +5,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from methbridge import r
 from methbridge._runtime.compat import one_of
 from methbridge._runtime.errors import InputError
 from methbridge.cohort.scale import m_values
+from methbridge.r.client import run_r
 from methbridge.select._base import Columns, SelectorMethod
 from methbridge.select._r.units import independent_units
 from methbridge.select._sitewise import SitewiseTest
@@ -76,7 +76,7 @@ class RDiffVar(SitewiseTest):
         values = m_values(study.matrix.take_sites(columns)[first]).T
         # Deviations from a pair's own mean would be equal in size, so the subjects' columns take no part.
         means = np.arange(units.n_subject_columns, units.model.shape[1]) + 1
-        table = r.run(
+        table = run_r(
             "missmethyl/test_variability",
             values,
             units.model,

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from methbridge import r
 from methbridge._runtime.arrays import Array
 from methbridge._runtime.errors import warn
 from methbridge.cohort.scale import Scale, on_scale
+from methbridge.r.client import run_r
 from methbridge.select._base import Columns, SelectorMethod
 from methbridge.select._sitewise import SitewiseTest
 from methbridge.stats.ttest import average
@@ -40,7 +40,7 @@ class _TwoGroupTest(SitewiseTest):
             )
         if design.n_pairs:
             warn(f"{type(self).__name__} ignores that samples are paired; r.limma uses it.")
-        table = r.run(function, values.T, is_case, self.r_args or {}, site_ids=study.sites.index[columns])
+        table = run_r(function, values.T, is_case, self.r_args or {}, site_ids=study.sites.index[columns])
         return table.set_axis(columns).reindex(range(len(study.testable))), study.summary.n_observed.astype(
             np.float64
         ) - 2

@@ -8,9 +8,9 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import special
 
-from methbridge import r
 from methbridge._runtime.arrays import Array, Index
 from methbridge._runtime.memory import require_memory
+from methbridge.r.client import run_r
 from methbridge.select._base import Columns, SelectorMethod, relative
 from methbridge.select._r.limma import RLimma
 from methbridge.select._r.regions import coordinates, found_regions, locate, placed_sites, region_scores
@@ -77,7 +77,7 @@ class RDmrcate(RLimma):
             columns, statistics = self._test_counts(study, placed)
         usable = placed[statistics["stat"].notna().to_numpy()[placed]]
         sites = statistics.iloc[usable].assign(**coordinates(study, usable))
-        regions = r.run("dmrcate/find_regions", sites, self.fdr, self.r_args or {})
+        regions = run_r("dmrcate/find_regions", sites, self.fdr, self.r_args or {})
         bounds = regions["coord"].astype(str).str.extract(r"^(?P<chrom>.+):(?P<start>\d+)-(?P<end>\d+)$")
         region = locate(bounds, study, usable)
         score = region_scores(region, regions["Fisher"], columns["score"])
@@ -99,7 +99,7 @@ class RDmrcate(RLimma):
         require_memory("DMRcate on read counts", (study.matrix.shape[0], len(placed)), 24)
         units = independent_units(study.design, "DMRcate on read counts")
         counts = units.read_counts(study, placed)
-        statistics = r.run("dmrcate/test_counts", *counts, **coordinates(study, placed), design=units.model)
+        statistics = run_r("dmrcate/test_counts", *counts, **coordinates(study, placed), design=units.model)
         statistics = statistics.set_axis(placed).reindex(range(len(study.testable)))
         t = statistics["stat"].to_numpy()
         score = np.nan_to_num(relative(np.abs(t)))

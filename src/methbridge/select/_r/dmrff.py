@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from methbridge import r
+from methbridge.r.client import run_r
 from methbridge.select._base import Columns, SelectorMethod
 from methbridge.select._r.limma import RLimma
 from methbridge.select._r.regions import coordinates, placed_sites, significant_regions
@@ -59,7 +59,7 @@ class RDmrff(RLimma):
         placed = placed[np.isfinite(estimates["se"][placed])]
         sites = pd.DataFrame({**estimates, "p_value": tests["p_value"]}).iloc[placed]
         values = self._values(study.matrix.take_sites(placed)).T
-        found = r.run(
+        found = run_r(
             "dmrff/find_regions", values, sites.assign(**coordinates(study, placed)), self.r_args or {}
         )
         found = found[found["n"] > 1].dropna(subset="z")

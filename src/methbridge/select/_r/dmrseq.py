@@ -6,11 +6,11 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from methbridge import r
 from methbridge._runtime.arrays import Array
 from methbridge._runtime.compat import interval
 from methbridge._runtime.errors import InputError
 from methbridge.matrix.algebra import column_basis
+from methbridge.r.client import run_r
 from methbridge.select._base import Columns, Selector, SelectorMethod, relative
 from methbridge.select._r.regions import coordinates, placed_sites, significant_regions
 from methbridge.select._r.units import independent_units, require_read_counts
@@ -87,7 +87,7 @@ class RDmrseq(Selector):
         if not usable.any():
             raise InputError("No site has reads in enough samples for dmrseq to fit the model.")
         placed = placed[usable]
-        found = r.run(
+        found = run_r(
             "dmrseq/find_regions",
             methylated[usable],
             depth[usable],

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from methbridge import r
+from methbridge.r.client import run_r
 from methbridge.select._base import Columns, SelectorMethod, relative
 from methbridge.select._r.regions import coordinates, found_regions, locate, placed_sites, region_names
 from methbridge.select._r.units import independent_units, require_read_counts
@@ -66,7 +66,7 @@ class RDss(SitewiseTest):
     def _score(self, study: Study) -> Columns:
         placed, units = placed_sites(study, "DSS", with_constant=True), independent_units(study.design, "DSS")
         two_groups = units.model.shape[1] == 2 and bool(np.isin(units.model, (0, 1)).all())
-        found = r.run(
+        found = run_r(
             "dss/test_sites",
             *units.read_counts(study, placed),
             **coordinates(study, placed),

@@ -5,8 +5,8 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
-from methbridge import r
 from methbridge._runtime.compat import interval, one_of
+from methbridge.r.client import run_r
 from methbridge.select._base import Columns, Selector, SelectorMethod
 from methbridge.select._r.regression import columns_by_id, regression_columns
 from methbridge.study.study import Study
@@ -66,7 +66,7 @@ class RLasso(Selector):
     def _score(self, study: Study) -> Columns:
         design, columns = study.design, columns_by_id(study)
         values = study.imputed(columns)
-        fit = r.run(
+        fit = run_r(
             "glmnet/cross_validate",
             values,
             design.is_case.astype(np.float64),

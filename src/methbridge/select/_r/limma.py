@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from methbridge import r
 from methbridge._runtime.arrays import Array
 from methbridge._runtime.parallel import parallel_map
 from methbridge.cohort.scale import on_scale
 from methbridge.matrix.algebra import column_basis
+from methbridge.r.client import run_r
 from methbridge.select._base import Columns, SelectorMethod
 from methbridge.select._moderated_t import LinearModelTest, Reader
 from methbridge.stats.linear_model import FIXED_SUBJECTS
@@ -65,7 +65,7 @@ class RLimma(LinearModelTest):
         n_contrasts = contrasts.shape[1]
         tests = np.full((len(fits), n_contrasts + 3), np.nan)
         arguments = {"extra": self._limma_args(), "site_ids": study.sites.index[testable], **self._model}
-        tests[testable] = r.run("limma/moderate", fits[testable], contrasts, **arguments).iloc[
+        tests[testable] = run_r("limma/moderate", fits[testable], contrasts, **arguments).iloc[
             :, : n_contrasts + 3
         ]
         effects, errors, (f, tested_df, df) = fits.T[:n_contrasts], tests.T[:-3], tests.T[-3:]
@@ -104,7 +104,7 @@ class RLimma(LinearModelTest):
                     values, precision = read(
                         betas if part.all() else betas[:, part], None if weights is None else weights[:, part]
                     )
-                    fits[part] = r.run(
+                    fits[part] = run_r(
                         "limma/fit_sites",
                         values.T,
                         contrasts,
@@ -121,7 +121,7 @@ class RLimma(LinearModelTest):
 
 def _consensus_correlation(study: Study, design: Design, read: Reader) -> float:
     values = read(study.matrix.take_sites(study.representative_sites()), None)[0].T
-    return r.run("limma/consensus_correlation", values, design.model_matrix, design.subjects)
+    return run_r("limma/consensus_correlation", values, design.model_matrix, design.subjects)
 
 
 def _contrasts(design: Design) -> Array:

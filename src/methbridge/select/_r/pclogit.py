@@ -5,8 +5,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from methbridge import r
 from methbridge._runtime.compat import interval
+from methbridge.r.client import run_r
 from methbridge.select._base import Columns, Selector, SelectorMethod
 from methbridge.select._r.regression import columns_by_gene, regression_columns
 from methbridge.study.study import Study
@@ -54,7 +54,7 @@ class RPclogit(Selector):
         columns, groups = columns_by_gene(study)
         values, labels = study.imputed(columns), study.design.is_case.astype(np.float64)
         extra = {"alpha": self.alpha, **(self.r_args or {})}
-        fit = r.run(
+        fit = run_r(
             "pclogit/fit", values, labels, np.bincount(groups)[1:], extra, site_ids=study.sites.index[columns]
         )
         self.info_["lambda"] = fit["lambda"]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from methbridge import r
+from methbridge.r.client import run_r
 from methbridge.select._base import Columns, Selector, SelectorMethod, relative
 from methbridge.select._r.regression import columns_by_id
 from methbridge.study.study import Study
@@ -48,7 +48,7 @@ class RVarSelRF(Selector):
     def _score(self, study: Study) -> Columns:
         columns = columns_by_id(study)
         values, is_case = study.imputed(columns), study.design.is_case
-        fit = r.run(
+        fit = run_r(
             "varselrf/eliminate",
             values,
             is_case,

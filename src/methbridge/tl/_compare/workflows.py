@@ -15,7 +15,7 @@ from methbridge.classify import SVM, RandomForest
 from methbridge.cohort.contract import check_cohort
 from methbridge.pp.cleaning import for_study
 from methbridge.pp.studies import build_study
-from methbridge.select import COMPARED_BY_DEFAULT, DEFAULT_METHOD
+from methbridge.select.registry import COMPARED_BY_DEFAULT, DEFAULT_METHOD
 from methbridge.study.specification import Specification
 from methbridge.study.splits import fewest_subjects
 from methbridge.study.study import Study

@@ -12,6 +12,7 @@ import pandas as pd
 from methbridge._runtime.arrays import Array
 from methbridge._runtime.errors import InputError, count, warn
 from methbridge._runtime.output import plain_json
+from methbridge._runtime.result_files import MODEL_FILE
 from methbridge._runtime.results import written_files
 from methbridge.classify import CLASSIFIERS, make_classifier
 from methbridge.classify.blend import BLEND, Blend
@@ -29,7 +30,6 @@ from methbridge.tl._panel import Panel, Reads
 
 # Format 3 adds panels of windows. Format 4 adds the kind of outcome, and the context, reference and limits.
 FORMAT_VERSION = 4
-MODEL_FILE = "model.npz"
 MAX_MISSING = 0.2
 _MAX_BYTES, _REFERENCE = 2**32, "reference/"
 _TABLES = (".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods")

@@ -18,7 +18,7 @@ from methbridge.cohort.contract import check_cohort
 from methbridge.cohort.record import Record
 from methbridge.matrix.blocks import BLOCK_CELLS
 from methbridge.pp.studies import build_study, study_record
-from methbridge.select import DEFAULT_METHOD
+from methbridge.select.registry import DEFAULT_METHOD
 from methbridge.study.columns import named_covariate
 from methbridge.study.equal_depth import THINNED
 from methbridge.study.specification import Specification

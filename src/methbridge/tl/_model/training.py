@@ -10,12 +10,13 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from methbridge import __version__, r
+from methbridge import __version__
 from methbridge._runtime.compat import check_constraints, interval
 from methbridge._runtime.errors import InputError, listing, warn
 from methbridge._runtime.options import choice
 from methbridge.classify import Classifier
 from methbridge.cohort.contract import steps
+from methbridge.r.client import r_provenance
 from methbridge.select import Selector
 from methbridge.study.columns import as_text, declared, encode_all, require_column
 from methbridge.study.group_samples import covariate_table
@@ -175,7 +176,7 @@ def train(
         ),
         **{name: procedure.record[name] for name in ("replicates", "subject", "cleaning")},
         **_method_record(source),
-        "r_versions": r.provenance(source.record.r_packages if isinstance(source, Selector) else ()).get(
+        "r_versions": r_provenance(source.record.r_packages if isinstance(source, Selector) else ()).get(
             "versions", {}
         ),
         "classifier": next(iter(experiment.classifiers)),

@@ -28,7 +28,7 @@ class MissingPackageError(RUnavailableError):
         return f"The R package {self.package} is not installed: run `methbridge r install {self.package}`."
 
 
-def run(
+def run_r(
     name: str,
     /,
     *arguments: Any,
@@ -40,8 +40,6 @@ def run(
     """Call a function of `rscripts/`, named as `"file/function"`, after `set.seed(seed)`.
 
     `site_ids` name the rows of the result in an export. R is spared them otherwise.
-
-    :meta private:
     """
     with METHOD_WORKERS.lend() as worker:
         reply = request(worker, name, Arguments(list(arguments), keywords), seed, timeout, site_ids)
@@ -103,11 +101,8 @@ def versions(packages: Iterable[str] | None = None) -> dict[str, str]:
     return {name: used_software[name] for name in list(names) if name in used_software}
 
 
-def provenance(packages: Iterable[str]) -> dict[str, dict[str, str]]:
-    """What a result notes of the R packages that its method has run in. For a native method it is empty.
-
-    :meta private:
-    """
+def r_provenance(packages: Iterable[str]) -> dict[str, dict[str, str]]:
+    """What a result notes of the R packages that its method has run in. For a native method it is empty."""
     return {"versions": versions(packages)} if packages else {}
 
 

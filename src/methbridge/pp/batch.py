@@ -8,7 +8,6 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 
-from methbridge import r
 from methbridge._runtime.errors import InputError, count, listing, warn
 from methbridge._runtime.options import as_list, choice
 from methbridge._runtime.registry import Method
@@ -17,6 +16,7 @@ from methbridge.cohort.scale import BETA_CLIP
 from methbridge.cohort.state import update_state
 from methbridge.matrix.algebra import column_basis
 from methbridge.pp._step import editable, whole_betas
+from methbridge.r.client import r_provenance, run_r
 from methbridge.study.columns import as_levels, encode, named_covariate, require_column
 
 BATCH_CORRECTIONS = {
@@ -103,7 +103,7 @@ def correct_batch(
     if usable.sum() < 2:
         raise InputError("ComBat needs sites that vary within every batch, and there are none.")
     corrected = betas.copy()
-    corrected[:, usable] = r.run(
+    corrected[:, usable] = run_r(
         record.estimator,
         values[:, usable].T,
         batches.to_numpy(),
@@ -120,7 +120,7 @@ def correct_batch(
         "condition": condition,
         "covariates": names,
         "options": options,
-        **r.provenance(record.r_packages),
+        **r_provenance(record.r_packages),
     }
     labelled = [] if condition is None else ["correct_batch"]
     update_state(adata, cohort_wide=[method], labels_used_by=labelled, columns_used=names)

@@ -108,10 +108,7 @@ def _assays(adata: AnnData, r_class: str) -> dict[str, Any]:
 
 
 def cohort_from(parts: Mapping[str, Any], manifest: Annotation | None = None) -> AnnData:
-    """The cohort in the parts of a Bioconductor container. `manifest` replaces an RGChannelSet's own.
-
-    :meta private:
-    """
+    """The cohort in the parts of a Bioconductor container. `manifest` replaces an RGChannelSet's own."""
     assays = {
         name: np.asarray(values, dtype=np.float32).T for name, values in (parts["assays"] or {}).items()
     }
@@ -165,10 +162,7 @@ def _take_betas(assays: dict[str, Any], r_class: str) -> Any:
 
 
 def annotation_from(manifest: Mapping[str, Any] | None, platform: str) -> Annotation:
-    """The probes and controls of a manifest that R has sent.
-
-    :meta private:
-    """
+    """The probes and controls of a manifest that R has sent."""
     if manifest is None:
         raise InputError(
             f"The RGChannelSet ({platform}) has no manifest with it, and R has no manifest package for it. "

@@ -46,11 +46,13 @@ def scores(find: Callable[[AnnData], pd.DataFrame], studies: list[AnnData]) -> t
 
 
 def count_regions() -> Table:
-    finders = {
-        f"`{name}`": partial(mb.tl.regions, method=name, **CONTRAST)
-        for name in ("clusters", "r.dss", "r.dmrseq")
+    regions = partial(mb.tl.regions, **CONTRAST)
+    finders: dict[str, Callable[[AnnData], pd.DataFrame]] = {
+        "`clusters`": regions,
+        "DSS, smoothed": partial(regions, method="r.dss", r_args={"smoothing": True}),
+        "dmrseq": partial(regions, method="r.dmrseq"),
+        "metilene": metilene,
     }
-    finders["metilene"] = metilene
     yield "Study", *finders
     results = []
     for name, make in KINDS.items():

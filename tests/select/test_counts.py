@@ -170,3 +170,11 @@ def test_the_commands_test_given_regions(data, tmp_path, command):
     markers = pd.read_csv(tmp_path / "out/markers.csv").set_index("pos")
     assert len(markers) == 500
     assert markers["selected"][blocks["start"][blocks["truth"]]].mean() > 0.7
+
+
+def test_a_row_of_counts_has_one_difference_in_beta_and_it_lies_in_its_interval(data):
+    adata = planted(simulated(3, (5, 15), data, 0, 5000), 0)
+    for table in (mb.tl.regions(adata, **CONTRAST), select(adata, "clusters").query("selected")):
+        assert len(table) > 5
+        np.testing.assert_allclose(table["delta_beta"], table["effect"], atol=1e-5)
+        assert table["delta_beta"].between(table["ci_low"], table["ci_high"]).all()

@@ -67,13 +67,14 @@ class Fit:
         own, tester = selector.table_, selector
         if "p_value" not in own or "df" not in own:
             tester = ModeratedT(scale=selector.scale).fit_study(study)
-        columns = _effect_columns(study.adjusted_for(selector.hidden_factors_), tester)
+        effect_scale = getattr(tester, "effect_scale", SCALE_NAMES[tester.scale_])
+        columns = _effect_columns(study.adjusted_for(selector.hidden_factors_), tester, effect_scale)
         points = selector.start_embedding_, selector.embedding_
         return cls(
             order=selector.order_,
             **ranking,
             sites=pd.DataFrame(columns | {name: values.array for name, values in own.items()}, copy=False),
-            effect_scale=getattr(tester, "effect_scale", SCALE_NAMES[tester.scale_]),
+            effect_scale=effect_scale,
             regions=selector.regions_,
             factors=selector.hidden_factors_,
             embeddings=None if points[0] is None or points[1] is None else np.hstack([points[0], points[1]]),
@@ -82,17 +83,22 @@ class Fit:
         )
 
 
-def _effect_columns(study: Study, tester: Selector) -> dict[str, Any]:
+def _effect_columns(study: Study, tester: Selector, effect_scale: str) -> dict[str, Any]:
     """With several contrasts, each has its own columns, named like `effect[III vs I]`."""
     table = tester.table_
     columns = {name: table[name].to_numpy() for name in ("p_value", "q_value")}
     if not (names := study.description.contrasts):
         return columns
     reach = interval_factors(table["df"].to_numpy()) * tester.info_.get("interval_widening", 1)
-    # In a Cox model the site is the predictor, so nothing changes its beta.
-    on_betas = delta_betas(study) if study.design.survival is None else [None]
-    for name, delta_beta in zip(names, on_betas, strict=True):
-        suffix = "" if "effect" in table else f"[{name}]"
+    suffixes = [""] if "effect" in table else [f"[{name}]" for name in names]
+    on_betas: Any
+    if study.coverage is not None and effect_scale == SCALE_NAMES["beta"]:
+        # A plain mean would count one read as much as a hundred.
+        on_betas = [table[f"effect{suffix}"].to_numpy() for suffix in suffixes]
+    else:
+        # In a Cox model the site is the predictor, so nothing changes its beta.
+        on_betas = delta_betas(study) if study.design.survival is None else [None]
+    for suffix, delta_beta in zip(suffixes, on_betas, strict=True):
         effect, se = (table[kind + suffix].to_numpy() for kind in ("effect", "se"))
         found = {"effect": effect, "se": se, "ci_low": effect - reach * se, "ci_high": effect + reach * se}
         found |= {} if delta_beta is None else {"delta_beta": delta_beta}

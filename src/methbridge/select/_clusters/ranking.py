@@ -35,8 +35,8 @@ def site_merits(study: Study, tests: SiteTests, calls: Calls) -> Array:
 
 
 def _delta_beta_size(study: Study, tests: SiteTests) -> Array:
-    """Up to a factor that all sites share. With covariates, it follows from the effect on M-values."""
-    if study.design.has_two_groups and not study.design.covariates.size:
+    """Up to a factor that all sites share. With covariates or read counts, it follows from the effect."""
+    if study.design.has_two_groups and not study.design.covariates.size and study.coverage is None:
         return np.abs(study.delta_beta)
     typical = study.summary.typical
     return np.abs(tests.plain["effect"] * (typical * (1 - typical) if tests.info["scale"] == "m" else 1))

@@ -97,6 +97,8 @@ def described_regions(
         adjusted, columns, numbers[numbers >= 0], fdr=peak_q[columns], score=np.zeros(len(columns))
     )
     table = table.join(_mean_effects(tests, neighbours, numbers).set_axis(table.index))
+    if study.coverage is not None:
+        table["delta_beta"] = table["effect"]
     q_values = np.maximum(table["fdr"], table["p_value"])
     return table.assign(fdr=q_values, q_value=q_values)
 

@@ -93,8 +93,8 @@ def preprocess(
     adata
         The cohort, which is changed in place unless `copy` is true.
     preset
-        `"default"` is `mb.pp.clean`, masks shallow values too, and removes failed samples, poor sites and
-        non-CpG probes. `"r.champ"` is ChAMP's filter, imputation and BMIQ. `"cdreg_450k"`, `"cdreg_epic"`,
+        `"default"` is `mb.pp.clean`, and removes failed samples, non-CpG probes, and on arrays the poor
+        sites. `"r.champ"` is ChAMP's filter, imputation and BMIQ. `"cdreg_450k"`, `"cdreg_epic"`,
         `"r.cdreg_epic"` and `"cdreg_wgbs"` follow the CDReg paper, whose t-test uses the labels.
     case, control, condition
         The contrast of that t-test.

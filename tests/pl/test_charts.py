@@ -78,13 +78,37 @@ def test_a_block_of_megabases_is_binned_and_says_so():
     assert chart.y.ticks[-1][1] == "Depth\n0–30"
 
 
+def test_a_single_read_hardly_moves_a_groups_line():
+    adata, table = sequenced(20, 5)
+    adata.X[4:, :10], adata.layers["coverage"][4:, :10] = 0, 1
+    assert labelled(mb.pl.locus.chart(adata, table), "case").y[9] > 0.6
+
+
+def test_an_island_does_not_reach_across_a_long_gap():
+    adata, table = sequenced(4, 100)
+    adata.var["island"], adata.var["pos"] = "Island", [1000, 1100, 4000, 4100]
+    islands = of_kind(mb.pl.locus.chart(adata, table.assign(pos=adata.var["pos"])), "boxes")[0]
+    np.testing.assert_allclose([islands.x, islands.x_high], [[1000, 4000], [1100, 4100]], atol=20)
+
+
+def test_a_traits_effect_has_its_unit_and_its_quarters_their_ranges(cohort):
+    markers = mb.tl.ewas(cohort, "~ age", subject=None)
+    assert mb.pl.volcano.chart(markers).x.title == "Δβ (per unit of age)"
+    assert mb.pl.locus.chart(cohort, markers).title.endswith("(per unit of age)")
+    cohort.obs["dose"] = [*range(1, 37), *[np.nan] * 4]
+    labels = [layer.label for layer in mb.pl.pca.chart(cohort, color="dose").layers]
+    assert labels == ["1 to 9", "10 to 18", "19 to 27", "28 to 36", "other"]
+
+
 def test_a_region_is_shaded_between_its_flanks_and_a_lone_site_has_no_genomic_axis():
     adata, table = sequenced(100, 100)
     chart = mb.pl.locus.chart(adata, table, region="chr1:3000-5000")
     assert "21 sites and 10 beside it" in chart.title
     shade = labelled(chart, "region")
     np.testing.assert_allclose([*shade.x, *shade.x_high], [3000, 5000], atol=50)
-    assert mb.pl.locus.chart(*sequenced(9, 50_000)).beside is None
+    lone = mb.pl.locus.chart(*sequenced(9, 50_000))
+    assert lone.beside is None
+    assert [text for _, text in lone.x.ticks] == ["control (4)", "case (4)"]
 
 
 @given(st.integers(0, 1000))
@@ -138,7 +162,7 @@ def test_a_contrasts_volcano_calls_no_selected_site_not_selected(cohort):
 def test_a_heatmap_without_markers_has_scaled_rows_and_a_bar_for_each_column(cohort):
     chart = mb.pl.heatmap.chart(cohort, top=30, annotate=["age", "batch"], scale=True)
     ticks, cells = [text for _, text in chart.y.ticks], chart.layers[0]
-    assert ticks[:3] == ["group", "age", "batch"]
+    assert ticks[:3] == ["condition", "age", "batch"]
     betas = cohort.to_df().loc[cells.names, [text.split()[0] for text in ticks[3:]]]
     assert set(betas) == set(cohort.to_df().var().nlargest(30).index)
     np.testing.assert_allclose(cells.y.T, stats.zscore(betas).clip(-2.5, 2.5), atol=1e-4)
@@ -155,7 +179,7 @@ def test_the_pca_leaves_failed_samples_out_and_names_those_that_stand_apart(coho
     cohort.X[3, :150] = 1
     mb.pp.qc(cohort)
     chart = mb.pl.pca.chart(cohort)
-    assert chart.title.endswith("without 1 failed sample")
+    assert chart.title == "Principal components by condition, without 1 failed sample"
     assert {name for layer in chart.layers for name in layer.names} == set(cohort.obs_names.delete(3))
     assert [label.text for label in chart.labels] == [cohort.obs_names[7]]
     assert [label.text for label in mb.pl.densities.chart(cohort).labels] == list(cohort.obs_names[[3, 7]])

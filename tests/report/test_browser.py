@@ -196,6 +196,17 @@ def test_the_quality_page_names_the_sample_under_the_pointer(hostile, opened, tm
         expect(page.locator("#pca .hovertext")).to_contain_text(HOSTILE)
 
 
+def test_an_assays_table_keeps_its_lines_on_a_phone_and_downloads_as_numbers(opened, tmp_path):
+    adata = mb.datasets.blood_cohort(40)
+    adata.obs["condition"], adata.X[:, 1] = ["tumor", "normal"] * 20, [0.6, 0.03] * 20
+    windows = mb.tl.assay_markers(adata, case="tumor", control="normal", n_windows=12)
+    with opened(mb.report.write_assay(adata, windows, tmp_path), width=390) as page:
+        assert page.locator("#windows tbody tr").first.bounding_box()["height"] < 60
+        table = pd.read_csv(saved(page, page.locator("#windows").get_by_text("Download CSV")).path())
+        np.testing.assert_allclose(table["Sensitivity"], windows["sensitivity"], atol=0.0051)
+        assert table["Sensitivity (interval)"][0].startswith(f"{windows['sensitivity_low'].iloc[0]:.2f} to ")
+
+
 def test_the_predictions_can_be_searched_and_sorted(hostile, opened, tmp_path):
     cohort, contrast = hostile
     model = mb.tl.train(cohort, method="moderated_t", top_k=3, classifier="logistic", **contrast)

@@ -126,7 +126,8 @@ def test_doubts_the_model_and_the_samples_left_out_come_first(cohort, tmp_path):
     assert "Covariate age</th><td>Read as numbers from" in model
     assert f"Left out: labelled unsure</th><td>{cohort.obs_names[0]}<" in model
     assert f"Left out: too many missing values</th><td>{cohort.obs_names[5]}<" in model
-    assert "a moderated t-test of each site (Smyth 2004), on beta values" in text_of(report, "methods")
+    assert "(a moderated t-test of each site; Smyth 2004)" in text_of(report, "methods")
+    assert "P-values come from that test, on beta values" in text_of(report, "methods")
     places = [report.read_text().index(f'id="{name}"') for name in ("doubts", "model", "markers")]
     assert places == sorted(places)
 
@@ -181,3 +182,29 @@ def test_an_ordinary_cohort_has_no_sample_to_look_at(cohort, tmp_path):
     assert "None of the 40 samples failed the checks that could run." in text_of(report, "answer")
     assert not pd.read_csv(tmp_path / "samples.csv")["stands_apart"].any()
     assert 'id="suspects"' not in report.read_text()
+
+
+def test_the_quality_page_warns_against_adjusting_for_a_copy_of_the_condition(cohort, tmp_path):
+    cohort.obs["code"] = np.where(cohort.obs["condition"] == "case", "01", "11")
+    cohort.X[:, 0] = np.nan
+    mb.pp.qc(cohort)
+    report = mb.report.write_qc(cohort, mb.pp.filter_sites(cohort, max_missing=0.3, copy=True), tmp_path)
+    assert "the groups that you compare, which condition and code name." in report.read_text()
+    assert "We removed 1 site (too often missing: 1)." in text_of(report, "methods")
+
+
+def test_a_meta_analysis_shows_its_selected_sites_first(tmp_path):
+    first, second = (mb.tl.ewas(mb.datasets.blood_cohort(n, seed=n), "~ age") for n in (200, 20))
+    pooled = mb.tl.meta_analyze({"large": first, "small": second.drop(first.index[:10])})
+    best = pooled.index[pooled["selected"]][0]
+    assert best != pooled.index[0]
+    assert f"The best is {best}." in text_of(mb.report.write_meta_analysis(pooled, tmp_path), "answer")
+    assert mb.pl.forest.chart(pooled).title.startswith(best)
+
+
+def test_fractions_are_listed_by_the_sheets_names(tmp_path):
+    adata = mb.datasets.blood_cohort(30)
+    adata.obs["Sample_Name"] = [f"patient {number}" for number in range(30)]
+    adata.X[:10, :200] = 1 - adata.X[:10, :200]
+    fractions = mb.tl.tumor_fraction(adata[25:], tumors=adata[:10], controls=adata[10:25])
+    assert "patient 27 (sample0027)" in mb.report.write_fractions(adata[25:], fractions, tmp_path).read_text()

@@ -28,6 +28,13 @@ def stated_contrast(table: pd.DataFrame) -> str | None:
     return stated(table, "contrast")
 
 
+def effect_of(table: pd.DataFrame) -> str:
+    """The contrast in words that can follow an effect's name: `tumor vs normal`, or `per unit of age`."""
+    contrast = stated_contrast(table) or ""
+    is_trait = contrast and contrast == stated(table, "variable")
+    return f"per unit of {contrast}" if is_trait else contrast
+
+
 def stated(table: pd.DataFrame, column: str) -> str | None:
     """The text that a column has in every row."""
     return next(map(str, table[column].iloc[:1].dropna()), None) if column in table else None

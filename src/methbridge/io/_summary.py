@@ -11,6 +11,7 @@ from anndata import AnnData
 
 from methbridge._runtime.errors import InputError, warn
 from methbridge.cohort.contract import KEY, metadata
+from methbridge.cohort.quality import measures_quality
 from methbridge.study.columns import as_text, covariate_values, describe_covariate
 
 Findings = dict[str, list[str]]
@@ -40,6 +41,7 @@ def leave_out(words: str) -> None:
 
 def store_summary(adata: AnnData, facts: dict[str, str], findings: Findings, sheet: pd.DataFrame) -> None:
     lines = facts | {topic: " ".join(findings[topic]) for topic in _TOPICS if topic in findings}
+    sheet = sheet[[name for name in sheet if not measures_quality(name)]]
     lines |= {f"Column {name}": _type_of(column) for name, column in islice(sheet.items(), _MOST_COLUMNS)}
     # As JSON text, which every storage format can hold.
     adata.uns[KEY] = {**metadata(adata), "reading": json.dumps(lines)}

@@ -91,9 +91,8 @@ def control_metrics(adata: AnnData) -> Chart:
     names, labels = np.broadcast_to(sample_names(adata.obs)[:, None], values.shape), []
     for row in np.flatnonzero(is_weak.any(axis=0)):
         at, more = (np.nanargmin(values[:, row]), row), is_weak[:, row].sum() - 1
-        labels.append(
-            PointLabel(values[at], heights[at], names[at][-24:] + (f" +{more}" if more else ""), "left")
-        )
+        text = names[at][-24:] + (f" +{more}" if more else "")
+        labels.append(PointLabel(values[at], heights[at], text, "left", (-6, 0)))
     layers = [
         Layer("points", values[own], heights[own], colour, size=4, names=names[own])
         for own, colour in ((~is_weak, CONTROL), (is_weak, CASE))

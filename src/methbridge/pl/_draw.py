@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, cast
 
 import numpy as np
 
-from methbridge.pl._style import axes, plain
 from methbridge.pl.chart import INK, Axis, Chart, Layer, PointLabel
 
 if TYPE_CHECKING:
@@ -54,15 +53,18 @@ def plot(define: Callable[Given, Chart]) -> Plot[Given]:
 
 
 def draw(chart: Chart, ax: Axes | None) -> Axes:
-    is_new, ax = ax is None, axes(ax, chart.size)
-    if is_new and (window := ax.figure.canvas.manager):
-        # The window's title is the file name that its button for saving offers.
-        window.set_window_title(re.sub(r"\W+", "_", chart.title).strip("_")[:80])
+    if ax is None:
+        import matplotlib.pyplot as plt
+
+        figure, ax = plt.subplots(figsize=chart.size, layout="constrained")
+        if window := figure.canvas.manager:
+            # The window's title is the file name that its button for saving offers.
+            window.set_window_title(re.sub(r"\W+", "_", chart.title).strip("_")[:80])
     width = ax.bbox.width * 72 / ax.figure.dpi
     _panel(chart, ax, width * (0.8 if chart.beside else 1))
     handles, names = ax.get_legend_handles_labels()
     if chart.beside:
-        beside = axes(ax.inset_axes((1.04, 0, 0.2, 1), sharey=ax))
+        beside = ax.inset_axes((1.04, 0, 0.2, 1), sharey=ax)
         _panel(chart.beside, beside, width * 0.2)
         beside.spines["left"].set_visible(False)
         beside.tick_params(left=False, labelleft=False)
@@ -70,25 +72,32 @@ def draw(chart: Chart, ax: Axes | None) -> Axes:
     if names:
         widths = [28 + 4.2 * len(name) for name in names]
         n_columns = len(names) if sum(widths) < width else max(int(1.1 * width / max(widths)), 1)
-        ax.legend(handles, names, ncols=n_columns, **_LEGEND)
+        for line in ax.legend(handles, names, ncols=n_columns, **_LEGEND).get_lines():
+            line.set_alpha(1)
         n_rows = -(-len(names) // n_columns)
-    title = textwrap.fill(plain(chart.title), max(int(width / 5.2), 20))
+    title = textwrap.fill(_plain(chart.title), max(int(width / 5.2), 20))
     ax.set_title(title, loc="left", fontsize=10, pad=8 + 12.5 * n_rows)
     return ax
 
 
+def _plain(text: object) -> str:
+    """Users' text, kept from being read as a formula."""
+    return str(text).replace("$", r"\$")
+
+
 def _panel(chart: Chart, ax: Axes, width: float) -> None:
+    ax.spines[["top", "right"]].set_visible(False)
     for order, layer in enumerate(chart.layers):
         _layer(layer, ax, 1 + order / len(chart.layers))
     for label in chart.labels:
         _label(label, ax)
     if chart.message:
-        ax.text(0.5, 0.5, plain(chart.message), ha="center", transform=ax.transAxes)
+        ax.text(0.5, 0.5, _plain(chart.message), ha="center", transform=ax.transAxes)
     _axis(chart.x, ax, "x")
     _axis(chart.y, ax, "y")
     if ticks := chart.x.ticks:
         longest = max(len(line) for _, text in ticks for line in text.split("\n"))
-        ax.tick_params("x", labelrotation=90 if longest > 2 and 5 * longest * len(ticks) > width else 0)
+        ax.tick_params("x", labelrotation=90 if longest > 2 and 6.2 * longest * len(ticks) > width else 0)
     ax.minorticks_off()
 
 
@@ -97,7 +106,7 @@ def _layer(layer: Layer, ax: Axes, order: float) -> None:
     from matplotlib.colors import LinearSegmentedColormap
 
     # matplotlib leaves a label out of the legend if it begins with an underscore.
-    label = layer.label and re.sub("^_", " _", plain(layer.label))
+    label = layer.label and re.sub("^_", " _", _plain(layer.label))
     style: dict[str, Any] = {"color": layer.colour, "label": label, "alpha": layer.opacity, "zorder": order}
     line: dict[str, Any] = {**style, "lw": layer.width, "ls": "--" if layer.dashed else "-"}
     x, y = layer.x, layer.y
@@ -105,7 +114,7 @@ def _layer(layer: Layer, ax: Axes, order: float) -> None:
         colours = LinearSegmentedColormap.from_list("", scale.colours)
         image = ax.imshow(y, colours, vmin=scale.low, vmax=scale.high, aspect="auto", interpolation="nearest")
         if scale.title:
-            bar = ax.figure.colorbar(image, ax.inset_axes((1.02, 0.1, 0.025, 0.6)), label=plain(scale.title))
+            bar = ax.figure.colorbar(image, ax.inset_axes((1.02, 0.1, 0.025, 0.6)), label=_plain(scale.title))
             bar.ax.tick_params(labelsize=8)
     elif layer.x_high is not None and layer.y_high is not None:
         corners = np.array([(x, y), (layer.x_high, y), (layer.x_high, layer.y_high), (x, layer.y_high)])
@@ -134,7 +143,7 @@ def _label(label: PointLabel, ax: Axes) -> None:
     gap, alignment = _SIDES[label.side]
     line = {"arrowstyle": "-", "lw": 0.5, "color": INK, "shrinkA": 0, "shrinkB": 2}
     ax.annotate(
-        plain(label.text),
+        _plain(label.text),
         (label.x, label.y),
         label.offset or (gap, 0),
         textcoords="offset points",
@@ -148,11 +157,11 @@ def _axis(axis: Axis, ax: Axes, name: str) -> None:
     from matplotlib import ticker
 
     drawn, edge = (ax.xaxis, "bottom") if name == "x" else (ax.yaxis, "left")
-    drawn.set_label_text(plain(axis.title))
+    drawn.set_label_text(_plain(axis.title))
     if axis.is_log:
         ax.set(**{f"{name}scale": "log"})
     if axis.ticks is not None:
-        texts = [plain(text) for _, text in axis.ticks]
+        texts = [_plain(text) for _, text in axis.ticks]
         drawn.set_ticks([at for at, _ in axis.ticks], texts, fontsize=7 if len(texts) > 12 else 9)
     elif axis.unit == "percent":
         drawn.set_major_formatter(ticker.PercentFormatter(1))

@@ -25,7 +25,7 @@ def forest(pooled: Found, *, site: str | None = None) -> Chart:
     pooled
         What `mb.tl.meta_analyze` returned, or its CSV file.
     site
-        The site's id. By default it is the best site.
+        The site's id. By default it is the best selected site, if there is one.
 
     Examples
     --------
@@ -36,7 +36,7 @@ def forest(pooled: Found, *, site: str | None = None) -> Chart:
     """
     if "effect_fixed" not in (pooled := as_markers(pooled)):
         raise InputError("A forest plot takes the table of mb.tl.meta_analyze.")
-    site = pooled["rank"].idxmin() if site is None else site
+    site = pooled["selected"].idxmax() if site is None else site
     if site not in pooled.index:
         raise InputError(f"The meta-analysis has no site {site!r}.")
     row, studies = pooled.loc[site], named_effects(pooled)

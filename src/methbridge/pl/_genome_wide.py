@@ -45,8 +45,7 @@ def manhattan(markers: Found, *, n_labels: int = 5) -> Chart:
     Parameters
     ----------
     markers
-        A marker table, its CSV file, or what `mb.tl.discover`, `mb.tl.compare` or `mb.tl.association`
-        returned. Only the table's columns are needed. Of a comparison, the best method's table is taken.
+        A marker table, as for `mb.pl.volcano`.
     n_labels
         How many of the best sites are labelled, with their gene or else their id.
 
@@ -68,8 +67,7 @@ def inflation(markers: Found) -> float:
     Parameters
     ----------
     markers
-        A marker table, its CSV file, or what `mb.tl.discover`, `mb.tl.compare` or `mb.tl.association`
-        returned. Only the table's columns are needed. Of a comparison, the best method's table is taken.
+        A marker table, as for `mb.pl.volcano`.
 
     Returns
     -------
@@ -92,8 +90,7 @@ def qq(markers: Found) -> Chart:
     Parameters
     ----------
     markers
-        A marker table, its CSV file, or what `mb.tl.discover`, `mb.tl.compare` or `mb.tl.association`
-        returned. Only the table's columns are needed. Of a comparison, the best method's table is taken.
+        A marker table, as for `mb.pl.volcano`.
 
     Examples
     --------

@@ -1,7 +1,6 @@
 """Sites in every sample, clustered both ways."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from methbridge.matrix.algebra import column_means
 from methbridge.pl._draw import plot
 from methbridge.pl._style import PALETTE, coloured_groups, sample_names
 from methbridge.pl.chart import Axis, Chart, ColourScale, Layer, boxes, cells
+from methbridge.pl.marker_charts import titled
 from methbridge.pl.plotted_samples import By, PlottedSamples, plotted_samples
 from methbridge.pp.variability import most_variable
 from methbridge.study.columns import require_column
@@ -47,8 +47,8 @@ def heatmap(
     adata
         The cohort that has the values.
     markers
-        A marker table, its CSV file, or what `mb.tl.discover`, `mb.tl.compare` or `mb.tl.association`
-        returned. Without one, the sites are the most variable, as `mb.pp.variable_sites` ranks them.
+        A marker table, as for `mb.pl.volcano`. Without one, the sites are the most variable, as
+        `mb.pp.variable_sites` ranks them.
     top
         How many sites to show, up to 5,000.
     by
@@ -70,12 +70,12 @@ def heatmap(
         raise InputError(f"top lies between 1 and {_MOST_SITES:,}, and {top} does not.")
     table = pd.DataFrame() if markers is None else as_markers(markers)
     plotted = plotted_samples(adata, table, by)
-    samples, rows, sites = plotted.at_most(_MOST_SAMPLES), None, "most variable"
+    samples, rows, sites = plotted.at_most(_MOST_SAMPLES), None, "most variable site"
     if markers is None:
         columns = most_variable(adata, top)
         genes = locations(adata.var.iloc[columns])["gene"]
     else:
-        best, sites = table.iloc[:top], "best"
+        best, sites = table.iloc[:top], "best site"
         columns = adata.var_names.get_indexer(best.index)
         rows = np.flatnonzero((columns >= 0) & (best["p_value"].notna() | table["p_value"].isna().all()))
         if not len(rows):
@@ -96,13 +96,13 @@ def heatmap(
     step = max(m / 25, min(m / 8, 1))
     bars, ticks = _bars(samples, [annotate] if isinstance(annotate, str) else annotate, across, names, step)
     top_edge = -0.5 - step * (len(ticks) + 0.5)
+    shown, rows = values[np.ix_(across, down)].T, None if rows is None else rows[down]
     layers = [
-        cells(values[np.ix_(across, down)].T, _SCALED if scale else _BETAS, names=names),
+        cells(shown, _SCALED if scale else _BETAS, names=names, rows=rows),
         *bars,
         Layer("line", sample_tree[0], top_edge - 4 * step * sample_tree[1], width=0.5),
         Layer("line", n - 0.5 + n * (0.005 + 0.08 * site_tree[1]), site_tree[0], width=0.5),
     ]
-    layers[0] = replace(layers[0], rows=None if rows is None else rows[down])
     if m <= _NAMED:
         first = genes.astype(object).fillna("").astype(str).str.partition(";")[0].iloc[down]
         ticks += [(at, f"{site} {gene}"[:30].strip()) for at, (site, gene) in enumerate(first.items())]
@@ -112,7 +112,7 @@ def heatmap(
         Axis("", (-0.5, 1.09 * n - 0.5), sample_ticks, has_line=False),
         Axis("", (m - 0.5, top_edge - 4.1 * step), ticks, has_line=False),
         layers,
-        title=f"The {sites} {count(m, 'site')} in {drawn}",
+        title=f"{titled(f'The {count(m, sites)}', table)} in {drawn}",
         size=(8.6, 6 + 0.12 * np.clip(m - 25, 0, _NAMED - 25) * (m <= _NAMED) + bool(sample_ticks)),
     )
 
@@ -124,7 +124,9 @@ def _bars(
     obs, bars = samples.cohort.obs.iloc[samples.rows], {}
     if samples.labels:
         groups = enumerate(zip(samples.labels, samples.colours, strict=True))
-        bars["group"] = [(label[:30], samples.groups == number, colour) for number, (label, colour) in groups]
+        bars[samples.grouped_by] = [
+            (label[:30], samples.groups == at, colour) for at, (label, colour) in groups
+        ]
     outcome = samples.trait if samples.survival is None else samples.survival.iloc[:, 1]
     columns = [obs[require_column(obs, name, "annotate")] for name in annotate]
     used = len(samples.labels)

@@ -40,8 +40,7 @@ def locus(
     adata
         The cohort that has the values.
     markers
-        A marker table, its CSV file, or what `mb.tl.discover`, `mb.tl.compare` or `mb.tl.association`
-        returned. Only the table's columns are needed. Of a comparison, the best method's table is taken.
+        A marker table, as for `mb.pl.volcano`.
     site
         A site's id. Without `site`, `gene` and `region`, the best marker is plotted.
     gene

@@ -109,11 +109,8 @@ def depth(adata: AnnData, *, color: str | None = "condition") -> Chart:
     >>> mb.pp.qc(adata)
     >>> ax = mb.pl.depth(adata)
     """
-    depths, groups = (
-        checked(adata, "qc_coverage", "read counts").to_numpy(),
-        coloured_groups(adata.obs, color),
-    )
-    x, layers = _bars(adata, depths, list(groups), "Samples, deepest first")
+    depths = checked(adata, "qc_coverage", "read counts").to_numpy()
+    x, layers = _bars(adata, depths, list(coloured_groups(adata.obs, color)), "Samples, deepest first")
     return Chart(x, Axis("Mean reads a site", (0, None)), layers, title="Read depth")
 
 
@@ -135,7 +132,7 @@ def densities(adata: AnnData, *, color: str | None = "condition") -> Chart:
     """
     sites = evenly_spaced(np.arange(adata.n_vars), sites_that_fit(_DENSITY_SITES, adata.n_obs))
     x, heights = density(MatrixView.of(adata).take_sites(sites))
-    names, opacity = sample_names(adata.obs), float(np.clip(4 / np.sqrt(adata.n_obs), 0.3, 0.9))
+    names, opacity = sample_names(adata.obs), float(np.clip(4 / np.sqrt(adata.n_obs), 0.5, 0.9))
     layers = [
         Layer("line", x, heights[members], colour, label, names=names[members], opacity=opacity)
         for label, members, colour in coloured_groups(adata.obs, color)

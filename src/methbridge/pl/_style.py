@@ -1,9 +1,6 @@
-"""What the plots share. It does not load matplotlib, so that reports need not."""
-
-from __future__ import annotations
+"""The colours, groups and names that the plots share."""
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -11,42 +8,18 @@ from numpy.typing import NDArray
 
 from methbridge.cohort.names import find_column
 from methbridge.cohort.quality import own_names
-from methbridge.pl.chart import INK as INK
 from methbridge.study.columns import plotted_values, require_column
 from methbridge.study.levels import as_factor
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 # Told apart with any kind of colour vision (Okabe and Ito).
 CASE, CONTROL, MUTED, SLATE, SHADE = "#D55E00", "#0072B2", "#B8BEC6", "#7D8793", "#F3F0E4"
 PALETTE = (
-    CONTROL,
-    CASE,
-    "#009E73",
-    "#CC79A7",
-    "#E69F00",
-    "#56B4E9",
-    "#000000",
-    "#8C6D31",
-    "#7B3294",
-    "#999933",
+    *(CONTROL, CASE, "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#8C6D31", "#7B3294", "#999933"),
+    # Further groups, and a heatmap's further bars, have to make do with less distinct ones.
+    *("#F0E442", "#882255", "#99DDBB", "#332288", "#FFB59E", "#1B5E20", "#C2D5F2", "#E6007E", "#D9C7A0"),
 )
+_FEW_NUMBERS = 10
 _QUARTERS = ("#C6B7E2", "#9A7CC9", "#6A3FA0", "#33115C")
-
-
-def axes(ax: Axes | None, size: tuple[float, float] = (6.4, 4.4)) -> Axes:
-    if ax is None:
-        import matplotlib.pyplot as plt
-
-        _, ax = plt.subplots(figsize=size, layout="constrained")
-    ax.spines[["top", "right"]].set_visible(False)
-    return ax
-
-
-def plain(text: object) -> str:
-    """Users' text, kept from being read as a formula."""
-    return str(text).replace("$", r"\$")
 
 
 def coloured_groups(
@@ -57,8 +30,13 @@ def coloured_groups(
         yield "", np.ones(len(obs), dtype=bool), CONTROL
         return
     given = obs[require_column(obs, column, "color")]
-    if pd.api.types.is_numeric_dtype(values := plotted_values(given)) and values.nunique() > len(PALETTE):
-        given, palette = pd.qcut(values, 4, precision=2, duplicates="drop"), _QUARTERS
+    if pd.api.types.is_numeric_dtype(values := plotted_values(given)) and values.nunique() > _FEW_NUMBERS:
+        quarters = values.groupby(pd.qcut(values, 4, duplicates="drop"), observed=True)
+        for (_, part), colour in zip(quarters, _QUARTERS, strict=False):
+            yield f"{part.min():.4g} to {part.max():.4g}", values.isin(part).to_numpy(), colour
+        if values.isna().any():
+            yield "other", values.isna().to_numpy(), MUTED
+        return
     labels = as_factor(given)
     largest = labels.value_counts().index[: len(PALETTE)]
     shown = [label for label in labels.cat.categories if label in largest]

@@ -14,7 +14,6 @@ from methbridge.pl._style import coloured_groups, sample_names
 from methbridge.pl.chart import INK, Chart, ColourScale, Layer, PointLabel, categories, cells
 from methbridge.pp.components import Components, overview_components, standing_apart
 from methbridge.study.columns import covariate_values, encode
-from methbridge.study.sex import stated_sex
 
 _MOST_COVARIATES, _TESTED_COMPONENTS = 14, 6
 _EVIDENCE = ColourScale(("#FFF5EB", "#FD8D3C", "#7F2704"), 1, 10)
@@ -56,8 +55,7 @@ def pca(adata: AnnData, *, color: str | None = "condition") -> Chart:
     >>> adata = mb.datasets.confounded_cohort(n_pairs=10, n_unpaired=0, effect=1.5)
     >>> ax = mb.pl.pca(adata)
     """
-    components = _components(adata)
-    return pca_chart(adata.obs, components, color)
+    return pca_chart(adata.obs, _components(adata), color)
 
 
 def pca_chart(obs: pd.DataFrame, components: Components, color: str | None) -> Chart:
@@ -70,14 +68,12 @@ def pca_chart(obs: pd.DataFrame, components: Components, color: str | None) -> C
         for label, members, colour in coloured_groups(obs, color)
         if (own := members & shown).any()
     ]
-    across, up, apart = (
-        spanning(x[shown], titles[0]),
-        spanning(y[shown], titles[1]),
-        standing_apart(components),
-    )
+    across, up = spanning(x[shown], titles[0]), spanning(y[shown], titles[1])
+    apart = standing_apart(components)
     labels = placed_labels(x[apart], y[apart], names[apart], across, up, crowd=(x, y))
+    by = f" by {color}" if len(layers) > 1 else ""
     without = "" if shown.all() else f", without {count((~shown).sum(), 'failed sample')}"
-    return Chart(across, up, layers, labels, title=f"Principal components{without}")
+    return Chart(across, up, layers, labels, title=f"Principal components{by}{without}")
 
 
 def component_associations(adata: AnnData) -> pd.DataFrame:
@@ -100,14 +96,13 @@ def component_associations(adata: AnnData) -> pd.DataFrame:
     >>> "age" in table.index
     True
     """
-    components = _components(adata)
-    return associations(adata.obs, components)
+    return associations(adata.obs, _components(adata))
 
 
 def associations(obs: pd.DataFrame, components: Components) -> pd.DataFrame:
     rows = {}
     for name in obs:
-        if measures_quality(name) or (name == "predicted_sex" and stated_sex(obs).notna().any()):
+        if measures_quality(name) or name == "predicted_sex":
             continue
         try:
             values = covariate_values(obs[name]).where(components.is_fitted)
@@ -159,4 +154,5 @@ def associations_chart(table: pd.DataFrame) -> Chart:
         [cells(-np.log10(table.to_numpy()), _EVIDENCE)],
         labels,
         title="What the principal components follow",
+        size=(6.4, min(1.6 + 0.35 * len(table), 4.4)),
     )

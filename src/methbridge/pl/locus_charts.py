@@ -11,19 +11,24 @@ from numpy.typing import NDArray
 
 from methbridge._runtime.arrays import Array, Index
 from methbridge._runtime.errors import InputError, count
+from methbridge.cohort.contract import metadata
+from methbridge.cohort.marker_lists import effect_of
 from methbridge.cohort.sites import marked, positions
 from methbridge.matrix.algebra import column_means
 from methbridge.matrix.blocks import MatrixView
-from methbridge.pl._style import INK, MUTED, SHADE, SLATE, jitter, sample_names
+from methbridge.pl._style import MUTED, SHADE, SLATE, jitter, sample_names
 from methbridge.pl._trait import survival_chart, trait_chart
-from methbridge.pl.chart import Axis, Chart, Layer, PointLabel, boxes, segments
+from methbridge.pl.chart import INK, Axis, Chart, Layer, PointLabel, boxes, segments
 from methbridge.pl.loci import Loci, Locus, region_bounds
+from methbridge.pl.marker_charts import hazard_unit
 from methbridge.pl.plotted_samples import PlottedSamples
 
 Bounds = tuple[float, float]
 _BETA_TICKS = [(tenths / 10, f"{tenths / 10:.1f}") for tenths in range(0, 11, 2)]
 # As shares of the plot's width: how far the smoothing reaches, and how far the groups stand apart.
-_SMOOTHING, _DODGE = 0.007, 0.006
+_SMOOTHING, _DODGE = 0.012, 0.006
+# In base pairs, the least reach of the smoothing. With more places, bars of depth would hide each other.
+_LEAST_REACH, _MOST_BARS = 25, 400
 _GAP, _FEWEST_BINS, _TRACK, _NAMED_GENES, _ISLAND = 1000, 40, 0.11, 6, "#009E73"
 
 
@@ -76,8 +81,8 @@ class LocusCharts:
             depths.T,
         )
         self._regions = table.get("region", pd.Series("", table.index)).to_numpy(object)
-        self._effects = table.filter(["hazard_ratio", "delta_beta"]).iloc[:, :1]
-        self._figures = self._effects.to_numpy(np.float64, na_value=np.nan)
+        self._effect, genome = _effect(table), metadata(cohort).get("genome", "unknown")
+        self._build = "" if genome == "unknown" else f" ({genome})"
         # These arrays serve every locus, so that a report holds them once.
         names, labels = sample_names(cohort.obs)[samples.rows], samples.labels or ("all",)
         self._groups = [
@@ -122,19 +127,10 @@ class LocusCharts:
 
     def _described(self, at: int) -> str:
         name, chrom, pos, gene = (each[at] for each in self._sites[:4])
-        parts: list[Any] = [
-            name,
-            gene[:30],
-            chrom and not np.isnan(pos) and ":" not in name and f"{chrom}:{pos:,.0f}",
-        ]
-        for kind, figure in zip(self._effects, self._figures[at], strict=True):
-            told = (
-                f"hazard ratio {figure:.3g} per unit"
-                if kind == "hazard_ratio"
-                else f"fitted Δβ {figure:+.2g}"
-            )
-            parts.append(not np.isnan(figure) and told)
-        return " · ".join(filter(None, parts))
+        place = f"{chrom}:{pos:,.0f}" if chrom and not np.isnan(pos) and ":" not in name else ""
+        figures, form, unit = self._effect
+        effect = "" if np.isnan(figures[at]) else form.format(figures[at]) + unit
+        return " · ".join(filter(None, [name, gene[:30], place, effect]))
 
     def _one_site(self, at: int) -> Chart:
         """The groups side by side, with their means, and a line between the samples of one subject."""
@@ -142,21 +138,17 @@ class LocusCharts:
         if n_pairs := len(self._pairs):
             opacity = max(min(1, 20 / n_pairs), 0.25)
             layers.append(Layer("line", self._pair_places, betas[self._pairs], MUTED, opacity=opacity))
-        for x, (members, names, label, colour) in zip(self._places, self._groups, strict=True):
+        for x, (members, names, _, colour) in zip(self._places, self._groups, strict=True):
             size = 4 if len(betas) < 200 else 2.5
             layers.append(
-                Layer("points", x, betas[members, None], colour, label, size, names=names, opacity=0.7)
+                Layer("points", x, betas[members, None], colour, size=size, names=names, opacity=0.7)
             )
         middles = np.unique(self._samples.groups)
         means = np.concatenate([column_means(betas[members, None]) for members, *_ in self._groups])
         layers.append(segments(middles - 0.35, means, middles + 0.35, means, width=1.5))
-        # Blank ticks keep the title level with that of the genomic axis.
-        ticks = [(float(each), " ") for each in middles]
-        across = Axis(self._sites.name[at][:24], (middles[0] - 0.6, middles[-1] + 0.6), ticks)
-        if self._sites.depths.size:
-            across = replace(
-                across, title=f"{across.title}\n{self._sites.depths[at].mean():,.0f} reads a sample"
-            )
+        ticks = [(float(each), label) for each, (*_, label, _) in zip(middles, self._groups, strict=True)]
+        depth = f"\n{self._sites.depths[at].mean():,.0f} reads a sample" if self._sites.depths.size else ""
+        across = Axis(self._sites.name[at][:24] + depth, (middles[0] - 0.6, middles[-1] + 0.6), ticks)
         return Chart(across, Axis("Beta", (-0.02, 1.02)), layers)
 
     def _along_genome(self, sites: _Sites, focus: int, region: Bounds | None) -> Chart:
@@ -168,30 +160,16 @@ class LocusCharts:
         bins = ((x - x[0]) * (n_bins / (width + 1))).astype(int) if len(x) > n_bins else np.arange(len(x))
         starts = np.flatnonzero(np.diff(bins, prepend=-1))
         places, betas, depths = (_bin_means(each, starts) for each in (x, sites.betas, sites.depths))
-        size, points, curves, bars = (3 if betas.size < 2000 else 2), [], [], []
+        size, opacity = 3 if betas.size < 2000 else 2, 0.4 if betas.size < 10_000 else 0.15
+        points, curves, bars, reach = [], [], [], max(_SMOOTHING * width, _LEAST_REACH)
         for number, (members, names, label, colour) in enumerate(self._groups):
             own, shift = betas[:, members].T, (number - (len(self._groups) - 1) / 2) / len(self._groups)
-            dodged, means = places + 2 * _DODGE * width * shift, _smoothed(places, own, _SMOOTHING * width)
-            points.append(Layer("points", dodged, own, colour, size=size, names=names, opacity=0.4))
-            at, means = places[known := ~np.isnan(means)], means[known].astype(np.float32)
-            # Across a gap without sites, the line is dashed.
-            gaps = np.flatnonzero(np.diff(at) > max(_GAP, width / 20))
-            curves.append(
-                Layer(
-                    "line",
-                    np.insert(at, gaps + 1, np.nan),
-                    np.insert(means, gaps + 1, np.nan),
-                    colour,
-                    label,
-                    width=1.8,
-                )
-            )
-            if len(gaps):
-                curves.append(
-                    segments(at[gaps], means[gaps], at[gaps + 1], means[gaps + 1], colour, dashed=True)
-                )
+            dodged, reads = places + 2 * _DODGE * width * shift, depths[:, members].T if depths.size else 1
+            points.append(Layer("points", dodged, own, colour, size=size, names=names, opacity=opacity))
+            curves += _mean_line(places, _smoothed(places, own, reach, reads), colour, label)
             if depths.size:
-                bars.append((dodged, depths[:, members].mean(axis=1), colour))
+                is_dense = len(places) > _MOST_BARS
+                bars.append((dodged, _smoothed(places, np.asarray(reads), reach * is_dense), colour))
         tracks, labels, ticks = _tracks(sites, width, bars, is_binned=len(starts) < len(x))
         bottom = ticks[-1][0] - (0.8 + 0.5 * bool(bars)) * _TRACK
         layers = [
@@ -204,15 +182,37 @@ class LocusCharts:
             start, end = max(region[0] - width / 150, limits[0]), min(region[1] + width / 150, limits[1])
             layers.insert(0, boxes(start, bottom, end, 1.02, SHADE, label="region"))
         side = self._one_site(focus)
+        # The legend names the groups. Blank ticks keep the title level with that of the genomic axis.
+        blank = [(at, " ") for at, _ in side.x.ticks or ()]
         return Chart(
-            Axis(f"Position on {sites.chrom[0]}", limits, unit="whole"),
+            Axis(f"Position on {sites.chrom[0]}{self._build}", limits, unit="whole"),
             Axis("Beta", (bottom, 1.02), _BETA_TICKS + ticks),
             layers,
             labels,
             title=f", averaged in {len(starts):,} bins" if len(starts) < len(x) else "",
             size=(9, 4.6),
-            beside=replace(side, y=Axis(), layers=[replace(each, label=None) for each in side.layers]),
+            beside=replace(side, x=replace(side.x, ticks=blank), y=Axis()),
         )
+
+
+def _effect(table: pd.DataFrame) -> tuple[Array, str, str]:
+    """Each site's effect, how to write it, and its unit."""
+    if "hazard_ratio" in table:
+        return table["hazard_ratio"].to_numpy(np.float64), "hazard ratio {:.3g}", hazard_unit(table)
+    changes = table.reindex(columns=["delta_beta"]).to_numpy(np.float64, na_value=np.nan).ravel()
+    return changes, "fitted Δβ {:+.2g}", effect_of(table) and f" ({effect_of(table)})"
+
+
+def _mean_line(x: Array, means: Array, colour: str, label: str) -> list[Layer]:
+    """Across a gap without sites, the line is dashed."""
+    width, is_known = x[-1] - x[0], ~np.isnan(means)
+    x, y = x[is_known], means[is_known].astype(np.float32)
+    gaps = np.flatnonzero(np.diff(x) > max(_GAP, width / 20))
+    across, up = (np.insert(each, gaps + 1, np.nan) for each in (x, y))
+    layers = [Layer("line", across, up, colour, label, width=1.8)]
+    if len(gaps):
+        layers.append(segments(x[gaps], y[gaps], x[gaps + 1], y[gaps + 1], colour, dashed=True))
+    return layers
 
 
 def _tracks(
@@ -235,28 +235,27 @@ def _tracks(
             layers.append(
                 Layer("points", x[at], np.full(len(at), y), colour, label, size, names=names, marker="|")
             )
-    if sites.is_island.any():
-        first, last = np.flatnonzero(np.diff(sites.is_island, prepend=False, append=False)).reshape(-1, 2).T
+    if len(at := np.flatnonzero(sites.is_island)):
+        # An island ends before a site outside it, and before a long gap.
+        ends = np.flatnonzero((np.diff(at) > 1) | (np.diff(x[at]) > _GAP))
+        first, last = x[at[np.append(0, ends + 1)]], x[at[np.append(ends, -1)]]
         ticks.append((y := y - _TRACK, "Islands"))
-        layers.append(boxes(x[first] - margin, y - 0.02, x[last - 1] + margin, y + 0.02, _ISLAND))
+        layers.append(boxes(first - margin, y - 0.02, last + margin, y + 0.02, _ISLAND))
     for number, (gene, start, end) in enumerate(_genes(sites)):
         ticks.append((y := y - _TRACK, "" if number else "Genes"))
         layers.append(boxes(start - margin, y - 0.04, end + margin, y - 0.02, SLATE))
-        labels.append(
-            PointLabel(
-                np.clip((start + end) / 2, x[0] + width / 20, x[0] + 0.95 * width),
-                y + 0.02,
-                gene[:24],
-                "centre",
-            )
-        )
+        middle = np.clip((start + end) / 2, x[0] + width / 20, x[0] + 0.95 * width)
+        labels.append(PointLabel(middle, y + 0.02, gene[:24], "centre"))
     if depths:
         most, y = max(each.max() for _, each, _ in depths) or 1, y - 1.7 * _TRACK
         ticks.append((y, f"Depth\n0–{most:,.0f}"))
-        layers += [
-            segments(at, y - _TRACK, at, y + _TRACK * (2 * each / most - 1), colour, width=1)
-            for at, each, colour in depths
-        ]
+        for places, reads, colour in depths:
+            tops = y + _TRACK * (2 * reads / most - 1)
+            layers.append(
+                Layer("line", places, tops, colour, width=1)
+                if len(places) > _MOST_BARS
+                else segments(places, y - _TRACK, places, tops, colour, width=1)
+            )
     return layers, labels, ticks
 
 
@@ -279,10 +278,10 @@ def _bin_means(values: NDArray[Any], starts: Index) -> NDArray[Any]:
         )
 
 
-def _smoothed(x: Array, betas: NDArray[Any], reach: float) -> Array:
-    """At each place, the mean of all samples' values around it, with weights that fall with the distance."""
+def _smoothed(x: Array, betas: NDArray[Any], reach: float, reads: Any = 1) -> Array:
+    """At each place, the mean of all samples' values around it, weighted by reads and by nearness."""
     low, high = x.searchsorted(x - reach), x.searchsorted(x + reach, "right")
-    totals = np.array([np.nansum(betas, axis=0), (~np.isnan(betas)).sum(axis=0)], np.float64)
+    totals: Any = np.nansum([betas * reads, ~np.isnan(betas) * reads], axis=1, dtype=np.float64)
     for _ in range(2):
         sums = np.hstack([np.zeros((2, 1)), totals.cumsum(axis=1)])
         totals = sums[:, high] - sums[:, low]

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scipy import special
 
 from methbridge._runtime.errors import InputError, listing
-from methbridge.cohort.marker_lists import eligible, named_effects, stated_contrast
+from methbridge.cohort.marker_lists import effect_of, eligible, named_effects, stated, stated_contrast
 from methbridge.cohort.record import record_of
 from methbridge.cohort.scale import SCALE_NAMES
 from methbridge.cohort.sites import chromosome_order, positions
@@ -62,7 +62,8 @@ def volcano_chart(
         measure = "Adjusted Δβ" if run.get("covariates") else "Δβ"
     else:
         measure = scale[:1].upper() + scale[1:] or "Effect"
-    title = f"{measure} ({tested})" if tested and "hazard_ratio" not in markers else measure
+        measure = f"Effect on the {scale}" if scale in SCALE_NAMES.values() else measure
+    title = f"{measure} ({effect_of(markers)})" if tested and "hazard_ratio" not in markers else measure
     return _against_p_values(
         markers, x, y, Axis(title, (-reach, reach)), layers, n_labels, "Volcano plot", (6.4, 4.4)
     )
@@ -125,7 +126,7 @@ def qq_chart(markers: pd.DataFrame) -> Chart:
         Layer("line", expected[[0, -1]], expected[[0, -1]], INK),
         Layer("points", expected, observed, CONTROL, f"observed, λ = {inflation:.2f}"),
     ]
-    return Chart(x, y, layers, title=_titled("QQ plot", markers), size=(4.8, 4.4))
+    return Chart(x, y, layers, title=titled("QQ plot", markers), size=(4.8, 4.4))
 
 
 def inflation_of(markers: pd.DataFrame) -> float:
@@ -138,7 +139,12 @@ def is_placed(markers: pd.DataFrame) -> NDArray[np.bool_]:
 
 def effect_scale(markers: pd.DataFrame) -> str:
     """The unit of `effect`, or nothing if the table does not tell."""
-    return str(markers["effect_scale"].iloc[0]) if "effect_scale" in markers else ""
+    return stated(markers, "effect_scale") or ""
+
+
+def hazard_unit(markers: pd.DataFrame) -> str:
+    """What follows a hazard ratio, such as ` per unit of M-value`."""
+    return effect_scale(markers).removeprefix("log hazard ratio")
 
 
 def _one_contrast(markers: pd.DataFrame, contrast: str | None) -> pd.DataFrame:
@@ -196,14 +202,13 @@ def _against_p_values(
 ) -> Chart:
     """Adds the line of significance and the best sites' names."""
     top = 1.12 * np.fmax.reduce(y, initial=max([1, *(each.y[0] for each in layers if each.kind == "rule")]))
-    crowd = [
-        np.concatenate([getattr(each, name) for each in layers if each.kind == "points"]) for name in "xy"
-    ]
+    crowd = np.hstack([(each.x, each.y) for each in layers if each.kind == "points"])
     # A method's q-values need not follow its p-values. Above the line, every site is significant.
     passes = markers["q_value"].to_numpy() <= SIGNIFICANT
     significant = y[passes & (y >= np.fmax.reduce(y[~passes], initial=0))]
     if np.isfinite(significant).any():
-        layers = [*layers, rule(y=np.nanmin(significant), label=f"q = {SIGNIFICANT}")]
+        label = f"q = {SIGNIFICANT}" if len(significant) == passes.sum() else f"all above: q ≤ {SIGNIFICANT}"
+        layers = [*layers, rule(y=np.nanmin(significant), label=label)]
     best: dict[str, int] = {}
     # The ranks of a table with several contrasts say little of one of them.
     order = np.argsort(-y) if "in_this_contrast" in markers else range(len(y))
@@ -217,9 +222,9 @@ def _against_p_values(
     room = (62 * size[0] - 70, 62 * size[1] - 75)
     labels = placed_labels(x[rows], y[rows], list(best), axis, up, n_labels, room, (crowd[0], crowd[1]))
     message = None if np.isfinite(y).any() else "No site has a p-value."
-    return Chart(axis, up, layers, labels, message, _titled(kind, markers), size)
+    return Chart(axis, up, layers, labels, message, titled(kind, markers), size)
 
 
-def _titled(kind: str, markers: pd.DataFrame) -> str:
+def titled(kind: str, markers: pd.DataFrame) -> str:
     tested = stated_contrast(markers) or record_of(markers).get("tested")
     return f"{kind} of {tested}" if tested else kind

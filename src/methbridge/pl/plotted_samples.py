@@ -45,8 +45,8 @@ class PlottedSamples:
 
     Attributes
     ----------
-    groups, labels
-        Each sample's place in `labels`, which is empty if there are no groups.
+    groups, labels, grouped_by
+        Each sample's place in `labels`, which is empty if there are no groups, and the sheet's name for them.
     subjects
         A code that the samples of one subject share.
     trait, survival
@@ -64,6 +64,7 @@ class PlottedSamples:
     groups: Index
     subjects: Index
     labels: tuple[str, ...] = ()
+    grouped_by: str = ""
     trait: pd.Series | None = None
     survival: pd.DataFrame | None = None
     is_curve: bool = False
@@ -112,13 +113,13 @@ def plotted_samples(adata: AnnData, markers: pd.DataFrame, by: By = None) -> Plo
     check_cohort(adata)
     obs, run = adata.obs, record_of(markers)
     names, labels, survival = _tested(obs, markers) if by is None else _named(obs, by)
-    factors, outcome = [], dict[str, Any]()
+    factors, outcome = {}, dict[str, Any]()
     for name in names:
         # Numbers are groups if the study has compared them as such.
         if (labels and len(names) == 1) or not pd.api.types.is_numeric_dtype(
             values := plotted_values(obs[name], is_tested=by is None)
         ):
-            factors.append(as_factor(obs[name]))
+            factors[str(name)] = as_factor(obs[name])
         else:
             outcome.setdefault("trait", values.rename(name))
     subject = (wanted := run.get("subject", SUBJECT)) and find_column(obs.columns, wanted)
@@ -126,7 +127,7 @@ def plotted_samples(adata: AnnData, markers: pd.DataFrame, by: By = None) -> Plo
     if survival:
         times = survival_outcome(obs, survival)
         outcome["survival"] = times.where(other_tissues(obs, times, subjects).isna(), axis=0)
-    groups, labels = _groups(factors, labels) if factors else (np.zeros(len(obs), np.intp), ())
+    groups, labels = _groups([*factors.values()], labels) if factors else (np.zeros(len(obs), np.intp), ())
     if len(labels) > _MOST_GROUPS:
         if by is not None:
             raise InputError(
@@ -145,6 +146,7 @@ def plotted_samples(adata: AnnData, markers: pd.DataFrame, by: By = None) -> Plo
         groups=groups[rows],
         subjects=subject_codes(obs.index[rows], subjects.iloc[rows]),
         labels=labels,
+        grouped_by=":".join(factors),
         is_curve=by is None and not factors and "effect" not in markers,
         is_case_control=stated_contrast(markers) == " vs ".join(labels[::-1]),
         masks_undetected=run.get("cleaning") is not None,

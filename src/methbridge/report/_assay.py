@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from methbridge import pl
-from methbridge._runtime.errors import InputError
+from methbridge import io, pl
+from methbridge._runtime.errors import InputError, quiet
 from methbridge._runtime.output import write_csv
 from methbridge._runtime.result_files import ASSAY_FILES
 from methbridge._runtime.results import written_folder
@@ -43,16 +43,10 @@ def write_assay(
         The cohort in which the windows were found.
     windows
         What `mb.tl.assay_markers` returned for it.
-    folder
-        Where to write.
     background
         The background cohort, to show in the plots.
-    inputs
-        The files that were read, by role. Their checksums go into `run.json`.
-    notes
-        Warnings to show at the top of the report.
-    force
-        Replace an earlier result in `folder`.
+    folder, inputs, notes, force
+        As for `mb.report.write_discovery`.
 
     Returns
     -------
@@ -83,7 +77,8 @@ def write_assay(
     }
     with written_folder(folder, ASSAY_FILES, record, force=force) as stage:
         write_csv(windows, stage / "windows.csv")
-        _bed(windows).to_csv(stage / "windows.bed", sep="\t", header=False, index=False)
+        with quiet():
+            io.write_bed(windows, stage / "windows.bed", top=int(windows["rank"].max()), detail=False)
         if len(curve):
             write_csv(curve.set_index("fraction"), stage / "detection_limit.csv")
         write_page(
@@ -120,17 +115,3 @@ def _around(adata: AnnData, windows: pd.DataFrame, ids: Collection[str], clean: 
     return AnnData(
         betas, obs=adata.obs, var=adata.var.iloc[columns], layers=layers, uns={KEY: adata.uns.get(KEY, {})}
     )
-
-
-def _bed(windows: pd.DataFrame) -> pd.DataFrame:
-    """BED6 in genomic order. It counts from 0, and its scores run from 0 to 1,000."""
-    placed = windows.dropna(subset=["chrom", "start"])
-    columns = {
-        "chrom": placed["chrom"].astype(str).str.replace(r"\s", "_", regex=True),
-        "start": placed["start"] - 1,
-        "end": placed["end"],
-        "name": placed.index.astype(str).str.replace(r"\s|^[=+\-@]", "_", regex=True),
-        "score": np.round(1000 * placed["score"]).astype(int),
-        "strand": ".",
-    }
-    return pd.DataFrame(columns).sort_values(["chrom", "start"])

@@ -40,7 +40,8 @@ def write_discovery(
 ) -> Path:
     """Write `markers.csv`, `run.json` and `report.html`, all or none.
 
-    Where there is something to put in them, `markers.bed`, `regions.csv` and `enrichment.csv` join them.
+    Where there is something to put in them, `markers.bed`, `regions.csv`, `regions.bed` and `enrichment.csv`
+    join them. A whole genome's sites go to `markers.parquet`, and only the selected ones to `markers.csv`.
 
     Parameters
     ----------
@@ -169,6 +170,9 @@ def _characteristics(table: pd.DataFrame) -> pd.DataFrame:
     table = table[table.groupby(level=0)["level"].transform("nunique") <= _MOST_LEVELS]
     cells: dict[str, dict[str, str]] = {}
     for name, row in table.iterrows():
+        # The factor that makes the columns would only repeat their sizes.
+        if (table["group"] == f"{name}: {row['level']}").any():
+            continue
         if pd.notna(row["level"]):
             name, text = f"{name}: {row['level']}, n (%)", f"{row['n']:,} ({row['percent']:.0f}%)"
         elif pd.notna(row["mean"]):

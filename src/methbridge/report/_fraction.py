@@ -11,6 +11,7 @@ from methbridge._runtime.errors import InputError
 from methbridge._runtime.output import write_csv
 from methbridge._runtime.result_files import FRACTION_FILES
 from methbridge._runtime.results import written_folder
+from methbridge.cohort.quality import full_names
 from methbridge.cohort.record import record_of
 from methbridge.report._html import write_page
 from methbridge.report._provenance import Inputs, provenance
@@ -36,16 +37,10 @@ def write_fractions(
         The samples.
     fractions
         What `mb.tl.tumor_fraction` returned for them.
-    folder
-        Where to write.
     rates
         What `mb.tl.detection_limit` returned, to be shown and written as `detection_limit.csv`.
-    inputs
-        The files that were read, by role. Their checksums go into `run.json`.
-    notes
-        Warnings to show at the top of the report.
-    force
-        Replace an earlier result in `folder`.
+    folder, inputs, notes, force
+        As for `mb.report.write_discovery`.
 
     Returns
     -------
@@ -64,6 +59,7 @@ def write_fractions(
     if run.get("method") != "tumor_fraction":
         raise InputError("The table must come from mb.tl.tumor_fraction, which records its settings in it.")
     record = provenance(adata, inputs, notes, run)
+    named = fractions.rename(index=full_names(adata.obs).to_dict())
     with written_folder(folder, FRACTION_FILES, record, force=force) as stage:
         write_csv(fractions, stage / "fractions.csv")
         if rates is not None:
@@ -73,8 +69,8 @@ def write_fractions(
             stage / "report.html",
             run=record,
             fractions=fractions,
-            listed=fractions.sort_values("fraction", ascending=False).head(_LISTED_SAMPLES).to_dict("index"),
-            plot=pl.tumor_fraction.chart(fractions),
+            listed=named.sort_values("fraction", ascending=False).head(_LISTED_SAMPLES).to_dict("index"),
+            plot=pl.tumor_fraction.chart(named),
             rates=rates,
             rates_plot=rates is not None and pl.detection_limit.chart(rates),
         )

@@ -12,12 +12,19 @@ from anndata import AnnData
 from methbridge import io, pl
 from methbridge._runtime.errors import InputError, quiet
 from methbridge._runtime.output import write_csv, write_parquet
-from methbridge.cohort.marker_lists import eligible, named_effects, stated_contrast
+from methbridge.cohort.marker_lists import effect_of, eligible, named_effects, stated_contrast
 from methbridge.cohort.quality import full_names
 from methbridge.cohort.record import record_of
 from methbridge.cohort.site_ids import is_genome_wide
 from methbridge.pl.chart import Chart
-from methbridge.pl.marker_charts import effect_scale, is_placed, manhattan_chart, qq_chart, volcano_chart
+from methbridge.pl.marker_charts import (
+    effect_scale,
+    hazard_unit,
+    is_placed,
+    manhattan_chart,
+    qq_chart,
+    volcano_chart,
+)
 from methbridge.pl.plotted_samples import PlottedSamples, plotted_samples
 from methbridge.report._genome import shown_part
 from methbridge.report._locus_data import locus_charts
@@ -40,11 +47,8 @@ def marker_section(
     whole = markers
     if is_genome_wide(whole.index):
         adata, markers = shown_part(adata, whole, regions)
-    samples, own, (rows, held) = (
-        plotted_samples(adata, markers),
-        record_of(markers),
-        listed_rows(markers, len(whole)),
-    )
+    samples, own = plotted_samples(adata, markers), record_of(markers)
+    rows, held = listed_rows(markers, len(whole))
     # The studies of a meta-analysis have effects too, but no p-values.
     contrasts = [name for name in named_effects(markers) if f"p_value[{name}]" in markers]
     has_one_effect = "effect" in markers or "delta_beta" in markers
@@ -59,7 +63,8 @@ def marker_section(
         "run": own,
         "groups": groups,
         "doubts": doubts(whole, run),
-        "analysis": analysis(markers, samples),
+        "analysis": analysis(whole, samples),
+        "best_effect": _best_effect(markers, groups),
         "effects": _effects_in_words(markers, groups, has_trait=samples.trait is not None),
         "adjusted_for": _adjusted_for(markers),
         "kind": samples.kind,
@@ -133,6 +138,17 @@ def write_markers(markers: pd.DataFrame, regions: pd.DataFrame | None, folder: P
             write_csv(regions, folder / "regions.csv")
             if regions["chrom"].notna().any():
                 io.write_bed(regions, folder / "regions.bed")
+
+
+def _best_effect(markers: pd.DataFrame, groups: tuple[str, ...] | None) -> str:
+    """A clause on the first site, or nothing if it has no single effect."""
+    best = markers.iloc[0]
+    if pd.notna(ratio := best.get("hazard_ratio")):
+        return f", with a hazard ratio of {ratio:.3g}{hazard_unit(markers)}"
+    if pd.isna(change := best.get("delta_beta")) or not (groups or effect_of(markers)):
+        return ""
+    where = f"in {groups[0]}" if groups else f"({effect_of(markers)})"
+    return f", whose beta is {abs(change):.2g} {'higher' if change > 0 else 'lower'} {where}"
 
 
 def _effects_in_words(markers: pd.DataFrame, groups: tuple[str, ...] | None, *, has_trait: bool) -> str:

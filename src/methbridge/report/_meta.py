@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from anndata import AnnData
 
@@ -55,7 +56,9 @@ def write_meta_analysis(
     'report.html'
     """
     folder, markers = Path(folder).expanduser(), as_markers(pooled)
-    top, names = markers.iloc[:_LISTED_SITES], named_effects(markers)
+    # A site that only one study has may rank high, but is never selected.
+    top = markers.iloc[np.argsort(~markers["selected"].to_numpy(), kind="stable")[:_LISTED_SITES]]
+    names = named_effects(markers)
     without = tl.leave_one_out(
         markers, sites=markers.index[markers["selected"] | markers.index.isin(top.index)]
     )
@@ -64,6 +67,7 @@ def write_meta_analysis(
     record: dict[str, Any] = provenance(AnnData(), inputs, notes, record_of(markers))
     record["sites"] = {
         "total": len(markers),
+        "shared": int((markers["n_studies"] > 1).sum()),
         "selected": len(selected),
         "heterogeneous": int((selected["p_heterogeneity"] < 0.05).sum()),
         "resting_on_one_study": int((weakest["weakest_p_value"][selected.index] > 0.05).sum()),

@@ -3,6 +3,8 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
+import pandas as pd
+
 from methbridge import classify, select
 from methbridge._runtime.errors import count
 from methbridge._runtime.registry import Method
@@ -33,9 +35,8 @@ def methods_paragraph(
         f"We analysed {_samples(run)}, with methbridge {run['versions']['methbridge']}.",
         *_preparation(run, cite),
         *_cleaning(run, cite),
-        f"Sites were ranked by {_listed([_described(_record(name), name, run, cite) for name in methods])}"
-        f"{_model(run)}.",
-        *_test(shown or run, cite),
+        f"Sites were ranked by {_listed([_selector(name, run, cite) for name in methods])}{_model(run)}.",
+        *_test(shown or run, cite, is_described=len(methods) == 1),
     ]
     if trim := run.get("specification", {}).get("trim"):
         sentences.append(f"Betas over {trim:g} interquartile ranges outside their quartiles were left out.")
@@ -77,7 +78,7 @@ def training_paragraph(run: Run, n_markers: int) -> Paragraph:
             "cross-validation"
         )
     if method in {*select.METHODS, *select.ASSOCIATION_METHODS, "assay"}:
-        method = _described(_record(method), method, run, cite)
+        method = _selector(method, run, cite)
     origin = f"chosen by {method}" if method else "given beforehand"
     sentences = [
         f"We analysed {groups} samples, with methbridge {run['versions']['methbridge']}.",
@@ -93,26 +94,35 @@ def training_paragraph(run: Run, n_markers: int) -> Paragraph:
     return " ".join(sentences), cite.references
 
 
-def quality_paragraph(run: Run) -> Paragraph:
+def quality_paragraph(run: Run, removed: pd.DataFrame) -> Paragraph:
+    """`removed` is the table of `mb.pp.removed`."""
     cite, samples, sites = Citations(), run["samples"], run["sites"]
     sentences = [
         f"We checked {count(samples['read'], 'sample')} at {count(sites['read'], 'site')}, with methbridge "
         f"{run['versions']['methbridge']}.",
         *_preparation(run, cite),
+        *(_removals(str(kind), rows["reason"]) for kind, rows in removed.groupby("kind", observed=True)),
+        *_swaps(run, "kept"),
         f"We kept {count(samples['kept'], 'sample')} and {count(sites['kept'], 'site')}.",
     ]
     return " ".join(sentences), cite.references
 
 
-def named_test(run: Run, cite: Citations | None = None) -> str:
-    """The test behind a marker table's p-values, and its scale."""
+def _removals(kind: str, reasons: pd.Series) -> str:
+    told = "; ".join(f"{reason}: {number:,}" for reason, number in reasons.value_counts().items() if number)
+    return f"We removed {count(len(reasons), kind)} ({told})."
+
+
+def named_test(run: Run, cite: Citations | None = None, *, is_described: bool = False) -> str:
+    """The test behind a marker table's p-values, and its scale. A method that `is_described` is not again."""
     record, findings = _record("moderated_t" if run["test"] else run["method"]), run["test"] or run["fit"]
     if _is_count_test(findings):
         return _COUNT_TEST
     scale = _SCALES.get(findings.get("scale"))
     joint = "" if len(run["contrasts"]) == 1 else ", extended to a joint test of several coefficients (F)"
     source = cite(record.citation) if cite else ""
-    return f"{record.description}{source}{joint}{f', on {scale}' if scale else ''}"
+    test = "that test" if is_described and not run["test"] else record.description + source
+    return f"{test}{joint}{f', on {scale}' if scale else ''}"
 
 
 def _is_count_test(findings: Run) -> bool:
@@ -120,11 +130,11 @@ def _is_count_test(findings: Run) -> bool:
     return "dispersion" in findings and "prior_variance" not in findings
 
 
-def _test(run: Run, cite: Citations) -> list[str]:
+def _test(run: Run, cite: Citations, *, is_described: bool) -> list[str]:
     if "fit" not in run:
         return []
     details = run["test"] or run["fit"]
-    sentences = [f"P-values come from {named_test(run, cite)}."]
+    sentences = [f"P-values come from {named_test(run, cite, is_described=is_described)}."]
     if subjects := _SUBJECTS.get(str(details.get("subjects"))):
         sentences.append(subjects)
     if (hidden := details.get("hidden_factors")) and hidden["adjusted_for"]:
@@ -165,10 +175,13 @@ def _weights(covariates: Collection[str], cite: Citations) -> list[str]:
     ]
 
 
+def _selector(name: str, run: Run, cite: Citations) -> str:
+    """On read counts it goes without its description and source, which are those of the test on betas."""
+    fit = run.get("fit") or run.get("methods", {}).get(name, {}).get("fit", {})
+    return name if _is_count_test(fit) else _described(_record(name), name, run, cite)
+
+
 def _described(record: Method, name: str, run: Run, cite: Citations) -> str:
-    if _is_count_test(run.get("fit") or run.get("methods", {}).get(name, {}).get("fit", {})):
-        # Its description and source are those of the test on betas.
-        return name
     packages = (f"; R package {each} {run['versions'].get(each, '')}".rstrip() for each in record.r_packages)
     source = cite(record.citation).removeprefix(" (").removesuffix(")")
     return f"{name} ({record.description}{''.join(packages)}{source and f'; {source}'})"
@@ -204,6 +217,12 @@ def _record(name: str) -> Method:
     return _ASSAY if name == "assay" else known.get(name, select.Selector.record)
 
 
+def _swaps(run: Run, treated: str) -> list[str]:
+    swapped = [row["name"] for row in (run["sample_checks"] or {}).get("samples", []) if row.get("swapped")]
+    told = f"By genotype, {_listed(swapped)} looked swapped, and were {treated} as labelled."
+    return [told] if swapped else []
+
+
 def _cleaning(run: Run, cite: Citations) -> list[str]:
     if (cleaning := run.get("cleaning")) is None:
         return ["No sample and no probe was left out for its quality."]
@@ -213,8 +232,7 @@ def _cleaning(run: Run, cite: Citations) -> list[str]:
     sentences = [f"Values with {' or '.join(tests)} were masked."] if tests else []
     if failed := sum(row["failed"] for row in (run["sample_checks"] or {}).get("samples", [])):
         sentences.append(f"Quality control excluded {count(failed, 'further sample')}.")
-    if swapped := sum(row.get("swapped", False) for row in (run["sample_checks"] or {}).get("samples", [])):
-        sentences.append(f"By genotype, {swapped:,} samples looked swapped, and were analysed as labelled.")
+    sentences += _swaps(run, "analysed")
     flagged = cleaning["flagged_sites"]
     if flagged and any(step.get("extreme_depth_sites") for step in run["steps"]):
         sentences.append(

@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 
 from methbridge._runtime.errors import count
+from methbridge.cohort.marker_lists import SET_ASIDE
 from methbridge.cohort.quality import failure_causes, full_names
 from methbridge.cohort.record import record_of
+from methbridge.cohort.sites import marked
 from methbridge.pl.marker_charts import effect_scale
 from methbridge.pl.plotted_samples import PlottedSamples
 from methbridge.report._methods import named_test
@@ -85,7 +87,7 @@ def analysis(markers: pd.DataFrame, samples: PlottedSamples) -> list[tuple[str, 
         described += " No column names the subjects, so the samples count as unrelated."
     elif sizes["subjects"] < sizes["total"] and treatment != "unrelated":
         described += f" The test takes the subjects, from the column {run['subject']}, as {treatment}."
-    factors = run["fit"].get("hidden_factors")
+    factors, n_aside = run["fit"].get("hidden_factors"), int(marked(markers, SET_ASIDE).sum())
     readings = {name: text for name, text in run["read_as"].items() if formula or name in run["covariates"]}
     return [
         ("Model", tested),
@@ -102,6 +104,8 @@ def analysis(markers: pd.DataFrame, samples: PlottedSamples) -> list[tuple[str, 
             else []
         ),
         *_left_out(samples, run["left_out"], "Left out"),
+        *[("Set aside", f"{count(n_aside, 'site')}, which rank last. The column Caution gives the reasons.")]
+        * bool(n_aside),
     ]
 
 

@@ -15,7 +15,7 @@ from methbridge._runtime.result_files import QC_FILES
 from methbridge._runtime.results import written_folder
 from methbridge.cohort.contract import metadata, steps
 from methbridge.cohort.names import find_column
-from methbridge.cohort.quality import QC_FAILED, failure_causes, full_names, own_names
+from methbridge.cohort.quality import QC_FAILED, failure_causes, full_names, measures_quality, own_names
 from methbridge.cohort.sites import EXTREME_DEPTH, marked
 from methbridge.illumina.chips import chip_positions
 from methbridge.illumina.controls import CONVERSION, RATIOS
@@ -51,16 +51,10 @@ def write_qc(
         The cohort as it was read, after `mb.pp.qc`.
     clean
         What the later steps have made of it.
-    folder
-        The folder to write into. It is made if it does not exist.
     condition
         The column of `obs` that colours the plots, if there is one.
-    inputs
-        The files that were read, by role. They are never replaced, and their checksums are recorded.
-    notes
-        Remarks to show above the results, such as the run's warnings.
-    force
-        Replace an earlier result in `folder`.
+    folder, inputs, notes, force
+        As for `mb.report.write_discovery`.
 
     Returns
     -------
@@ -94,18 +88,20 @@ def write_qc(
         if samples["qc_problems"].isna()[sample]
     ]
     record["checks_not_run"] = _checks_not_run(checked, plots)
+    removed = pp.removed(clean)
     with written_folder(folder, QC_FILES, record, force=force) as stage:
         io.write(clean, stage / ("cohort.zarr" if MatrixView.of(clean).on_disk else "cohort.h5ad"))
         write_csv(
             samples.drop(columns="sample", errors="ignore").rename_axis("sample"), stage / "samples.csv"
         )
-        write_csv(pp.removed(clean), stage / "removed.csv")
+        write_csv(removed, stage / "removed.csv")
         write_page(
             "quality.html",
             stage / "qc.html",
             run=record,
             plots=plots,
-            methods=quality_paragraph(record),
+            condition=_restating(checked.obs, group),
+            methods=quality_paragraph(record, removed),
             arrays=_array_section(checked),
             reads=_read_section(checked, group),
             limits=measures(checked),
@@ -136,6 +132,15 @@ def _plots(checked: AnnData, clean: AnnData, color: str | None, components: Comp
         "sex": has_sex and pl.sex.chart(checked),
         "genotypes": check["genotypes"] and pl.genotypes.chart(checked, subject=check["subject"]),
     }
+
+
+def _restating(obs: pd.DataFrame, group: str | None) -> list[str]:
+    """The column of groups, and those that part the samples in just the same way."""
+    if group is None:
+        return []
+    codes = {str(name): pd.factorize(as_text(obs[name]))[0] for name in obs if not measures_quality(name)}
+    own = pd.factorize(as_text(obs[group]))[0]
+    return [name for name, each in codes.items() if own.any() and (each == own).all()]
 
 
 def _checks_not_run(checked: AnnData, plots: dict[str, Any]) -> dict[str, list[str]]:
@@ -190,9 +195,9 @@ def _array_section(checked: AnnData) -> dict[str, Any] | None:
     shown = {
         name: each for name, each in measures(checked).items() if name in obs and obs[name].notna().any()
     }
-    places, ratios = (
+    places, has_controls = (
         chip_positions(obs),
-        [name for name, each in RATIOS.items() if each.limit and name in obs],
+        any(each.limit and name in obs for name, each in RATIOS.items()),
     )
     cells = {
         name: [("–" if pd.isna(value) else each.shown(value), each.is_past(value)) for value in obs[name]]
@@ -204,5 +209,5 @@ def _array_section(checked: AnnData) -> dict[str, Any] | None:
         "measures": shown,
         "rows": table.sort_values(["chip", "position"]).to_dict("records"),
         "chips": {name: pl.chips.chart(checked, measure=name) for name in shown if is_placed},
-        "controls": ratios and pl.control_metrics.chart(checked),
+        "controls": has_controls and pl.control_metrics.chart(checked),
     }

@@ -8,11 +8,11 @@ import pandas as pd
 from methbridge._runtime.arrays import Index
 from methbridge.cohort.marker_lists import eligible, named_effects
 from methbridge.cohort.sites import marked
-from methbridge.pl.marker_charts import effect_scale
+from methbridge.pl.marker_charts import effect_scale, hazard_unit
 
 # These limits keep the page of a whole array under 10 MB.
 _WHOLE_TABLE, _TOP_SITES, _MOST_GENES, MOST_REGIONS, MOST_CONTRASTS = 30_000, 10_000, 30_000, 5000, 6
-_LONGEST_TEXT = 200
+_LONGEST_TEXT, _RATIO_INTERVAL = 200, ("hazard_ratio_low", "hazard_ratio_high")
 Column = dict[str, Any]
 
 
@@ -35,6 +35,7 @@ def listed_rows(markers: pd.DataFrame, n_sites: int) -> tuple[Index, str | None]
 def marker_table(markers: pd.DataFrame) -> dict[str, Any]:
     """`fields` has the values by name, and each of `columns` names those that it shows."""
     contrasts = [name for name in named_effects(markers) if f"delta_beta[{name}]" in markers][:MOST_CONTRASTS]
+    numbers = ["score", "hazard_ratio", *_RATIO_INTERVAL, *(f"delta_beta[{name}]" for name in contrasts)]
     fields = {
         "rank": markers["rank"].to_numpy(np.uint32),
         "name": _texts(markers.index.to_series()),
@@ -42,20 +43,18 @@ def marker_table(markers: pd.DataFrame) -> dict[str, Any]:
         "selected": marked(markers, "selected").astype(np.uint8),
         **_shared_fields(markers),
         **{name: _texts(markers[name]) for name in ("verdict", "flag") if _has(markers, name)},
-        **{name: _floats(markers[name]) for name in ("score", "hazard_ratio") if _has(markers, name)},
-        **{f"contrast{at}": _floats(markers[f"delta_beta[{name}]"]) for at, name in enumerate(contrasts)},
+        **{name: _floats(markers[name]) for name in numbers if _has(markers, name)},
     }
-    if "hazard_ratio" in fields:
-        with np.errstate(over="ignore"):
-            fields |= {f"ratio_{end}": np.exp(fields[end]) for end in ("ci_low", "ci_high") if end in fields}
     columns = [
         _column("Rank", "count", "rank"),
         _column("Site", "name", "name"),
         _column("Gene", "genes", "gene"),
         _column("Position", "position", "chrom", "start"),
         _column("Score", "number", "score"),
-        *(_HAZARD_RATIOS if "hazard_ratio" in fields else _effects(effect_scale(markers))),
-        *(_column(f"Δ beta, {name}", "signed", f"contrast{at}") for at, name in enumerate(contrasts)),
+        _column(f"Hazard ratio{hazard_unit(markers)}", "number", "hazard_ratio"),
+        _column("95% interval", "interval", *_RATIO_INTERVAL),
+        *([] if "hazard_ratio" in fields else _effects(effect_scale(markers))),
+        *(_column(f"Δ beta, {name}", "signed", f"delta_beta[{name}]") for name in contrasts),
         *_ERROR_RATES,
         _column("Selected", "yes", "selected"),
         _column("Verdict", "text", "verdict"),
@@ -110,10 +109,6 @@ def _effects(unit: str) -> list[Column]:
     ]
 
 
-_HAZARD_RATIOS = (
-    _column("Hazard ratio", "number", "hazard_ratio"),
-    _column("95% interval", "interval", "ratio_ci_low", "ratio_ci_high"),
-)
 _ERROR_RATES = (_column("p", "log10", "p_value"), _column("q", "log10", "q_value"))
 
 

@@ -20,7 +20,7 @@ const FORMATS = {
   number: (value) => rounded(value),
   signed: (value) => (value > 0 ? "+" : "") + rounded(value),
   interval: (low, high) => `${rounded(low)} to ${rounded(high)}`,
-  log10: (value) => rounded(10 ** value, 2),
+  log10: (value) => (value > -300 ? rounded(10 ** value, 2) : "<1e-300"),
 };
 const NUMBERS = ["count", "number", "signed", "interval", "log10"];
 
@@ -40,11 +40,11 @@ function tableColumn({ title, kind, fields: names }, fields) {
 /** The table's columns as plain values, under the names that the result folder's files give them. */
 function exportedColumns(columns, fields, isSites) {
   const renamed = { name: isSites ? "site" : "region", start: isSites ? "pos" : "start" }, exported = new Map();
-  for (const { title, kind, fields: names } of [{ fields: ["name"] }, ...columns]) {
+  for (const { kind, fields: names } of [{ fields: ["name"] }, ...columns]) {
     for (const name of names) {
       const values = fields[name], number = kind === "log10" ? (each) => +(10 ** each).toPrecision(4) : (each) => +each.toPrecision(6);
       const value = values instanceof Float32Array ? number : kind === "yes" ? Boolean : kind === "position" ? (each) => each || null : (each) => each;
-      exported.set(renamed[name] ?? (name.startsWith("contrast") ? title : name), (row) => value(values[row]));
+      exported.set(renamed[name] ?? name, (row) => value(values[row]));
     }
   }
   return [...exported];
@@ -120,6 +120,8 @@ function showLocus(kind, row) {
     ? "The cohort has no values here."
     : `This page has the samples' values for the top ${whole(data.loci[kind].length)} ${kind} only. In Python, mb.pl.locus draws any site, gene or region.`;
   const hidden = { title: "", ticks: [], has_line: false };
+  // A site alone needs no more width than a paper would give it.
+  host.style.maxWidth = chart?.beside ? "" : "46rem";
   return drawChart(host, chart ?? { x: hidden, y: hidden, layers: [], labels: [], message, title: "", size: [8, 4] });
 }
 
@@ -144,7 +146,7 @@ for (const [kind, noun] of [["markers", "sites"], ["regions", "regions"]]) {
     columns,
     noun,
     pageSize: 10,
-    placeholder: `Search: gene${kind === "markers" ? ", site" : ""} or chr7:1000-9000`,
+    placeholder: `Search: ${[fields.gene && "gene", noun.slice(0, -1), fields.chrom && `${fields.chrom.find(Boolean)}:1000-9000`].filter(Boolean).join(", ")}`,
     search: (query) => (search ??= searchIn(fields, noun.slice(0, -1), data.elsewhere[kind]))(query),
     exported: exportedColumns(data[kind].columns, fields, kind === "markers"),
     filters: filtersOf(fields),

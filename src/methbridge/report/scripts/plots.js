@@ -76,7 +76,7 @@ function axis({ title, limits, ticks, is_log, unit, has_line }, characters) {
   return {
     title: { text: wrapped(title, characters), standoff: 8 },
     type: is_log ? "log" : "linear",
-    automargin: true, showgrid: false, zeroline: false, showline: has_line, linecolor: INK, ticks: has_line ? "outside" : "",
+    automargin: true, autotickangles: [0, -90], ticklabeloverflow: "allow", showgrid: false, zeroline: false, showline: has_line, linecolor: INK, ticks: has_line ? "outside" : "",
     ...(is_log && { dtick: 1 }),
     ...(limits && { range: limits.map((each) => (is_log && each ? Math.log10(each) : each)) }),
     ...(unit && { tickformat: unit === "percent" ? ".3~%" : ",d", nticks: characters < 60 && unit === "whole" ? 3 : 7 }),

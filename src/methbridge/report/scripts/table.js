@@ -132,14 +132,18 @@ for (const table of document.querySelectorAll("table.sortable")) {
     return {
       title: cell.textContent,
       isNumber,
-      key: (row) => (isNumber ? parseFloat(text(row, at)?.replaceAll(",", "")) : text(row, at)),
+      key: (row) => (isNumber ? parseFloat(text(row, at)?.replaceAll(/[,<]/g, "")) : text(row, at)),
       cell: (row) => rows[row].cells[at]?.cloneNode(true) ?? "",
     };
   });
   const cells = (row) => columns.map((_, at) => text(row, at)?.toLowerCase() ?? "");
   const search = (query) => ({ match: (row) => cells(row).includes(query) + cells(row).some((each) => each.includes(query)) });
-  const plainNumber = (each) => (each === "–" ? "" : each?.replace(/(?<=\d),(?=\d)/g, ""));
-  const exported = columns.map(({ title, isNumber }, at) => [title, (row) => (isNumber ? plainNumber(text(row, at)) : text(row, at))]);
+  // A cell's second line, such as an interval, gets a column of its own.
+  const exported = columns.flatMap(({ title, isNumber }, at) => {
+    const detail = (row) => rows[row].cells[at]?.querySelector("br + .hint")?.textContent.trim() ?? "";
+    const main = (row) => text(row, at)?.slice(0, -detail(row).length || undefined).trim().replace(isNumber ? /^–$|,(?=\d)/g : /^–$/, "");
+    return [[title, main], ...(rows.some((_, row) => detail(row)) ? [[`${title} (${isNumber ? "interval" : "detail"})`, detail]] : [])];
+  });
   table.parentElement.replaceWith(host);
   makeTable(host, { count: rows.length, columns, pageSize: 25, search, placeholder: "Search", noun: "rows", exported });
 }

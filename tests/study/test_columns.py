@@ -158,6 +158,14 @@ def test_a_doubtful_level_gets_a_question(cells):
     assert covariate_values(column, "category").nunique() == 3
 
 
+def test_words_beside_their_initials_get_a_question_and_other_letters_do_not():
+    for cells in (["M", "F", "male", "Female"], ["Y", "N", "yes", "no"]):
+        with pytest.raises(mb.InputError, match="initials"):
+            covariate_values(pd.Series(cells * 3, name="x"))
+    for cells in (["A", "B", "AB", "O"], ["A", "B", "C", "control"], ["I", "II", "III", "V"]):
+        assert covariate_values(pd.Series(cells * 3, name="x")).nunique() == 4
+
+
 @pytest.mark.parametrize(
     ("rare", "common"),
     [("male", "female"), ("IIIA", "III"), ("LumB", "LumA"), ("I-II", "III"), ("ER-", "ER+"), ("b11", "b1")],

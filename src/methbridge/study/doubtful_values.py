@@ -59,6 +59,12 @@ def refuse_doubtful_levels(spellings: pd.Series, levels: pd.Series) -> None:
                 f"Column {name!r} has {listing(alike)}, which may be one level or several. {settle}, to "
                 "take them as one."
             )
+    initials = sorted(level for level in sizes.index if len(level) == 1)
+    if len(initials) > 1 and initials == sorted(level[0] for level in sizes.index if level[1:].isalpha()):
+        raise InputError(
+            f"Column {name!r} has {listing(spellings[levels.notna()].unique())}, which look like words and "
+            f"their initials. {settle}, to keep them apart."
+        )
     common = [level for level in sizes.index[sizes > 2] if _is_word(level)]
     for stray in sizes.index[sizes == 1]:
         if meant := [level for level in common if _is_misspelling(stray, level)]:

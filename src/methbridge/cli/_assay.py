@@ -1,6 +1,5 @@
 """`methbridge assay`."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,40 +9,20 @@ import methbridge as mb
 from methbridge._runtime.result_files import ASSAY_FILES
 from methbridge.cli import _options as options
 from methbridge.cli._cleaning import Clean
-from methbridge.cli._console import command, reserved, status
+from methbridge.cli._console import status
 from methbridge.cli._fraction import limit_sentence
 from methbridge.cli._options import grouped, option
 
 _SHOWN_WINDOWS = 5
 
 
-@dataclass(kw_only=True)
-class Background:
-    """A second cohort, in which windows must be quiet too."""
-
-    background: Annotated[
-        Path | None,
-        option(
-            "DATA",
-            "A cohort, such as blood, in which windows must be quiet too. One that needs options to be read "
-            "goes through convert first.",
-        ),
-    ] = None
-
-    def inputs(self) -> dict[str, Path | None]:
-        return {"background": self.background}
-
-    def read(self) -> Any:
-        return None if self.background is None else options.Cohort(data=[self.background]).read()
-
-
 @grouped
 def assay(
     cohort: options.Cohort,
-    out: options.Folder,
+    output: options.Output,
     case: Annotated[str, option("LABEL", "The label of the cases.")],
     control: Annotated[str, option("LABEL", "The label of the controls.")],
-    background: Background,
+    background: options.Background = None,
     direction: Annotated[
         str, option("NAME", "hyper for windows that cases methylate, or hypo for the reverse.")
     ] = "hyper",
@@ -60,16 +39,10 @@ def assay(
     clean: Clean = True,
     folds: Annotated[int, option("N", "Folds for the held-out figures, or 0 to go without.")] = 5,
     seed: options.Seed = 0,
-    scheduler: options.Scheduler = None,
-    threads: options.Threads = None,
-    force: options.Force = False,
 ) -> None:
     """Rank amplicon-sized windows for a PCR test, and write windows.csv, windows.bed and report.html."""
-    with (
-        command(out, scheduler, threads) as notes,
-        reserved(out, ASSAY_FILES, cohort.inputs(**background.inputs()), force=force) as inputs,
-    ):
-        adata, negatives = cohort.read(), background.read()
+    with output.reserved(ASSAY_FILES, cohort.inputs(background=background)) as destination:
+        adata, negatives = cohort.read(), options.read_plain(background)
         with status("Ranking the windows"):
             windows = mb.tl.assay_markers(
                 adata,
@@ -92,9 +65,7 @@ def assay(
                 seed=seed,
             )
         with status("Writing the report"):
-            report = mb.report.write_assay(
-                adata, windows, out, background=negatives, inputs=inputs, notes=notes, force=force
-            )
+            report = mb.report.write_assay(adata, windows, background=negatives, **destination)
     _summarise(windows, depth, report)
 
 

@@ -24,35 +24,24 @@ TopK = Annotated[int, option("N", "The most sites that are judged on held-out sa
 def discover(
     cohort: options.Cohort,
     contrast: options.Contrast,
-    out: options.Folder,
+    output: options.Output,
     method: Annotated[str, option("NAME", f"One of {', '.join(METHODS)}.")] = DEFAULT_METHOD,
     settings: options.Settings = None,
     top_k: TopK = 25,
     folds: Annotated[int, option("N", "Folds for the held-out figure, or 0 to go without.")] = 5,
     regions: Regions = None,
     gene_sets: GeneSets = None,
-    scheduler: options.Scheduler = None,
-    threads: options.Threads = None,
-    force: options.Force = False,
 ) -> None:
     """Rank a cohort's sites, and write markers.csv, run.json and report.html."""
-    with (
-        command(out, scheduler, threads) as notes,
-        reserved(
-            out,
-            DISCOVERY_FILES,
-            cohort.inputs(gene_sets=gene_sets, cell_types=contrast.cell_types, regions=regions),
-            force=force,
-        ) as inputs,
-    ):
+    with output.reserved(
+        DISCOVERY_FILES, cohort.inputs(gene_sets=gene_sets, cell_types=contrast.cell_types, regions=regions)
+    ) as destination:
         keywords = {"top_k": top_k, "folds": folds, **options.keywords(settings)}
         adata, sets = contrast.read(cohort, regions), checked_gene_sets(gene_sets)
         result = mb.tl.discover(adata, method=method, **contrast.keywords(), **keywords)
         with status("Writing the report"):
             enrichment = enrichment_of(result.markers[method.lower()], sets)
-            report = mb.report.write_discovery(
-                adata, result, out, enrichment=enrichment, inputs=inputs, notes=notes, force=force
-            )
+            report = mb.report.write_discovery(adata, result, enrichment=enrichment, **destination)
     _summarise(result, report)
 
 
@@ -78,7 +67,7 @@ def demo(out: options.Folder = Path("demo"), force: options.Force = False) -> No
 def compare(
     cohort: options.Cohort,
     contrast: options.Contrast,
-    out: options.Folder,
+    output: options.Output,
     methods: Annotated[str, option("A,B", f"Any of {', '.join(METHODS)}.")] = ",".join(COMPARED_BY_DEFAULT),
     top_k: TopK = 25,
     design: Annotated[str, option("NAME", "cv for cross-validation, or split for 80/20 splits.")] = "cv",
@@ -96,21 +85,15 @@ def compare(
         bool, typer.Option(help="Also judge a ridge regression, an elastic net and the default model.")
     ] = True,
     gene_sets: GeneSets = None,
-    scheduler: options.Scheduler = None,
-    threads: options.Threads = None,
-    force: options.Force = False,
 ) -> None:
     """Judge methods on the same held-out samples. Run again, it goes on where it was interrupted."""
-    checkpoint = out.resolve().with_name(f".{out.resolve().name}.unfinished")
+    checkpoint = output.out.resolve().with_name(f".{output.out.resolve().name}.unfinished")
     given = cohort.inputs(
         **{"test data": test, "test samples": test_samples},
         gene_sets=gene_sets,
         cell_types=contrast.cell_types,
     )
-    with (
-        command(out, scheduler, threads) as notes,
-        reserved(out, COMPARISON_FILES, given, force=force) as inputs,
-    ):
+    with output.reserved(COMPARISON_FILES, given) as destination:
         if test_samples and not test:
             raise mb.InputError("--test-samples needs --test, the cohort that it describes.")
         adata, sets = contrast.read(cohort), checked_gene_sets(gene_sets)
@@ -138,9 +121,7 @@ def compare(
         )
         with status("Writing the report"):
             enrichment = enrichment_of(result.markers[result.leaders[0]], sets)
-            report = mb.report.write_comparison(
-                adata, result, out, enrichment=enrichment, inputs=inputs, notes=notes, force=force
-            )
+            report = mb.report.write_comparison(adata, result, enrichment=enrichment, **destination)
         shutil.rmtree(checkpoint, ignore_errors=True)
     typer.echo(f"{result!r}\n{result.verdict}\nReport: {report.absolute()}")
 

@@ -11,7 +11,7 @@ from methbridge._runtime.errors import count
 from methbridge._runtime.result_files import ASSOCIATION_FILES
 from methbridge.cli import _options as options
 from methbridge.cli._cleaning import CellTypes, Clean, Regions, prepared
-from methbridge.cli._console import command, reserved, status
+from methbridge.cli._console import status
 from methbridge.cli._gene_sets import GeneSets, checked_gene_sets, enrichment_of
 from methbridge.cli._options import grouped, option
 
@@ -19,7 +19,7 @@ from methbridge.cli._options import grouped, option
 @grouped
 def ewas(
     cohort: options.Cohort,
-    out: options.Folder,
+    output: options.Output,
     formula: Annotated[
         str, option("MODEL", "The model over the sheet's columns, such as '~ age + sex'.")
     ] = "~ 1",
@@ -49,20 +49,11 @@ def ewas(
     seed: options.Seed = 0,
     settings: options.Settings = None,
     gene_sets: GeneSets = None,
-    scheduler: options.Scheduler = None,
-    threads: options.Threads = None,
-    force: options.Force = False,
 ) -> None:
     """Test every site for a trait, a factor, a contrast or survival, and write tables and report.html."""
-    with (
-        command(out, scheduler, threads) as notes,
-        reserved(
-            out,
-            ASSOCIATION_FILES,
-            cohort.inputs(gene_sets=gene_sets, cell_types=cell_types, regions=regions),
-            force=force,
-        ) as inputs,
-    ):
+    with output.reserved(
+        ASSOCIATION_FILES, cohort.inputs(gene_sets=gene_sets, cell_types=cell_types, regions=regions)
+    ) as destination:
         arguments: dict[str, Any] = {
             "test": test,
             "contrast": [options.names(each) for each in contrast] if contrast else None,
@@ -85,9 +76,7 @@ def ewas(
             found = mb.tl.association(adata, formula, **arguments, **own)
         with status("Writing the report"):
             enrichment = enrichment_of(found.markers, sets)
-            report = mb.report.write_association(
-                adata, found, out, enrichment=enrichment, inputs=inputs, notes=notes, force=force
-            )
+            report = mb.report.write_association(adata, found, enrichment=enrichment, **destination)
     _summarise(found, report)
 
 

@@ -10,7 +10,7 @@ from methbridge._runtime.errors import InputError, listing
 from methbridge._runtime.result_files import FRACTION_FILES
 from methbridge.cli import _options as options
 from methbridge.cli._cleaning import Clean
-from methbridge.cli._console import command, reserved, status
+from methbridge.cli._console import status
 from methbridge.cli._options import grouped, option
 
 _SHOWN_SAMPLES = 10
@@ -20,7 +20,7 @@ _REFERENCE = "as a saved cohort or a table of betas, or as their labels in DATA'
 @grouped
 def fraction(
     cohort: options.Cohort,
-    out: options.Folder,
+    output: options.Output,
     tumors: Annotated[str, option("DATA|A,B", f"The reference tumours, {_REFERENCE}")],
     controls: Annotated[str, option("DATA|A,B", f"The healthy controls, {_REFERENCE}")],
     specificity: Annotated[float, option("SHARE", "Set the threshold for this specificity.")] = 0.95,
@@ -32,16 +32,10 @@ def fraction(
     subject: options.Subject = "subject",
     clean: Clean = True,
     seed: options.Seed = 0,
-    scheduler: options.Scheduler = None,
-    threads: options.Threads = None,
-    force: options.Force = False,
 ) -> None:
     """Estimate each sample's share of tumour DNA, and write fractions.csv and report.html."""
     given = cohort.inputs(tumors=tumors, controls=controls)
-    with (
-        command(out, scheduler, threads) as notes,
-        reserved(out, FRACTION_FILES, given, force=force) as inputs,
-    ):
+    with output.reserved(FRACTION_FILES, given) as destination:
         adata = cohort.read()
         shared = {
             "tumors": _references(tumors, "--tumors", adata, condition, given.get("tumors")),
@@ -55,9 +49,7 @@ def fraction(
             fractions = mb.tl.tumor_fraction(adata, purity=_number_or_column(purity), **shared)
             rates = None if depth is None else mb.tl.detection_limit(depth=depth, seed=seed, **shared)
         with status("Writing the report"):
-            report = mb.report.write_fractions(
-                adata, fractions, out, rates=rates, inputs=inputs, notes=notes, force=force
-            )
+            report = mb.report.write_fractions(adata, fractions, rates=rates, **destination)
     typer.echo(
         f"Tumour is detected in {fractions['detected'].sum():,} of {fractions['fraction'].count():,} "
         f"samples, at a specificity of {100 * specificity:g}%. The highest fractions:"
@@ -85,7 +77,7 @@ def _references(given: str, name: str, adata: Any, condition: str, path: Path | 
     from methbridge.study.columns import as_text
 
     if path is not None:
-        return options.Cohort(data=[path]).read()
+        return options.read_plain(path)
     column, wanted = (
         find_column(adata.obs.columns, condition),
         [each.casefold() for each in options.names(given)],

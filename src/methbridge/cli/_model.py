@@ -9,9 +9,8 @@ import methbridge as mb
 from methbridge._runtime.result_files import PREDICTION_FILES, TRAINING_FILES
 from methbridge.classify import CLASSIFIERS
 from methbridge.cli import _options as options
-from methbridge.cli._assay import Background
 from methbridge.cli._cleaning import CellTypes, Clean, prepared, with_cell_types
-from methbridge.cli._console import command, reserved, status
+from methbridge.cli._console import status
 from methbridge.cli._ewas import _several
 from methbridge.cli._options import grouped, option
 from methbridge.select.registry import DEFAULT_METHOD
@@ -22,8 +21,7 @@ Tissue = Annotated[str | None, option("COL", "Also give the figures by this colu
 @grouped
 def train(
     cohort: options.Cohort,
-    background: Background,
-    out: options.Folder,
+    output: options.Output,
     case: Annotated[str | None, option("LABEL", "The label of the cases.")] = None,
     control: Annotated[str | None, option("LABEL", "The label of the controls.")] = None,
     classes: Annotated[
@@ -63,24 +61,16 @@ def train(
         float | None,
         option("SHARE", "A sample that lacks more markers gets no call. For a fixed panel, 0.2."),
     ] = None,
+    background: options.Background = None,
     tissue: Tissue = None,
     hold_out: Annotated[str, option("NAME", "folds, or tissue to leave out one at a time.")] = "folds",
     folds: Annotated[int, option("N", "The folds of cross-validation.")] = 5,
     seed: options.Seed = 0,
-    scheduler: options.Scheduler = None,
-    threads: options.Threads = None,
-    force: options.Force = False,
 ) -> None:
     """Train a model of classes, a number or survival, and write model.npz with its held-out figures."""
-    with (
-        command(out, scheduler, threads) as notes,
-        reserved(
-            out,
-            TRAINING_FILES,
-            cohort.inputs(sites=sites, cell_types=cell_types, **background.inputs()),
-            force=force,
-        ) as inputs,
-    ):
+    with output.reserved(
+        TRAINING_FILES, cohort.inputs(sites=sites, cell_types=cell_types, background=background)
+    ) as destination:
         selector: Any = None
         if method or settings:
             selector = {"method": method or DEFAULT_METHOD, **options.keywords(settings)}
@@ -108,7 +98,7 @@ def train(
                 clean=clean,
                 join_replicates=join_replicates,
                 method=selector,
-                background=background.read(),
+                background=options.read_plain(background),
                 top_k=top_k,
                 sites=sites,
                 features=options.names(features),
@@ -121,8 +111,8 @@ def train(
                 seed=seed,
             )
         with status("Writing the report"):
-            report = mb.report.write_training(adata, model, out, inputs=inputs, notes=notes, force=force)
-    typer.echo(f"{model!r}\nModel: {out / 'model.npz'}\nReport: {report.absolute()}")
+            report = mb.report.write_training(adata, model, **destination)
+    typer.echo(f"{model!r}\nModel: {output.out / 'model.npz'}\nReport: {report.absolute()}")
 
 
 def _survival(text: str | None) -> list[Any] | None:
@@ -148,7 +138,7 @@ def predict(
     model: Annotated[
         Path, option("FILE", "A saved model, the folder that train wrote, or a table of weights.", "--model")
     ],
-    out: options.Folder,
+    output: options.Output,
     condition: Annotated[
         str | None, option("COL", "The sheet's column of true labels or numbers, to judge the model by.")
     ] = None,
@@ -164,15 +154,9 @@ def predict(
         bool, typer.Option("--call-unlike", help="Also call samples that are unlike the training samples.")
     ] = False,
     clean: Clean = True,
-    scheduler: options.Scheduler = None,
-    threads: options.Threads = None,
-    force: options.Force = False,
 ) -> None:
     """Apply a saved model to a cohort, and write predictions.csv. For research only."""
-    with (
-        command(out, scheduler, threads) as notes,
-        reserved(out, PREDICTION_FILES, cohort.inputs(model=model), force=force) as inputs,
-    ):
+    with output.reserved(PREDICTION_FILES, cohort.inputs(model=model)) as destination:
         from methbridge.report.prediction_summary import prediction_summary
         from methbridge.study.columns import require_column
         from methbridge.study.survival import survival_outcome
@@ -191,9 +175,7 @@ def predict(
         predictions = mb.tl.predict(
             adata, model=loaded, max_missing=max_missing, call_unlike=call_unlike, clean=clean
         )
-        report = mb.report.write_predictions(
-            adata, loaded, predictions, out, truth=truth, by=by, inputs=inputs, notes=notes, force=force
-        )
+        report = mb.report.write_predictions(adata, loaded, predictions, truth=truth, by=by, **destination)
     typer.echo(
         f"{prediction_summary(loaded, predictions)} {loaded.decision_rule}\n"
         f"For research only; this is no diagnostic device.\nReport: {report.absolute()}"

@@ -3,7 +3,8 @@
 import functools
 import inspect
 import json
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, fields, is_dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -14,7 +15,7 @@ import methbridge as mb
 from methbridge._runtime.errors import InputError
 from methbridge._runtime.invocation import invoked
 from methbridge.cli._cleaning import CellTypes, Clean, prepared, with_cell_types
-from methbridge.cli._console import status
+from methbridge.cli._console import command, reserved, status
 
 
 def option(metavar: str, explanation: str, *names: str) -> Any:
@@ -35,6 +36,14 @@ JoinReplicates = Annotated[
 ]
 Condition = Annotated[str, option("COL", "The sheet's column of labels.")]
 Subject = Annotated[str, option("COL", "The sheet's column of subjects, or 'none'.")]
+Background = Annotated[
+    Path | None,
+    option(
+        "DATA",
+        "A cohort, such as blood, in which windows must be quiet too. One that needs options to be read "
+        "goes through convert first.",
+    ),
+]
 Covariates = Annotated[
     str, option("A,B", "Columns to adjust for. A:number or A:category sets how A is read.")
 ]
@@ -123,22 +132,41 @@ class Contrast:
         return given | {"subject": column_or_none(self.subject), "covariates": covariates}
 
 
-def grouped(command: Callable[..., None]) -> Callable[..., None]:
+@dataclass(kw_only=True)
+class Output:
+    """Where a command's result folder goes, and what it is computed on."""
+
+    out: Folder
+    scheduler: Scheduler = None
+    threads: Threads = None
+    force: Force = False
+
+    @contextmanager
+    def reserved(self, names: Collection[str], inputs: Mapping[str, Path]) -> Iterator[dict[str, Any]]:
+        """Run the command, and yield the arguments that every writer of `mb.report` takes."""
+        with (
+            command(self.out, self.scheduler, self.threads) as notes,
+            reserved(self.out, names, inputs, force=self.force) as checksummed,
+        ):
+            yield {"folder": self.out, "inputs": checksummed, "notes": notes, "force": self.force}
+
+
+def grouped(function: Callable[..., None]) -> Callable[..., None]:
     """Show typer the fields of each dataclass among a command's parameters, and call it with instances.
 
     The arguments go into the `run.json` of any result that it writes.
     """
-    parameters = inspect.signature(command).parameters
+    parameters = inspect.signature(function).parameters
     groups: dict[str, Any] = {
         name: each.annotation for name, each in parameters.items() if is_dataclass(each.annotation)
     }
 
-    @functools.wraps(command)
+    @functools.wraps(function)
     def flat(**given: Any) -> None:
-        with invoked(command.__name__, given):
+        with invoked(function.__name__, given):
             for name, group in groups.items():
                 given[name] = group(**{field.name: given.pop(field.name) for field in fields(group)})
-            command(**given)
+            function(**given)
 
     flattened = [
         part.replace(kind=part.KEYWORD_ONLY)
@@ -148,6 +176,11 @@ def grouped(command: Callable[..., None]) -> Callable[..., None]:
     flat.__annotations__ = {part.name: part.annotation for part in flattened}
     vars(flat)["__signature__"] = inspect.Signature(flattened)
     return flat
+
+
+def read_plain(path: Path | None) -> Any:
+    """A further cohort, which is read without options."""
+    return path and Cohort(data=[path]).read()
 
 
 def column_or_none(name: str) -> str | None:

@@ -8,7 +8,7 @@ import typer
 import methbridge as mb
 from methbridge._runtime.result_files import QC_FILES
 from methbridge.cli import _options as options
-from methbridge.cli._console import command, reserved, reserved_file, status
+from methbridge.cli._console import command, reserved_file, status
 from methbridge.cli._options import grouped, option
 
 
@@ -55,7 +55,7 @@ def convert(
 @grouped
 def preprocess(
     cohort: options.Cohort,
-    out: options.Folder,
+    output: options.Output,
     preset: Annotated[
         str, option("NAME", "default, r.champ, cdreg_450k, cdreg_epic, r.cdreg_epic or cdreg_wgbs.")
     ] = "default",
@@ -76,17 +76,9 @@ def preprocess(
     mask: Annotated[Path | None, option("LIST", "Remove the sites that this file lists.")] = None,
     impute: Annotated[str | None, option("NAME", "Fill missing values: em, mean, r.knn or r.champ.")] = None,
     batch: Annotated[str | None, option("COL", "Correct for this column's batches with ComBat.")] = None,
-    scheduler: options.Scheduler = None,
-    threads: options.Threads = None,
-    force: options.Force = False,
 ) -> None:
     """Check and clean a cohort, and write it with samples.csv, removed.csv, run.json and qc.html."""
-    with (
-        command(out, scheduler, threads) as notes,
-        reserved(
-            out, QC_FILES, cohort.inputs(mask=mask, cell_reference=cell_reference), force=force
-        ) as inputs,
-    ):
+    with output.reserved(QC_FILES, cohort.inputs(mask=mask, cell_reference=cell_reference)) as destination:
         checked = cohort.read()
         with status("Checking and cleaning"):
             mb.pp.qc(checked, subject=options.column_or_none(subject))
@@ -103,10 +95,8 @@ def preprocess(
             if batch:
                 mb.pp.correct_batch(clean, batch=batch, condition=options.column_or_none(condition))
         with status("Writing the cohort and the report"):
-            report = mb.report.write_qc(
-                checked, clean, out, condition=condition, inputs=inputs, notes=notes, force=force
-            )
-    stored = next(filter(Path.exists, (out / name for name in QC_FILES)))
+            report = mb.report.write_qc(checked, clean, condition=condition, **destination)
+    stored = next(filter(Path.exists, (output.out / name for name in QC_FILES)))
     typer.echo(
         f"Kept {clean.n_obs:,} of {checked.n_obs:,} samples and {clean.n_vars:,} of {checked.n_vars:,} "
         f"sites, in {stored}\nReport: {report.absolute()}"

@@ -23,10 +23,10 @@ def test_sites_fall_into_the_intervals_that_hold_them(sites, intervals):
     rows = [(chrom, start, start + width, f"r{n}") for n, ((chrom, start), width) in enumerate(intervals)]
     table = pl.DataFrame(rows, ["chrom", "start", "end", "name"], orient="row")
     inside = np.array([[c == row[0] and row[1] <= (p or 0) <= row[2] for c, p in sites] for row in rows])
-    order = SiteOrder(var, "the table")
-    np.testing.assert_array_equal(order.members(table).toarray(), inside)
+    order = SiteOrder(var)
+    np.testing.assert_array_equal(order.members(table, "the table").toarray(), inside)
     expected = [";".join(table["name"].filter(column)) for column in inside.T]
-    labels = order.labels(table, pl.col("name").str.join(";"))
+    labels = order.labels(table, "the table", pl.col("name").str.join(";"))
     assert [each if isinstance(each, str) else "" for each in labels] == expected
     ranks = [(int(c[3:]) if p else 99, p or 0, name) for (c, p), name in zip(sites, var.index, strict=True)]
     assert [ranks[at] for at in genomic_order(locations(var))] == sorted(ranks)

@@ -59,6 +59,13 @@ def membership(groups: Index, n_groups: int) -> sparse.csr_array:
     return sparse.csr_array((ones, (groups, columns)), (n_groups, len(groups)))
 
 
+def range_matrix(firsts: Index, stops: Index, n_columns: int) -> sparse.csr_array:
+    """Row k has ones from column `firsts[k]` to before `stops[k]`."""
+    bounds = np.append(0, np.cumsum(sizes := stops - firsts))
+    columns = np.arange(bounds[-1]) + np.repeat(firsts - bounds[:-1], sizes)
+    return sparse.csr_array((np.ones(len(columns), np.float32), columns, bounds), (len(firsts), n_columns))
+
+
 def column_means(values: NDArray[Any]) -> Array:
     """Over the values that are not missing, and NaN where there are none."""
     with np.errstate(invalid="ignore"):

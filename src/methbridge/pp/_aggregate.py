@@ -81,22 +81,10 @@ def aggregate(
         else genome_named(where)
     )
     agreed("genome build", {"the cohort": genome_of(adata), where: build})
-    table = read_regions(regions).drop_duplicates(["chrom", "start", "end"])
-    members = SiteOrder(adata.var, where).members(
-        pl.DataFrame(table[["chrom", "start", "end"]].to_dict("list"))
-    )
-    var = (
-        pd.DataFrame(
-            {
-                "chrom": table["chrom"].astype("category"),
-                "pos": table["start"],
-                "end": table["end"],
-                "name": table["name"],
-            }
-        )
-        .astype({"pos": "Int64", "end": "Int64"})
-        .dropna(axis=1, how="all")
-    )
+    table = read_regions(regions).drop_duplicates(bounds := ["chrom", "start", "end"])
+    members = SiteOrder(adata.var).members(pl.DataFrame(table[bounds].to_dict("list")), where)
+    var = table.filter([*bounds, "name"]).rename(columns={"start": "pos"}).dropna(axis=1, how="all")
+    var = var.astype({"chrom": "category", "pos": "Int64", "end": "Int64"})
     var.index = table["chrom"] + ":" + table["start"].astype(str) + "-" + table["end"].astype(str)
     for name in adata.var.columns.intersection(["gene", "promoter", "island"]):
         var[name] = _commonest(pd.Categorical(adata.var[name]), members)

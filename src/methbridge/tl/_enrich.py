@@ -10,8 +10,9 @@ from scipy import sparse, stats
 from sklearn.isotonic import IsotonicRegression
 
 from methbridge._runtime.errors import InputError, listing
+from methbridge.cohort.intervals import SiteOrder
 from methbridge.cohort.marker_lists import SET_ASIDE
-from methbridge.cohort.sites import locations, marked, position_keys, positions
+from methbridge.cohort.sites import locations, marked
 from methbridge.io import read_gene_sets
 from methbridge.r.client import run_r
 from methbridge.tl.result_tables import Found, as_markers, as_table, holds_regions, is_partial
@@ -133,23 +134,19 @@ def _genes(genes: pd.Series, hits: np.ndarray, weights: np.ndarray | int = 1) ->
 
 def _genes_of_regions(sites: pd.DataFrame, regions: pd.DataFrame) -> pd.DataFrame:
     sites, regions = sites.dropna(subset=["chrom", "pos"]), regions.dropna(subset=["chrom", "start", "end"])
-    keys = position_keys(sites["chrom"].cat.codes.to_numpy(), positions(sites))
-    order = np.argsort(keys)
-    keys, genes = keys[order], sites["gene"].iloc[order]
-    chromosomes = sites["chrom"].cat.categories.astype(str).get_indexer(regions["chrom"].astype(str))
-    starts, ends = (position_keys(chromosomes, regions[name].to_numpy(np.int64)) for name in ("start", "end"))
-    first, last = keys.searchsorted(starts), keys.searchsorted(ends, "right")
-    if sites.empty or (first >= last).any():
+    order = SiteOrder(locations(sites))
+    members = order.between(*order.ranks(regions["chrom"], regions["start"], regions["end"]))
+    if len(empty := regions.index[members.sum(axis=1) == 0]) or sites.empty:
         raise InputError(
-            f"The background has no site in the regions {listing(regions.index[first >= last], 3)}. It must "
-            "have the positions of the sites that the regions were found in."
+            f"The background has no site in the regions {listing(empty, 3)}. "
+            "It must have the positions of the sites that the regions were found in."
         )
-    hits, has_gene = np.zeros(len(keys)), genes.notna().to_numpy()
-    for inside in map(slice, first, last):
-        hits[inside] += has_gene[inside] / max(has_gene[inside].sum(), 1)
+    genes, has_gene = sites["gene"], sites["gene"].notna().to_numpy()
+    hits = members.T @ (1 / np.maximum(members @ has_gene.astype(float), 1))
     # A site's chance of lying in a region rises with its number of neighbours within a region's length.
-    reach = int(np.median(ends - starts)) if len(regions) else 0
-    neighbours = keys.searchsorted(keys + reach, "right") - keys.searchsorted(keys - reach)
+    reach = int((regions["end"] - regions["start"]).median()) if len(regions) else 0
+    first, stop = order.ranks(sites["chrom"], sites["pos"] - reach, sites["pos"] + reach)
+    neighbours = stop - first
     chances = (
         IsotonicRegression().fit_transform(neighbours[has_gene], hits[has_gene]) if has_gene.any() else 1
     )

@@ -31,7 +31,7 @@ class GeneModels:
 
     def assign(self, sites: pd.DataFrame) -> dict[str, pd.Categorical]:
         """`gene` names the genes whose body or promoter holds each site, and `promoter` only the latter."""
-        order, is_minus = SiteOrder(sites, self.source), pl.col("strand") < 0
+        order, is_minus = SiteOrder(sites), pl.col("strand") < 0
         start, end = pl.col("start"), pl.col("end")
         promoters = self.genes.filter(pl.col("strand") != 0).with_columns(
             start=pl.when(is_minus).then(end - DOWNSTREAM).otherwise(start - UPSTREAM),
@@ -41,7 +41,8 @@ class GeneModels:
             start=start - UPSTREAM * (pl.col("strand") > 0), end=end + UPSTREAM * is_minus
         )
         names = pl.col("gene").unique().sort().str.join(";")
-        return {"gene": order.labels(bodies, names), "promoter": order.labels(promoters, names)}
+        spans = {"gene": bodies, "promoter": promoters}
+        return {name: order.labels(each, self.source, names) for name, each in spans.items()}
 
 
 def read_genes(path: str | Path) -> GeneModels:
@@ -126,13 +127,8 @@ def _from_gtf(path: Path) -> pl.DataFrame:
     )
     # A file of exons alone gives a gene's extent only through all of them.
     within = ("id", "gene", "chrom", "strand")
+    extent = {"start": pl.col("start").min(), "end": pl.col("end").max()}
+    has_id = pl.col("id").is_not_null()
     return genes.with_columns(
-        pl.when(pl.col("id").is_not_null())
-        .then(pl.col("start").min().over(within))
-        .otherwise("start")
-        .alias("start"),
-        pl.when(pl.col("id").is_not_null())
-        .then(pl.col("end").max().over(within))
-        .otherwise("end")
-        .alias("end"),
+        pl.when(has_id).then(bound.over(within)).otherwise(name) for name, bound in extent.items()
     ).drop("id")

@@ -60,5 +60,5 @@ def add_islands(adata: AnnData, path: Path) -> None:
         islands.select("chrom", start=first, end=last, zone=pl.lit(name)).unique()
         for name, (first, last) in nearest_first.items()
     )
-    adata.var["island"] = SiteOrder(adata.var, path.name).labels(zones, pl.col("zone").first())
+    adata.var["island"] = SiteOrder(adata.var).labels(zones, path.name, pl.col("zone").first())
     note(MATCHED, f"{path.name} was read as {len(islands):,} CpG islands.")

@@ -20,8 +20,9 @@ from methbridge._runtime.compat import check_constraints, interval, one_of
 from methbridge._runtime.errors import InputError, listing, warn
 from methbridge.cohort.contract import KEY, PROMOTER_SITES, check_cohort, genome_of
 from methbridge.cohort.quality import failure_causes
-from methbridge.cohort.shared_sites import CohortValues, Readings, range_matrix
+from methbridge.cohort.shared_sites import CohortValues, Readings
 from methbridge.cohort.sites import loci, outdone_replicates
+from methbridge.matrix.algebra import range_matrix
 from methbridge.matrix.blocks import MatrixView
 from methbridge.matrix.layers import IMPUTED
 from methbridge.pp.cleaning import cleaned_copy

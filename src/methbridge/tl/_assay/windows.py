@@ -15,27 +15,14 @@ from methbridge._runtime.arrays import Index
 from methbridge._runtime.errors import InputError, listing
 from methbridge.cohort.contract import genome_of
 from methbridge.cohort.genome import UNKNOWN, agreed
+from methbridge.cohort.intervals import SiteOrder
 from methbridge.cohort.marker_lists import stated
 from methbridge.cohort.probe_masks import with_published_flags
 from methbridge.cohort.record import record_of
-from methbridge.cohort.shared_sites import (
-    STRAND_OFFSET,
-    CohortValues,
-    Readings,
-    bare_names,
-    line_keys,
-    range_matrix,
-    require_same_build,
-)
-from methbridge.cohort.sites import (
-    is_position,
-    locations,
-    loci,
-    outdone_replicates,
-    unreliable,
-)
+from methbridge.cohort.shared_sites import CohortValues, Readings
+from methbridge.cohort.sites import is_position, locations, loci, outdone_replicates, unreliable
 from methbridge.cohort.state import state_of
-from methbridge.matrix.algebra import membership
+from methbridge.matrix.algebra import membership, range_matrix
 from methbridge.pp.studies import Undetected
 
 # With fewer reads in a window, one read moves its beta by over 0.2.
@@ -136,10 +123,8 @@ class WindowReader:
 
     def require_same_build(self, all_sites: Windows) -> None:
         """Where a build is not named, the sites of two whole cohorts show whether it is the same."""
-        if UNKNOWN not in (all_sites.genome, self._genome) or self._by_id(all_sites).nnz:
-            return
-        names, own, _ = self._line
-        require_same_build(own, np.sort((keys := line_keys(all_sites.sites, names))[keys >= 0]))
+        if UNKNOWN in (all_sites.genome, self._genome) and not self._by_id(all_sites).nnz:
+            self._order.require_same_build(all_sites.sites)
 
     @cached_property
     def _probes(self) -> tuple[pd.Index, sparse.csr_array]:
@@ -160,25 +145,15 @@ class WindowReader:
         return (members @ columns[found[found >= 0]]).sign()
 
     @cached_property
-    def _line(self) -> tuple[pd.Index, NDArray[np.int64], Index]:
-        """The chromosomes, and the keys and columns of the reliable sites in genomic order."""
-        sites = locations(self._sites)
-        names = bare_names(sites["chrom"].cat.categories).unique()
-        keys = line_keys(sites, names)
-        columns = np.flatnonzero((keys >= 0) & ~(self._is_cleaned & unreliable(self._sites)))
-        columns = columns[np.argsort(keys[columns], kind="stable")]
-        return names, keys[columns], columns
+    def _order(self) -> SiteOrder:
+        """Of the reliable sites. A window names a region by its start, so ends are left out."""
+        return SiteOrder(locations(self._sites), ~(self._is_cleaned & unreliable(self._sites)))
 
     def _by_position(self, windows: Windows, wanted: NDArray[np.bool_]) -> sparse.csr_array:
-        names, line, columns = self._line
-        keys, firsts = line_keys(windows.sites, names), windows.bounds[:-1]
-        lefts = np.searchsorted(line, keys - STRAND_OFFSET)
-        rights = np.searchsorted(line, keys + STRAND_OFFSET, side="right")
-        wanted = wanted & (keys[firsts] >= 0)
+        (lefts, rights), firsts = self._order.ranks_at(locations(windows.sites)), windows.bounds[:-1]
+        wanted = wanted & np.logical_and.reduceat(windows.sites["pos"].notna().to_numpy(), firsts)
         if UNKNOWN in (windows.genome, self._genome):
             # On another build the same stretch has other CpGs, which seldom lie just where these do.
             wanted &= np.logical_or.reduceat(rights > lefts, firsts)
         stops = np.where(wanted, rights[windows.bounds[1:] - 1], lefts[firsts])
-        found = range_matrix(lefts[firsts], stops, len(line))
-        shape = len(windows), len(self._sites)
-        return sparse.csr_array((found.data, columns[found.indices], found.indptr), shape)
+        return self._order.between(lefts[firsts], stops)

@@ -150,7 +150,7 @@ def _ids(table: pd.DataFrame, named: pd.Series | None, where: str) -> pd.Index:
     ids = next((each for each in candidates if not pd.api.types.is_numeric_dtype(each)), None)
     if ids is None:
         raise InputError(f"{where} has no site ids, neither as its index nor as a column such as `site`.")
-    sites = pd.Index([str(each).strip() for each in ids], dtype=object, name="site")
+    sites = pd.Index([str(each).strip() for each in ids.tolist()], dtype=object, name="site")
     require_unique(sites, "site", where)
     return sites
 

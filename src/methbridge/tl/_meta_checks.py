@@ -4,14 +4,17 @@ Every function takes the studies aligned to the same sites, with NaN where one l
 """
 
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
+from numpy.typing import NDArray
 from scipy import special
 
+from methbridge._runtime.arrays import Array, Index
 from methbridge._runtime.errors import InputError, listing, warn
 from methbridge.cohort.genome import UNKNOWN
-from methbridge.tl._meta_studies import Studies, StudyResult, plain_contrast
+from methbridge.matrix.blocks import evenly_spaced
+from methbridge.tl._meta_studies import Studies, plain_contrast
 
 _SMALL_STUDY = 30
 _LEAST_SHARED, _LEAST_SHARED_POSITIONS = 0.01, 0.5
@@ -20,27 +23,51 @@ _UNLIKE_ERRORS = 4
 # Independent studies differ by less than this many standard errors at a quarter of the sites.
 _CLOSE = 0.32
 _STRONG_Z = 3
+# Every pair of studies is compared, and so many sites give a share to within 2%.
+_COMPARED_SITES = 4000
+
+
+class _Sites(NamedTuple):
+    """A study's figures, with the errors of the Wald test."""
+
+    effect: Array
+    se: Array
+    n: Array
+
+    @property
+    def z(self) -> Array:
+        return self.effect / self.se
+
+    def take(self, sites: Index) -> "_Sites":
+        return _Sites(*(each[sites] for each in self))
 
 
 def check_studies(aligned: Studies, *, unfiltered: bool) -> None:
-    known = pd.DataFrame({name: study.sites["effect"].notna() for name, study in aligned.items()})
-    for name, study in aligned.items():
-        others = known.drop(columns=name).any(axis=1)
-        shared = (known[name] & others).sum() / min(known[name].sum(), others.sum())
-        if shared < _LEAST_SHARED:
+    sites = {
+        name: _Sites(*(study.sites[column].to_numpy(np.float64) for column in ("effect", "se_wald", "n")))
+        for name, study in aligned.items()
+    }
+    known = {name: ~np.isnan(each.effect) for name, each in sites.items()}
+    n_studies = sum(known.values())
+    for name, own in known.items():
+        others = n_studies > own
+        if _overlap(own, others) < _LEAST_SHARED:
             raise InputError(
                 f"Study {name!r} shares hardly any locus with the others. Check its ids and its genome build."
             )
         if not unfiltered:
-            _refuse_filtered(name, study, lacks_sites=known[name][others].mean() < 0.9)
-    _refuse_chance_overlap(aligned, known)
+            _refuse_filtered(name, sites[name].z[own], lacks_sites=own[others].mean() < 0.9)
     for pair in combinations(aligned, 2):
-        both = known[pair[0]] & known[pair[1]]
-        first, second = (aligned[name].sites.loc[both, ["effect", "se_wald", "n"]] for name in pair)
-        if both.sum() > 2:
+        _refuse_chance_overlap(pair, aligned, _overlap(known[pair[0]], known[pair[1]]))
+    signs = {name: np.sign(each.effect) * (np.abs(each.z) > _STRONG_Z) for name, each in sites.items()}
+    for pair in combinations(aligned, 2):
+        if len(shared := np.flatnonzero(known[pair[0]] & known[pair[1]])) > 2:
+            first, second = (sites[name].take(evenly_spaced(shared, _COMPARED_SITES)) for name in pair)
             _refuse_copy(pair, first, second)
             _check_units(pair, first, second, is_stated=aligned[pair[0]].scale is not None)
-            _refuse_opposites(pair, first, second, [aligned[name].contrast for name in pair])
+            _refuse_opposites(
+                pair, signs[pair[0]] * signs[pair[1]], [aligned[name].contrast for name in pair]
+            )
     if small := [name for name, study in aligned.items() if study.sites["n"].max() < _SMALL_STUDY]:
         warn(
             f"With under {_SMALL_STUDY} samples, the errors of {listing(small)} are rough, and pooled "
@@ -48,13 +75,13 @@ def check_studies(aligned: Studies, *, unfiltered: bool) -> None:
         )
 
 
-def _z_scores(sites: pd.DataFrame) -> pd.Series:
-    return sites["effect"] / sites["se_wald"]
+def _overlap(first: NDArray[np.bool_], second: NDArray[np.bool_]) -> float:
+    return np.count_nonzero(first & second) / min(np.count_nonzero(first), np.count_nonzero(second))
 
 
-def _refuse_filtered(name: str, study: StudyResult, *, lacks_sites: bool) -> None:
+def _refuse_filtered(name: str, z: Array, *, lacks_sites: bool) -> None:
     """A whole table has p-values near 1, even if only a fifth of its sites are without an effect."""
-    p_values = 2 * special.ndtr(-_z_scores(study.sites).dropna().abs())
+    p_values = 2 * special.ndtr(-np.abs(z))
     n_sites, largest = len(p_values), p_values.max()
     ends_early = n_sites >= 5 and largest < 0.6 and largest ** (n_sites / 5) < 1e-3
     crowds_at_the_end = (p_values > largest / 2).sum() >= max(0.05 * n_sites, 5)
@@ -66,39 +93,36 @@ def _refuse_filtered(name: str, study: StudyResult, *, lacks_sites: bool) -> Non
         )
 
 
-def _refuse_chance_overlap(aligned: Studies, known: pd.DataFrame) -> None:
+def _refuse_chance_overlap(pair: tuple[str, str], aligned: Studies, shared: float) -> None:
     """Two builds share a few positions, which are other sites."""
-    for pair in combinations(aligned, 2):
-        studies, (first, second) = [aligned[name] for name in pair], (known[name] for name in pair)
-        if any(each.is_sequenced for each in studies) and any(each.genome == UNKNOWN for each in studies):
-            shared = (first & second).sum() / min(first.sum(), second.sum())
-            if shared < _LEAST_SHARED_POSITIONS:
-                raise InputError(
-                    f"Studies {listing(pair)} share only {shared:.0%} of their positions, as two genome "
-                    "builds do by chance. If they are on one build, name it, as in genome='hg38' (--genome)."
-                )
+    studies = [aligned[name] for name in pair]
+    is_open = any(each.is_sequenced for each in studies) and any(each.genome == UNKNOWN for each in studies)
+    if is_open and shared < _LEAST_SHARED_POSITIONS:
+        raise InputError(
+            f"Studies {listing(pair)} share only {shared:.0%} of their positions, as two genome builds do by "
+            "chance. If they are on one build, name it, as in genome='hg38' (--genome)."
+        )
 
 
-def _refuse_copy(pair: tuple[str, str], first: pd.DataFrame, second: pd.DataFrame) -> None:
+def _refuse_copy(pair: tuple[str, str], first: _Sites, second: _Sites) -> None:
     """A copy may be rounded, turned round, or on another scale."""
+    n_sites = len(first.effect)
     for sign in (1, -1):
         gaps = (
-            (first["effect"] - sign * second["effect"]) / np.hypot(first["se_wald"], second["se_wald"]),
-            (_z_scores(first) - sign * _z_scores(second)) / np.sqrt(2),
+            (first.effect - sign * second.effect) / np.hypot(first.se, second.se),
+            (first.z - sign * second.z) / np.sqrt(2),
         )
-        n_close = max(int((gap.abs() < _CLOSE).sum()) for gap in gaps)
-        is_close = n_close > 0.6 * len(first) and special.bdtrc(n_close - 1, len(first), 0.25) < 1e-6
-        if is_close or np.allclose(first["effect"], sign * second["effect"], 1e-4, 0):
+        n_close = max(np.count_nonzero(np.abs(gap) < _CLOSE) for gap in gaps)
+        is_close = n_close > 0.6 * n_sites and special.bdtrc(n_close - 1, n_sites, 0.25) < 1e-6
+        if is_close or np.allclose(first.effect, sign * second.effect, 1e-4, 0):
             raise InputError(
                 f"Studies {listing(pair)} agree far more closely than independent samples can, so they are "
                 "one study."
             )
 
 
-def _check_units(
-    pair: tuple[str, str], first: pd.DataFrame, second: pd.DataFrame, *, is_stated: bool
-) -> None:
-    ratio = (first["se_wald"] / second["se_wald"] * np.sqrt(first["n"] / second["n"]).fillna(1)).median()
+def _check_units(pair: tuple[str, str], first: _Sites, second: _Sites, *, is_stated: bool) -> None:
+    ratio = np.median(first.se / second.se * np.nan_to_num(np.sqrt(first.n / second.n), nan=1))
     if (times := max(ratio, 1 / ratio)) > _UNLIKE_ERRORS:
         told = f"The standard errors of {listing(pair)} differ {times:.0f}-fold, beyond their known sizes."
         if not is_stated:
@@ -109,15 +133,12 @@ def _check_units(
         warn(f"{told} Check that the trait has the same unit in both.")
 
 
-def _refuse_opposites(
-    pair: tuple[str, str], first: pd.DataFrame, second: pd.DataFrame, contrasts: list[str | None]
-) -> None:
-    """Where the tables do not state the same direction, their strong sites must not contradict each other."""
-    is_strong = (_z_scores(first).abs() > _STRONG_Z) & (_z_scores(second).abs() > _STRONG_Z)
-    n_opposite = int((first["effect"] * second["effect"] < 0)[is_strong].sum())
-    if n_opposite < max(0.9 * is_strong.sum(), 5):
+def _refuse_opposites(pair: tuple[str, str], signs: Array, contrasts: list[str | None]) -> None:
+    """`signs` is 1 at the strong sites where the studies agree, and -1 at those where they do not."""
+    n_opposite, n_strong = np.count_nonzero(signs < 0), np.count_nonzero(np.abs(signs) > 0)
+    if n_opposite < max(0.9 * n_strong, 5):
         return
-    told = f"{listing(pair)} have opposite signs at {n_opposite:,} of the {is_strong.sum():,} shared finds."
+    told = f"{listing(pair)} have opposite signs at {n_opposite:,} of the {n_strong:,} shared finds."
     if None in contrasts:
         name = pair[contrasts.index(None)]
         raise InputError(

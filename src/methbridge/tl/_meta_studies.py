@@ -8,13 +8,14 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from methbridge._runtime.errors import InputError, listing, warn
 from methbridge.cohort.genome import UNKNOWN
 from methbridge.cohort.marker_lists import eligible, stated
 from methbridge.cohort.record import record_of
 from methbridge.cohort.scale import SCALE_NAMES
-from methbridge.cohort.sites import is_position, locations, loci
+from methbridge.cohort.sites import is_position, locations, loci, position_keys
 from methbridge.io import read_summary_statistics
 from methbridge.stats.meta_analysis import guarded_errors
 from methbridge.study.levels import reference_level
@@ -44,7 +45,7 @@ class StudyResult:
             table = read_summary_statistics(source)
         except InputError as error:
             raise InputError(f"Study {name!r}: {error}") from None
-        sites = locations(table).join(table.reindex(columns=["effect", "n", "flag"]))
+        sites = locations(table).assign(**table.reindex(columns=["effect", "n", "flag"]))
         sites["se"], sites["se_wald"] = guarded_errors(table), table.get("se_wald", table["se"])
         sites = sites[np.isfinite(eligible(table, "effect")) & sites["se"].between(0, np.inf, "neither")]
         if sites.empty:
@@ -169,19 +170,23 @@ def named_alike(studies: Studies) -> Studies:
     if len(builds) > 1 or (arrays and not placed):
         told = "; ".join(f"{name} is on {study.genome}" for name, study in studies.items())
         raise InputError(f"Sequenced sites are joined by position, which needs one genome build ({told}).")
-    positions = {name: _positions(studies[name].sites) for name in [*placed, *sequenced]}
-    ids = pd.concat([pd.Series(studies[name].sites.index, places) for name, places in positions.items()])
-    ids = ids[ids.index.notna() & ~ids.index.duplicated()]
+    chromosomes = dict[str, int]()
+    keys = {name: _position_keys(studies[name].sites, chromosomes) for name in [*placed, *sequenced]}
+    ids = pd.concat([pd.Series(studies[name].sites.index, own) for name, own in keys.items()])
+    ids = ids[~ids.index.duplicated()]
     for name in sequenced:
         sites = studies[name].sites
-        renamed = sites.set_axis(positions[name].map(ids).where(positions[name].notna(), sites.index))
+        renamed = sites.set_axis(sites.index.where(keys[name] < 0, ids.loc[keys[name]].to_numpy()))
         studies = studies | {name: replace(studies[name], sites=_replicates_joined(renamed))}
     return studies
 
 
-def _positions(sites: pd.DataFrame) -> pd.Index:
-    chrom = sites["chrom"].astype("string").str.removeprefix("chr")
-    return pd.Index((chrom + ":" + sites["pos"].astype("string")).astype(object))
+def _position_keys(sites: pd.DataFrame, chromosomes: dict[str, int]) -> NDArray[np.int64]:
+    """Negative for a site without a position. New chromosomes are added to `chromosomes`."""
+    names = sites["chrom"].cat.categories.astype(str).str.removeprefix("chr")
+    codes = np.array([*(chromosomes.setdefault(name, len(chromosomes)) for name in names), -1])
+    codes = np.where(sites["pos"].isna(), -1, codes[sites["chrom"].array.codes])
+    return position_keys(codes, sites["pos"].to_numpy(np.int64, na_value=0))
 
 
 def shared_annotation(aligned: Studies) -> pd.DataFrame:

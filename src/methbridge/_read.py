@@ -107,27 +107,7 @@ def read(
     >>> adata.n_vars, sorted(adata.obs["condition"].unique())
     (3000, ['case', 'control'])
     """
-    reading = Reading(
-        path,
-        samples=samples,
-        missing_values=() if missing_values is None else missing_values,
-        annotation=annotation,
-        values=values,
-        genes=genes,
-        genome=genome,
-        platform=platform,
-        normalize=normalize,
-        engine=engine,
-        coverage=coverage,
-        min_depth=min_depth,
-        merge_strands=merge_strands,
-        context=context,
-        modification=modification,
-        r_object=r_object,
-        on_disk=on_disk,
-        preview=preview,
-        r_args=r_args,
-    )
+    reading = Reading(**locals())  # The arguments, as nothing else is local yet.
     contents = reading.contents
     # Each kind of array is normalised alone, and several are then merged by locus.
     for cohort in contents.cohorts.values():

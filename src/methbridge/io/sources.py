@@ -3,7 +3,6 @@
 Between them, `mb.read` normalises raw arrays and merges those of several kinds.
 """
 
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,21 +13,20 @@ from anndata import AnnData
 
 from methbridge import io
 from methbridge._runtime.errors import InputError, listing
-from methbridge._runtime.options import choice
 from methbridge.cohort.contract import check_cohort, metadata, record_step
 from methbridge.cohort.cytosines import Cytosines, same_cytosines
-from methbridge.cohort.genome import UNKNOWN, agreed, known_genome
+from methbridge.cohort.genome import UNKNOWN, agreed
 from methbridge.cohort.names import casefold
 from methbridge.cohort.state import set_state, state_of
-from methbridge.illumina.platforms import PLATFORMS, Source, platform_named
-from methbridge.io._readers.request import ENGINES, Contents, Request
+from methbridge.illumina.platforms import platform_named
+from methbridge.io._readers.request import Annotations as Annotations
+from methbridge.io._readers.request import Contents, Request
 from methbridge.io._samples.cells import MissingValues as MissingValues
 from methbridge.io._samples.cells import without_codes
 from methbridge.io._samples.join import rows_for
-from methbridge.io._samples.sheet import read_sheet
 from methbridge.io._samples.tcga import from_barcodes
 from methbridge.io._sites.annotate import add_genes, annotate, check_platform, describe_by_ids
-from methbridge.io._sites.islands import add_islands, holds_islands
+from methbridge.io._sites.islands import add_islands
 from methbridge.io._summary import Findings, collected, store_summary
 from methbridge.io._values import (
     add_coverage,
@@ -42,71 +40,13 @@ from methbridge.io.formats import READERS
 from methbridge.matrix.layers import layers_of
 from methbridge.r.client import r_provenance
 
-Annotations = Source | Sequence[Source]
-
 
 class Reading:
     """Reads the files as it is made. The arguments are those of `mb.read`."""
 
-    def __init__(
-        self,
-        path: str | Path | Sequence[str | Path],
-        *,
-        samples: str | Path | pd.DataFrame | None = None,
-        missing_values: MissingValues = (),
-        annotation: Annotations | None = None,
-        values: str = "beta",
-        genes: str | Path | None = None,
-        genome: str | None = None,
-        platform: str | None = None,
-        normalize: str | None = None,
-        engine: str = "native",
-        coverage: str | Path | None = None,
-        min_depth: int = 1,
-        merge_strands: bool = True,
-        context: str = "CG",
-        modification: str = "5mC",
-        r_object: str | None = None,
-        on_disk: bool | None = None,
-        preview: bool = False,
-        r_args: dict[str, Any] | None = None,
-    ) -> None:
-        paths = [Path(each).expanduser() for each in ([path] if isinstance(path, str | Path) else path)]
-        if not paths:
-            raise InputError("The list of files to read is empty.")
-        self._values = choice(values, ("beta", "m", "percent", "counts"), "kind of values")
-        self._coverage, self._missing_values = coverage, missing_values
-        sources = (
-            [] if annotation is None else annotation if isinstance(annotation, list | tuple) else [annotation]
-        )
-        self._islands = [Path(str(each)).expanduser() for each in sources if holds_islands(each)]
-        self._sources = [each for each in sources if not holds_islands(each)]
-        if len(self._islands) > 1:
-            raise InputError(f"{listing(self._islands)} would each be read as the CpG islands; give one.")
-        array = UNKNOWN if platform is None else platform_named(platform)
-        if platform is not None and array == UNKNOWN:
-            raise InputError(f"Unknown platform {platform!r}; choose from {', '.join(PLATFORMS)}.")
-        engine = choice(engine, ENGINES, "engine")
-        if engine == "native" and r_args:
-            raise InputError(f"mb.read has no option {listing(r_args)}.")
-        self._request = Request(
-            paths=paths,
-            sheet=None if samples is None else read_sheet(samples),
-            annotations=[io.read_annotation(source, genome=genome) for source in self._sources],
-            platform=array,
-            genome=known_genome(genome),
-            normalize=normalize,
-            engine=engine,
-            r_args=r_args or {},
-            min_depth=min_depth,
-            merge_strands=merge_strands,
-            cytosines=Cytosines.named(context, modification),
-            r_object=r_object,
-            on_disk=on_disk,
-            values=self._values,
-            preview=preview,
-        )
-        self._genes = None if genes is None else io.read_genes(genes)
+    def __init__(self, **arguments: Any) -> None:
+        self._request = request = Request(**arguments)
+        self._genes = None if request.genes is None else io.read_genes(request.genes)
         self._findings: Findings = {}
         # `described` checks the ids, and hashing millions of them twice takes seconds.
         with collected(self._findings), anndata.settings.override(check_uniqueness=False):
@@ -118,30 +58,11 @@ class Reading:
         # The ids of calls are made from distinct positions.
         if not self.contents.are_calls:
             check_cohort(adata, where)
-        if self.contents.are_calls and self._values == "m":
-            raise InputError(f"{where} holds calls, and no M-values.")
         if self.contents.are_calls or request.cytosines != Cytosines():
             if "context" in metadata(adata):
                 same_cytosines({"this call": request.cytosines, where: Cytosines.of(adata)})
             metadata(adata).update(request.cytosines._asdict())
-        if (
-            request.cytosines.modification == "5hmC"
-            and self._values == "beta"
-            and not self.contents.are_calls
-        ):
-            with collected(self._findings):
-                zero_negative_differences(adata, where)
-        if self._coverage is not None:
-            add_coverage(adata, Path(self._coverage).expanduser())
-            if self._values == "beta" and holds_counts(adata, where):
-                self._values = "counts"
-        if self._values == "counts" and not self.contents.are_calls:
-            convert_counts(adata, where)
-        elif not (
-            self.contents.are_calls
-            or (self.contents.is_stored and self._values == "beta" and looks_like_betas_on_disk(adata))
-        ):
-            convert_to_betas(adata, self._values, where)
+        values = self._convert(adata, where)
         if request.min_depth > 1 and "coverage" not in adata.layers:
             raise InputError(f"min_depth needs read depths, and {where} has none; pass them as coverage=.")
         with collected(self._findings):
@@ -151,7 +72,7 @@ class Reading:
         set_state(adata, state_of(adata))  # which migrates a cohort of an earlier format
         details = {
             "format": self._format,
-            "values": self._values,
+            "values": values,
             "samples": adata.n_obs,
             "sites": adata.n_vars,
         }
@@ -164,6 +85,25 @@ class Reading:
             *later, reading = metadata(adata)["steps"]
             metadata(adata)["steps"] = [reading, *later]
         return adata
+
+    def _convert(self, adata: AnnData, where: str) -> str:
+        """Make the values betas, and tell what they were."""
+        request, values, are_calls = self._request, self._request.values, self.contents.are_calls
+        if are_calls and values == "m":
+            raise InputError(f"{where} holds calls, and no M-values.")
+        if request.cytosines.modification == "5hmC" and values == "beta" and not are_calls:
+            with collected(self._findings):
+                zero_negative_differences(adata, where)
+        if request.coverage is not None:
+            add_coverage(adata, Path(request.coverage).expanduser())
+            values = "counts" if values == "beta" and holds_counts(adata, where) else values
+        if are_calls or (self.contents.is_stored and values == "beta" and looks_like_betas_on_disk(adata)):
+            return values
+        if values == "counts":
+            convert_counts(adata, where)
+        else:
+            convert_to_betas(adata, values, where)
+        return values
 
     def _summarise(self, adata: AnnData) -> None:
         info, rows = metadata(adata), self.contents.rows
@@ -193,29 +133,30 @@ class Reading:
             return first.join(second[[name for name in second if casefold(name) not in taken]])
 
         obs, rows, sheet = adata.obs, self.contents.rows, self._request.sheet
+        codes = self._request.missing_values
         if rows is not None:
             # A preview describes all the sheet's rows, and has read only some of their files.
-            self.contents = replace(self.contents, rows=(rows := without_codes(rows, self._missing_values)))
+            self.contents = replace(self.contents, rows=(rows := without_codes(rows, codes)))
             obs = rows.drop(columns=obs.columns, errors="ignore").loc[adata.obs_names].join(obs)
         elif sheet is not None:
             obs = beside(rows_for(sheet, adata.obs_names, self.contents.matching_advice), obs)
         if rows is None:
-            obs = without_codes(obs, self._missing_values)
+            obs = without_codes(obs, codes)
         adata.obs = beside(obs, from_barcodes(obs))
 
     def _describe_sites(self, adata: AnnData, where: str) -> None:
         request, info = self._request, metadata(adata)
         describe_by_ids(adata)
-        check_platform(adata, request.platform, "platform=")
-        info["platform"] = agreed("platform", {"platform=": request.platform, where: info["platform"]})
-        for source, each in zip(self._sources, request.annotations, strict=True):
-            if isinstance(source, str) and platform_named(source) != UNKNOWN and len(self._sources) == 1:
+        check_platform(adata, request.array, "platform=")
+        info["platform"] = agreed("platform", {"platform=": request.array, where: info["platform"]})
+        for source, each in zip(request.sources, request.annotations, strict=True):
+            if isinstance(source, str) and platform_named(source) != UNKNOWN and len(request.sources) == 1:
                 check_platform(adata, each.platform, "annotation=")
                 agreed("platform", {"annotation=": each.platform, where: info["platform"]})
-        annotate(adata, request.annotations, request.genome)
+        annotate(adata, request.annotations, request.build)
         if self._genes is not None:
             add_genes(adata, self._genes)
-        for path in self._islands:
+        for path in request.islands:
             add_islands(adata, path)
 
 
@@ -235,5 +176,5 @@ def _first_reader_that_fits(request: Request) -> tuple[str, Contents]:
 
 def read_cohort(path: str | Path) -> AnnData:
     """A table of betas, or a saved cohort, as it is."""
-    reading = Reading(path)
+    reading = Reading(path=path)
     return reading.described(next(iter(reading.contents.cohorts.values())))

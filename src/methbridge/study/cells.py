@@ -10,6 +10,8 @@ from methbridge._runtime.errors import InputError, listing
 from methbridge.cohort.missing_words import is_missing_word
 
 NUMBER, CATEGORY = "number", "category"
+# Digits with a leading zero, or too many, are an id.
+CODED_DIGITS = re.compile(r"0\d|\d{16}")
 _PUNCTUATION = re.compile(r"(?<=[a-z]{2})[ _-](?=[a-z]{3})|(?<=[a-z])[.,;]+$")
 _ALLELE_PAIRS = re.compile(r"(?:([A-Za-z]\w{0,9})[/|]\1 ?|([A-Za-z])\2 ?)+")
 _QUANTITY = re.compile(
@@ -26,7 +28,8 @@ def label_text(value: object) -> str:
 
 
 def as_text(column: pd.Series) -> pd.Series:
-    texts = [None if pd.isna(value) else label_text(value) or None for value in column]
+    cells = zip(column.tolist(), column.isna().tolist(), strict=True)
+    texts = [None if is_missing else label_text(value) or None for value, is_missing in cells]
     return pd.Series(texts, index=column.index, name=column.name, dtype=object)
 
 
@@ -46,7 +49,9 @@ def as_levels(column: pd.Series) -> pd.Series:
     has_heterozygote = any(not _ALLELE_PAIRS.fullmatch(each) for each in pairs)
     if len(set(keys.values())) < len(keys) and (has_heterozygote or len(pairs) == len(keys)):
         keys.update(zip(pairs, pairs, strict=True))
-    return pd.Series([keys.get(each) for each in text], index=text.index, name=text.name, dtype=object)
+    return pd.Series(
+        [keys.get(each) for each in text.tolist()], index=text.index, name=text.name, dtype=object
+    )
 
 
 def subject_ids(column: pd.Series) -> pd.Series:
@@ -100,7 +105,7 @@ def _numbers_in_text(column: pd.Series, *, is_declared: bool) -> pd.Series | Non
         raise InputError(
             f"Covariate {column.name!r} {fault}. Correct that, or name it as '{column.name}:{CATEGORY}'."
         )
-    is_coded = any(re.match(r"0\d|\d{16}", each) for each in digits)
+    is_coded = any(map(CODED_DIGITS.match, digits))
     if isinstance(column.dtype, pd.CategoricalDtype):
         is_coded |= pd.api.types.is_numeric_dtype(column.cat.categories)
     if fault or (is_coded and not is_declared):

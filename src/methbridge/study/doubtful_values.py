@@ -52,7 +52,9 @@ def refuse_doubtful_levels(spellings: pd.Series, levels: pd.Series) -> None:
     name, sizes = levels.name, levels.value_counts()
     settle = f"Correct the sheet, or name the column as '{name}:category', which in a formula is C({name})"
     shared = spellings[levels.notna() & spellings.duplicated(keep=False)].drop_duplicates()
-    for level, alike in shared.groupby(shared.map(str.casefold).to_numpy()):
+    folded = shared.map(str.casefold)
+    for level in sorted(folded[folded.duplicated()].unique()):
+        alike = shared[(folded == level).to_numpy()]
         is_code = sum(map(str.isalpha, level)) <= 2 and level not in _SHORT_WORDS
         if is_code and len(alike) > levels[spellings.isin(alike)].nunique():
             raise InputError(

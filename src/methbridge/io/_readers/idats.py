@@ -31,8 +31,8 @@ def _read(request: Request) -> Contents | None:
     cohorts = read_arrays(
         samples,
         request.annotations,
-        platform=request.platform,
-        genome=request.genome,
+        platform=request.array,
+        genome=request.build,
         engine=request.engine,
         noob=normalize == "noob",
         options=request.r_args,

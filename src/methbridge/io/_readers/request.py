@@ -1,6 +1,7 @@
 """What a reader is asked for, and what it gives back."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
@@ -9,12 +10,17 @@ from typing import Any
 import pandas as pd
 from anndata import AnnData
 
-from methbridge._runtime.errors import count
+from methbridge import io
+from methbridge._runtime.errors import InputError, count, listing
+from methbridge._runtime.options import choice
 from methbridge.cohort.cytosines import Cytosines
-from methbridge.illumina.platforms import Annotation
+from methbridge.cohort.genome import UNKNOWN, known_genome
+from methbridge.illumina.platforms import PLATFORMS, Source, platform_named
+from methbridge.io._samples.cells import MissingValues
 from methbridge.io._samples.files import SampleFiles, files_under
 from methbridge.io._samples.join import match_sheet
-from methbridge.io._samples.sheet import Sheet, series_sheet
+from methbridge.io._samples.sheet import Sheet, read_sheet, series_sheet
+from methbridge.io._sites.islands import holds_islands
 from methbridge.io._summary import PREVIEW, note
 from methbridge.io._tables.geo import is_series_matrix
 from methbridge.io.files import suffix
@@ -22,27 +28,56 @@ from methbridge.io.files import suffix
 # What can read IDATs, each with its default normalisation.
 ENGINES = {"native": "noob", "r.minfi": "r.noob", "r.champ": "raw"}
 _PREVIEW_BYTES = 2**25
+Annotations = Source | Sequence[Source]
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(eq=False, kw_only=True)
 class Request:
-    """The arguments of `mb.read` that some reader uses."""
+    """The arguments of `mb.read`. It checks them, and reads the sheet and the annotations, as it is made."""
 
-    paths: list[Path]
-    sheet: Sheet | None
-    annotations: list[Annotation]
-    platform: str
-    genome: str
-    normalize: str | None
-    engine: str
-    r_args: dict[str, Any]
-    min_depth: int
-    merge_strands: bool
-    cytosines: Cytosines
-    r_object: str | None
-    on_disk: bool | None
-    values: str
-    preview: bool
+    path: str | Path | Sequence[str | Path]
+    samples: str | Path | pd.DataFrame | None = None
+    missing_values: MissingValues | None = None
+    annotation: Annotations | None = None
+    values: str = "beta"
+    genes: str | Path | None = None
+    genome: str | None = None
+    platform: str | None = None
+    normalize: str | None = None
+    engine: str = "native"
+    coverage: str | Path | None = None
+    min_depth: int = 1
+    merge_strands: bool = True
+    context: str = "CG"
+    modification: str = "5mC"
+    r_object: str | None = None
+    on_disk: bool | None = None
+    preview: bool = False
+    r_args: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        given = [self.path] if isinstance(self.path, str | Path) else self.path
+        self.paths = [Path(each).expanduser() for each in given]
+        if not self.paths:
+            raise InputError("The list of files to read is empty.")
+        self.values = choice(self.values, ("beta", "m", "percent", "counts"), "kind of values")
+        listed = self.annotation if isinstance(self.annotation, list | tuple) else [self.annotation]
+        self.islands = [Path(str(each)).expanduser() for each in listed if holds_islands(each)]
+        self.sources = [each for each in listed if each is not None and not holds_islands(each)]
+        if len(self.islands) > 1:
+            raise InputError(f"{listing(self.islands)} would each be read as the CpG islands; give one.")
+        self.array = UNKNOWN if self.platform is None else platform_named(self.platform)
+        if self.platform is not None and self.array == UNKNOWN:
+            raise InputError(f"Unknown platform {self.platform!r}; choose from {', '.join(PLATFORMS)}.")
+        self.engine = choice(self.engine, ENGINES, "engine")
+        if self.engine == "native" and self.r_args:
+            raise InputError(f"mb.read has no option {listing(self.r_args)}.")
+        self.sheet = None if self.samples is None else read_sheet(self.samples)
+        self.annotations = [io.read_annotation(each, genome=self.genome) for each in self.sources]
+        self.build, self.cytosines = (
+            known_genome(self.genome),
+            Cytosines.named(self.context, self.modification),
+        )
 
     @cached_property
     def single(self) -> Path | None:

@@ -11,6 +11,7 @@ from methbridge.cohort.missing_words import is_missing_word
 from methbridge.cohort.names import dates_as_text, find_column, storable_names
 from methbridge.io._summary import LEFT_OUT, note
 from methbridge.io._tables.layout import NUMBER
+from methbridge.study.cells import CODED_DIGITS
 from methbridge.study.columns import as_text, label_text, names_subjects, plotted_values
 from methbridge.study.levels import as_factor
 
@@ -49,9 +50,7 @@ def typed_columns(table: pd.DataFrame) -> pd.DataFrame:
     """Numbers where nothing is lost by it, and otherwise categories, which every storage format holds."""
     table, columns = without_missing_words(table), dict[str, pd.Series]()
     for name in [name for name, values in table.items() if _is_text(values)]:
-        table[name] = (
-            table[name].map(lambda cell: str(cell).translate(_FULL_WIDTH), na_action="ignore").astype(object)
-        )
+        table[name] = table[name].map(_narrow, na_action="ignore").astype(object)
     marks = {name: _decimal_marks(values) for name, values in table.items()}
     # What the columns that can be read in only one way say of the others.
     usual = {each[0] for each in marks.values() if len(each) == 1}
@@ -63,14 +62,18 @@ def typed_columns(table: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(dict(zip(storable_names(columns), columns.values(), strict=True)), table.index)
 
 
+def _narrow(cell: object) -> str:
+    return text if (text := str(cell)).isascii() else text.translate(_FULL_WIDTH)
+
+
 def _is_text(values: pd.Series) -> bool:
     return values.dtype == object or isinstance(values.dtype, pd.StringDtype)
 
 
 def _decimal_marks(values: pd.Series) -> list[str]:
-    """Those with which every cell is a number. Digits with a leading zero, or too many, are an id."""
+    """Those with which every cell is a number."""
     texts = list(map(str, values.dropna().unique())) if _is_text(values) else ["no text"]
-    if any(re.match(r"0\d|\d{16}", text) for text in texts):
+    if any(map(CODED_DIGITS.match, texts)):
         return []
     return [mark for mark, pattern in _WRITTEN.items() if all(map(pattern.fullmatch, texts))]
 
@@ -83,9 +86,8 @@ def _typed(values: pd.Series, marks: list[str], usual: set[str]) -> pd.Series:
     if texts.notna().any() and {text.lower() for text in texts.dropna().unique()} <= {"true", "false"}:
         return texts.str.lower().map({"true": True, "false": False}).astype("boolean")
     if marks and (mark := marks[0] if len(marks) == 1 else _settled_mark(texts.dropna(), usual)):
-        plain = texts.map(
-            lambda text: re.sub(rf"[^\deE+{mark}-]", "", text).replace(",", "."), na_action="ignore"
-        )
+        others = re.compile(rf"[^\deE+{mark}-]")
+        plain = texts.map(lambda text: others.sub("", text).replace(",", "."), na_action="ignore")
         # Subjects "1.1" and "1.10" are two people.
         if (numbers := pd.to_numeric(plain)).nunique() == texts.nunique():
             return numbers
@@ -141,10 +143,10 @@ def with_declared_types(sheet: pd.DataFrame) -> pd.DataFrame:
     return sheet.rename(columns=headings)
 
 
-def without_codes(sheet: pd.DataFrame, missing_values: MissingValues) -> pd.DataFrame:
+def without_codes(sheet: pd.DataFrame, missing_values: MissingValues | None) -> pd.DataFrame:
     """With the user's codes as missing values. Those for every column spare the subjects' ids."""
     sheet, told = sheet.copy(), dict[str, int]()
-    for column, code in _codes(missing_values, sheet.columns):
+    for column, code in _codes(() if missing_values is None else missing_values, sheet.columns):
         n_before = sum(told.values())
         for name in [column] if column else [name for name in sheet if not names_subjects(name)]:
             values = sheet[name]

@@ -129,7 +129,8 @@ def _match(sheet: Sheet, names: list[list[str]]) -> Match:
 
 
 def _texts(column: pd.Series) -> list[str]:
-    return ["" if missing else str(cell).strip() for cell, missing in zip(column, column.isna(), strict=True)]
+    cells = zip(column.tolist(), column.isna().tolist(), strict=True)
+    return ["" if missing else str(cell).strip() for cell, missing in cells]
 
 
 def _rows(

@@ -189,7 +189,7 @@ def test_the_quality_page_warns_against_adjusting_for_a_copy_of_the_condition(co
     cohort.X[:, 0] = np.nan
     mb.pp.qc(cohort)
     report = mb.report.write_qc(cohort, mb.pp.filter_sites(cohort, max_missing=0.3, copy=True), tmp_path)
-    assert "the groups that you compare, which condition and code name." in report.read_text()
+    assert "the groups that you compare (condition, code)." in report.read_text()
     assert "We removed 1 site (too often missing: 1)." in text_of(report, "methods")
 
 

@@ -219,7 +219,7 @@ def _record(name: str) -> Method:
 
 def _swaps(run: Run, treated: str) -> list[str]:
     swapped = [row["name"] for row in (run["sample_checks"] or {}).get("samples", []) if row.get("swapped")]
-    told = f"By genotype, {_listed(swapped)} looked swapped, and were {treated} as labelled."
+    told = f"By genotype, samples looked swapped among {_listed(swapped)}. They were {treated} as labelled."
     return [told] if swapped else []
 
 

@@ -112,7 +112,7 @@ function figure(chart, width, describe) {
     annotations,
     shapes: layers.filter(({ kind }) => kind === "rule").map(ruleShape),
     barmode: "overlay",
-    margin: { t: 16, r: 16, b: 24, l: 24 },
+    margin: { t: 16, r: beside && isNarrow ? 26 : 16, b: 24, l: 24 },
     font: { family: "system-ui, sans-serif", size: 12, color: INK },
     showlegend: true,
     legend: { orientation: "h", x: 0, y: 1.01, yanchor: "bottom", traceorder: "normal", font: { size: 11 } },

@@ -284,6 +284,7 @@ def test_a_whole_array_fits_in_10_mb_and_every_gene_can_be_found(opened, tmp_pat
         worst = markers.drop_duplicates("gene").iloc[-1]
         page.locator("#markers input[type=search]").fill(worst["gene"])
         assert column(page, "markers", 2) == [worst.name]
+        expect(page.locator("#markers .remark")).to_contain_text("markers.csv may have more that match")
         page.locator("#markers tbody tr").click()
         expect(page.locator("#locus")).to_contain_text("mb.pl.locus")
         page.locator("#markers input[type=search]").fill(markers.index[-1])

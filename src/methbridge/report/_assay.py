@@ -13,16 +13,14 @@ from methbridge._runtime.errors import InputError, quiet
 from methbridge._runtime.output import write_csv
 from methbridge._runtime.result_files import ASSAY_FILES
 from methbridge._runtime.results import written_folder
-from methbridge.cohort.contract import KEY
 from methbridge.cohort.record import record_of
 from methbridge.cohort.sites import locations, loci, positions
-from methbridge.matrix.blocks import MatrixView
-from methbridge.matrix.layers import IMPUTED
-from methbridge.pp.studies import Undetected
+from methbridge.pl.loci import WINDOW
+from methbridge.report._genome import cohort_at
 from methbridge.report._html import write_page
 from methbridge.report._provenance import Inputs, provenance
 
-_PLOTTED_WINDOWS, _LISTED_WINDOWS, _FLANK = 10, 100, 1000
+_PLOTTED_WINDOWS, _LISTED_WINDOWS = 10, 100
 
 
 def write_assay(
@@ -67,10 +65,9 @@ def write_assay(
     panel = windows.dropna(subset="panel").sort_values("panel")
     record = provenance(adata, inputs, notes, run)
     plotted = windows.loc[windows.index[:_PLOTTED_WINDOWS].union(panel.index, sort=False)]
-    clean = run["cleaning"] is not None
-    nearby = _around(adata, plotted, plotted["sites"].str.split(";").explode(), clean)
+    nearby = _around(adata, plotted, plotted["sites"].str.split(";").explode())
     if background is not None:
-        background = _around(background, plotted, loci(nearby.var_names), clean)
+        background = _around(background, plotted, loci(nearby.var_names))
     curve = pd.DataFrame(run["detection_limit"])
     plots = {
         name: pl.assay.chart(nearby, plotted, window=name, background=background) for name in plotted.index
@@ -96,22 +93,11 @@ def write_assay(
     return folder / "report.html"
 
 
-def _around(adata: AnnData, windows: pd.DataFrame, ids: Collection[str], clean: bool) -> AnnData:
-    """The part of a cohort that the plots show, so that it is read once and not for each of them."""
+def _around(adata: AnnData, windows: pd.DataFrame, ids: Collection[str]) -> AnnData:
+    """The part of a cohort that the plots show."""
     sites, wanted = locations(adata.var), loci(adata.var_names).isin(ids)
     places = positions(sites)
     for start, end in windows[["start", "end"]].dropna().to_numpy():
-        wanted |= (start - _FLANK <= places) & (places <= end + _FLANK)
+        wanted |= (start - WINDOW <= places) & (places <= end + WINDOW)
     # A cohort needs a site, and a background may have none of these.
-    columns = np.flatnonzero(wanted) if wanted.any() else np.arange(1)
-    layers = {
-        name: MatrixView.of(adata, name).take_sites(columns)
-        for name in ("coverage", IMPUTED)
-        if name in adata.layers
-    }
-    betas = np.where(
-        clean and Undetected(adata).at(columns), np.nan, MatrixView.of(adata).take_sites(columns)
-    )
-    return AnnData(
-        betas, obs=adata.obs, var=adata.var.iloc[columns], layers=layers, uns={KEY: adata.uns.get(KEY, {})}
-    )
+    return cohort_at(adata, np.flatnonzero(wanted) if wanted.any() else np.arange(1))

@@ -1,4 +1,4 @@
-"""The part of a whole genome's result that a report can show."""
+"""The part of a cohort, and of a whole genome's result, that a report shows."""
 
 import numpy as np
 import pandas as pd
@@ -21,13 +21,17 @@ def shown_part(
     if regions is not None:
         spans = pd.concat([spans.astype(object), regions.iloc[:_LOCI][list(spans)].dropna().astype(object)])
     columns, rows = (np.flatnonzero(_within(locations(table), spans)) for table in (adata.var, markers))
-    layers = {name: MatrixView.of(adata, name).take_sites(columns) for name in adata.layers if name}
-    betas, var = MatrixView.of(adata).take_sites(columns), adata.var.iloc[columns]
-    part = AnnData(betas, adata.obs, var.set_axis(var.index.astype(object)), layers=layers, uns=adata.uns)
     crowd = np.linspace(0, len(markers) - 1, _OTHERS).astype(np.intp)
     selected = np.flatnonzero(markers["selected"].to_numpy())
     table = markers.iloc[np.unique(np.concatenate([np.arange(_BEST), crowd, rows, selected]))]
-    return part, table.set_axis(table.index.astype(object))
+    return cohort_at(adata, columns), table.set_axis(table.index.astype(object))
+
+
+def cohort_at(adata: AnnData, columns: np.ndarray) -> AnnData:
+    """In memory, so that the values are read once and not for each plot."""
+    layers = {name: MatrixView.of(adata, name).take_sites(columns) for name in adata.layers if name}
+    betas, var = MatrixView.of(adata).take_sites(columns), adata.var.iloc[columns]
+    return AnnData(betas, adata.obs, var.set_axis(var.index.astype(object)), layers=layers, uns=adata.uns)
 
 
 def _within(sites: pd.DataFrame, spans: pd.DataFrame) -> np.ndarray:

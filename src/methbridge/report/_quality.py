@@ -70,12 +70,13 @@ def write_qc(
     folder = Path(folder).expanduser()
     if "qc_problems" not in checked.obs:
         raise InputError("The first cohort must have been through mb.pp.qc.")
+    removed = pp.removed(clean)
     record: dict[str, Any] = {
         "samples": {"read": checked.n_obs, "kept": clean.n_obs},
         "sites": {"read": checked.n_vars, "kept": clean.n_vars},
         **{name: metadata(clean)[name] for name in ("platform", "genome")},
         **provenance(clean, inputs, notes),
-        "sample_checks": sample_checks(_with_removals(checked, clean), notes),
+        "sample_checks": sample_checks(_with_removals(checked, clean, removed), notes),
     }
     group, components = find_column(checked.obs, condition, "Sample_Group"), overview_components(checked)
     samples = checked.obs.assign(
@@ -88,7 +89,6 @@ def write_qc(
         if samples["qc_problems"].isna()[sample]
     ]
     record["checks_not_run"] = _checks_not_run(checked, plots)
-    removed = pp.removed(clean)
     with written_folder(folder, QC_FILES, record, force=force) as stage:
         io.write(clean, stage / ("cohort.zarr" if MatrixView.of(clean).on_disk else "cohort.h5ad"))
         write_csv(
@@ -109,9 +109,9 @@ def write_qc(
     return folder / "qc.html"
 
 
-def _with_removals(checked: AnnData, clean: AnnData) -> AnnData:
+def _with_removals(checked: AnnData, clean: AnnData, removals: pd.DataFrame) -> AnnData:
     """The samples, of which those count as failed that are gone, whichever step removed them."""
-    removed, obs = pp.removed(clean).query("kind == 'sample'")["reason"], checked.obs.copy()
+    removed, obs = removals.query("kind == 'sample'")["reason"], checked.obs.copy()
     causes = failure_causes(obs).combine_first(removed[~removed.index.duplicated()]).reindex(obs.index)
     obs[QC_FAILED] = causes.fillna("removed").where(~obs.index.isin(clean.obs_names))
     return AnnData(obs=obs)

@@ -149,6 +149,7 @@ for (const [kind, noun] of [["markers", "sites"], ["regions", "regions"]]) {
     placeholder: `Search: ${[fields.gene && "gene", noun.slice(0, -1), fields.chrom && `${fields.chrom.find(Boolean)}:1000-9000`].filter(Boolean).join(", ")}`,
     search: (query) => (search ??= searchIn(fields, noun.slice(0, -1), data.elsewhere[kind]))(query),
     exported: exportedColumns(data[kind].columns, fields, kind === "markers"),
+    partial: data.elsewhere[kind] && `This page and its download hold only some ${noun}, so ${data.elsewhere[kind]} may have more that match.`,
     filters: filtersOf(fields),
     onSelect: (row, node) => choose(kind, row, node),
   });

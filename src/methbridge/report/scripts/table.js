@@ -31,9 +31,10 @@ function csvCell(value) {
  *
  * A column has a `title`, `isNumber`, `key(row)` to sort by and `cell(row)`, which returns a td.
  * `search(query)` returns each row's `match`, which is 2 if exact and 0 if none, and a `remark(rows)` on the matches.
+ * `partial` is said of any search or filter, if the page lacks some rows.
  * A filter has a `control`, and `test()` returns a test of a row. `exported` has a CSV file's columns, as functions of a row.
  */
-function makeTable(host, { count, columns, pageSize, search, placeholder, filters = [], onSelect, noun, exported }) {
+function makeTable(host, { count, columns, pageSize, search, placeholder, filters = [], onSelect, noun, exported, partial }) {
   const all = Array.from({ length: count }, (_, row) => row);
   let ordered = all, found = all, first = 0, current = null;
   const input = element("input", { type: "search", placeholder, ariaLabel: placeholder });
@@ -61,8 +62,8 @@ function makeTable(host, { count, columns, pageSize, search, placeholder, filter
     const sought = query && search(query), tests = filters.map((each) => each.test()).filter(Boolean);
     const matches = sought ? [2, 1].flatMap((level) => ordered.filter((row) => sought.match(row) === level)) : ordered;
     found = matches.filter((row) => tests.every((test) => test(row)));
-    const hidden = sought && matches.length - found.length;
-    remark.textContent = [sought.remark?.(matches), hidden && `The filters hide ${whole(hidden)} of the matches.`].filter(Boolean).join(" ");
+    const hidden = sought && matches.length - found.length, isCut = found.length && (sought || tests.length);
+    remark.textContent = [sought.remark?.(matches), hidden && `The filters hide ${whole(hidden)} of the matches.`, isCut && partial].filter(Boolean).join(" ");
     show(0);
   }
 

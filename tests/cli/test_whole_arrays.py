@@ -29,9 +29,10 @@ def test_one_command_names_the_four_faults_of_epic_v2_arrays(tmp_path):
     }.items():
         assert problem in rows[name]
         assert "left out" in rows[name]
-    for name in ("tumor2", "tumor3"):
+    for name, other in (("tumor2", "tumor3"), ("tumor3", "tumor2")):
         assert "sex differs" in rows[name]
-        assert "one subject, but two people" in rows[name]
+        assert f"looks swapped with &#39;{other}&#39;" in rows[name]
+        assert name in (out / "report.html").read_text().partition("samples looked swapped among")[2][:200]
     assert not {"normal1", "tumor1", "tumor4"} & set(rows)
 
     record, markers = (

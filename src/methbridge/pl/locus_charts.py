@@ -117,7 +117,8 @@ class LocusCharts:
             elif region and (beside := ((shown.pos < region[0]) | (shown.pos > region[1])).sum()):
                 told = f"{count(len(rows) - beside, 'site')} and {beside:,} beside it"
             told += chart.title
-            return replace(chart, title=f"{name}: {told}. The best is {site}" if name else f"{site} · {told}")
+            best = self._described(at, is_brief=True)
+            return replace(chart, title=f"{name}: {told}. The best is {best}" if name else f"{site} · {told}")
         return replace(chart, title=f"{name}: its best site is {site}" if name else site)
 
     def _region_of(self, at: int) -> Bounds | None:
@@ -125,12 +126,13 @@ class LocusCharts:
             return region_bounds(self._regions[at])[1:]
         return None
 
-    def _described(self, at: int) -> str:
+    def _described(self, at: int, *, is_brief: bool = False) -> str:
+        """The gene and the place need no words where the axis and the tracks show them."""
         name, chrom, pos, gene = (each[at] for each in self._sites[:4])
         place = f"{chrom}:{pos:,.0f}" if chrom and not np.isnan(pos) and ":" not in name else ""
         figures, form, unit = self._effect
         effect = "" if np.isnan(figures[at]) else form.format(figures[at]) + unit
-        return " · ".join(filter(None, [name, gene[:30], place, effect]))
+        return " · ".join(filter(None, [name, effect] if is_brief else [name, gene[:30], place, effect]))
 
     def _one_site(self, at: int) -> Chart:
         """The groups side by side, with their means, and a line between the samples of one subject."""

@@ -48,11 +48,12 @@ def embeddings(result: Comparison, *, method: str | None = None) -> Chart:
     >>> result = mb.tl.discover(adata[:, :300], method="cdreg", case="case", control="control", folds=0)
     >>> ax = mb.pl.embeddings(result)
     """
-    table, layers = _table(result, method), []
+    table, layers, ticks = _table(result, method), [], []
     radius, (cases, controls) = 1 + jitter(len(table), 0.15), _pairs(table).T
     names = table["sample"].astype(str).to_numpy(object)
-    for offset, stage in zip((0, 1.7), _STAGES, strict=True):
+    for offset, (stage, title) in zip((0, 2.4), _STAGES.items(), strict=True):
         x, y = table[f"{stage}_x"].to_numpy() * radius + offset, table[f"{stage}_y"].to_numpy() * radius
+        ticks.append((x[[cases, controls]].mean(), title))
         layers.append(segments(x[cases], y[cases], x[controls], y[controls], MUTED, width=0.4))
         for role, colour, own in (
             ("case", CASE, np.unique(cases)),
@@ -60,7 +61,7 @@ def embeddings(result: Comparison, *, method: str | None = None) -> Chart:
         ):
             label = None if offset else result.run[role][:24]
             layers.append(Layer("points", x[own], y[own], colour, label, 4, names=names[own], opacity=0.8))
-    across = Axis(ticks=list(zip((0.6, 2.3), _STAGES.values(), strict=True)), has_line=False)
+    across = Axis(ticks=ticks, has_line=False)
     return Chart(across, Axis(ticks=[], has_line=False), layers, title="CDReg's embeddings", size=(6.4, 3.4))
 
 

@@ -71,6 +71,7 @@ def test_sites_rank_by_their_correlation_within_each_part_alone(seed):
     values, classes = two_classes(np.zeros(20), 30, seed)
     part = np.arange(6, 30)
     relevance = SiteRanker(target_of(classes), [np.arange(30), part]).relevance(values)[1]
+    relevance = np.abs(relevance)
     expected = np.abs(np.corrcoef(classes[part], values[part].T)[0, 1:])
     np.testing.assert_allclose(relevance[0] / classes[part].std(), expected, atol=1e-4)
     np.testing.assert_array_equal(best_sites(relevance, 5), np.argsort(-relevance[0])[:5])

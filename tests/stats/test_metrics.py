@@ -33,16 +33,6 @@ def test_a_rates_interval_is_clopper_and_pearsons_on_the_subjects(hits, misses, 
     assert rate_interval(called, subjects, np.ones(len(called))) == pytest.approx(tuple(expected), abs=1e-9)
 
 
-def test_folds_that_disagree_widen_the_interval():
-    called, ones = np.arange(200) < 100, np.ones(200)
-    alike, unlike = (
-        np.ptp(rate_interval(called, np.arange(200), ones, folds))
-        for folds in (np.arange(200) % 4, np.arange(200) // 50)
-    )
-    assert alike == pytest.approx(np.ptp(rate_interval(called, np.arange(200), ones)))
-    assert unlike > 4 * alike
-
-
 @given(st.integers(0, 10**6), st.integers(2, 3))
 def test_overlap_weights_give_the_classes_the_same_levels(seed, n_classes):
     rng = np.random.default_rng(seed)

@@ -49,6 +49,12 @@ def test_a_class_that_was_left_out_gets_no_call_and_the_others_get_one(brain_mod
     assert mb.tl.predict(new, model=model, call_unlike=True)["prediction"].notna().all()
 
 
+def test_a_class_that_lies_far_out_along_a_known_ones_axes_gets_no_call(brain):
+    is_unknown = brain.obs["condition"] == "Ependymoma"
+    model = mb.tl.train(brain[~is_unknown], classes="all")
+    assert mb.tl.predict(brain[is_unknown], model=model)["prediction"].isna().mean() > 0.8
+
+
 @pytest.mark.parametrize(("share", "depth", "least"), [(0.5, None, 0.94), (0.5, 1, 0.9), (0.1, 1, 0.78)])
 def test_part_of_a_sample_is_called_with_an_honest_confidence(brain_model, share, depth, least):
     model, new = brain_model
@@ -143,16 +149,15 @@ def test_a_features_levels_are_found_as_the_model_spells_them(levels):
 
 def test_the_report_names_mistakes_genes_and_directions(cohort, tmp_path):
     cohort.obs["Sample_Name"] = [f"Tube {number}" for number in range(cohort.n_obs)]
-    cohort.obs.loc[cohort.obs_names[-1], "condition"] = {"case": "control", "control": "case"}[
-        cohort.obs["condition"].iloc[-1]
-    ]
+    assert cohort.obs["condition"].iloc[37] == "control"
+    cohort.obs.loc[cohort.obs_names[37], "condition"] = "case"
     data = mb.write(cohort, tmp_path / "cohort.h5ad")
     assert run("train", data, "--case=case", "--control=control", "-o", tmp_path / "model").exit_code == 0
     page, panel = (
         (tmp_path / "model/report.html").read_text(),
         pd.read_csv(tmp_path / "model/panel.csv", index_col=0),
     )
-    assert "Tube 39" in page.partition('id="mistakes"')[2].partition("</table>")[0]
+    assert "Tube 37" in page.partition('id="mistakes"')[2].partition("</table>")[0]
     means = cohort.to_df()[panel.index].groupby(cohort.obs["condition"], observed=True).mean()
     np.testing.assert_allclose(panel["delta_beta"], means.loc["case"] - means.loc["control"], atol=1e-5)
     assert ((panel["direction"] == "higher in case") == (panel["delta_beta"] > 0)).all()

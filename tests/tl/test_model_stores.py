@@ -5,6 +5,7 @@ from contextlib import nullcontext
 import numpy as np
 import pandas as pd
 import pytest
+from anndata import AnnData
 from helpers import CONTRAST, with_holes
 
 import methbridge as mb
@@ -46,3 +47,18 @@ def test_a_store_and_a_cluster_give_what_memory_gives(cohort, few_sites, questio
         predictions = mb.tl.predict(stored, model=model)
     pd.testing.assert_frame_equal(model.held_out, expected.held_out, atol=1e-4)
     pd.testing.assert_frame_equal(predictions, mb.tl.predict(cohort, model=expected), atol=1e-4)
+
+
+@pytest.mark.parametrize("is_region", [True, False])
+def test_faint_neighbours_are_found_together_and_lone_sites_alone(is_region):
+    rng, classes = np.random.default_rng(0), np.arange(100) % 2
+    true = np.arange(500, 530) if is_region else np.arange(500, 20_000, 4000)
+    betas = rng.normal(0.5, 0.05, (100, 20_000)).astype(np.float32)
+    betas[:, true] += classes[:, None] * (0.03 if is_region else 0.06)
+    sites = pd.DataFrame({"chrom": "chr1", "pos": 200 * np.arange(1, 20_001), "truth": False})
+    sites.loc[true, "truth"] = True
+    sheet = pd.DataFrame({"condition": np.where(classes, "case", "control")})
+    adata = AnnData(betas, sheet.rename(index="s{}".format), sites.rename(index="site{}".format))
+    model = mb.tl.train(adata[:, rng.permutation(20_000)].copy(), **CONTRAST, folds=4)
+    assert model.evaluation["auroc"].item() > 0.88
+    assert adata.var["truth"][model.panel.markers[:4]].all()

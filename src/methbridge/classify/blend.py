@@ -7,14 +7,16 @@ Its members are least-squares fits to the responses, on standardised sites in th
 - a ridge regression on the leading principal components and their products, for what no line can tell;
 - a ridge regression on the columns of the sheet, if there are any.
 
-Each inner fold ranks the sites anew. Its predictions choose each member's penalty, and then the members'
-shares by non-negative least squares (stacking, Breiman 1996).
+Each inner fold ranks the sites anew. Its predictions choose between ranking sites alone and with their
+neighbours, then each member's penalty, and then the members' shares by
+non-negative least squares (stacking, Breiman 1996).
 """
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from scipy import linalg, optimize
 from sklearn.linear_model import enet_path
@@ -34,8 +36,8 @@ _RIDGE_PENALTIES, _NET_PENALTIES = (0.04, 0.2, 1.0, 5.0), np.geomspace(0.7, 0.01
 _NET_SITES, _COMPONENTS = 2000, 15
 # In standard deviations. It keeps one wild value from deciding a prediction.
 _CLIP = 3.0
-# The shares are drawn towards these, of the widest members, as strongly as by so many samples.
-_PRIOR_SHARES, _PRIOR_SAMPLES = {RIDGE: 2, ELASTIC_NET: 1}, 15
+# The shares are drawn towards these of the widest members, and one of a small panel, as by so many samples.
+_PRIOR_SHARES, _PRIOR_PANEL, _PRIOR_SAMPLES = {RIDGE: 2, ELASTIC_NET: 1}, 10, 15
 
 Floats = NDArray[np.float32]
 
@@ -142,16 +144,31 @@ class Blend(Learner):
         relevance = SiteRanker(target, parts).relevance(values[:, :n_sites])
         orders = [best_sites(each, self.most_sites) for each in relevance]
         members = self._members(len(orders[0]), target.responses.shape[1])
-
-        inner = []
-        for (train, test), order in zip(splits, orders[1:], strict=True):
-            design, paths = self._fit_members(values, target, train, order, members)
-            tested = design.standardised(values[test])
-            inner.append([path.scores(tested, design.axes) for path in paths])
         rows = np.concatenate([test for _, test in splits])
         responses, weights = target.responses[rows], target.sample_weights[rows]
-        by_penalty = [np.concatenate(each, axis=1) for each in zip(*inner, strict=True)]
-        chosen = [int((np.square(each - responses).sum(axis=2) @ weights).argmin()) for each in by_penalty]
+
+        def cross_validated(orders: list[Index], members: list[Member]) -> tuple[list[Array], list[Array]]:
+            """For each member, its predictions and their error under each penalty."""
+            inner = []
+            for (train, test), order in zip(splits, orders[1:], strict=True):
+                design, paths = self._fit_members(values, target, train, order, members)
+                tested = design.standardised(values[test])
+                inner.append([path.scores(tested, design.axes) for path in paths])
+            joined = [np.concatenate(each, axis=1) for each in zip(*inner, strict=True)]
+            return joined, [np.square(each - responses).sum(axis=2) @ weights for each in joined]
+
+        if target.by_region:
+            width = min(len(orders[0]), *map(len, target.by_region))
+            small = [each for each in self._members(width, responses.shape[1]) if each.kind == RIDGE]
+            alone, regional = (
+                np.min(cross_validated([order[:width] for order in each], small)[1])
+                for each in (orders, target.by_region)
+            )
+            if regional < alone:
+                pairs = zip(target.by_region, orders, strict=True)
+                orders = [pd.unique(np.append(first, order))[: len(order)] for first, order in pairs]
+        by_penalty, errors = cross_validated(orders, members)
+        chosen = [int(each.argmin()) for each in errors]
         predictions = np.array([each[at] for each, at in zip(by_penalty, chosen, strict=True)])
 
         self._design, paths = self._fit_members(values, target, parts[0], orders[0], members)
@@ -213,7 +230,7 @@ class Blend(Learner):
         scale = np.sqrt(np.einsum("is,is->s", inputs, inputs) / len(rows)) + np.float32(1e-4)
         inputs /= scale
         inputs.clip(-_CLIP, _CLIP, out=inputs)
-        leading = inputs[:, :_NET_SITES]
+        leading = inputs[:, : _NET_SITES if members[-1].kind == QUADRATIC else 1]
         axes = randomized_svd(leading, _COMPONENTS, n_iter=2, random_state=0)[2].T
         design = _Design(columns, mean, scale, axes / np.float32(leading.shape[1] ** 0.5))
 
@@ -267,6 +284,7 @@ def _shares(members: list[Member], size: int, predictions: Array, responses: Arr
     """Of the members that read at most `size` sites. Predictions and responses are centred."""
     sizes, roots = np.array([member.size for member in members]), np.sqrt(weights)[:, None]
     usable, prior = sizes <= size, (sizes == size) * [_PRIOR_SHARES.get(kind, 0) for kind, _ in members]
+    prior += usable & (sizes == _PRIOR_PANEL)
     pull = np.sqrt(_PRIOR_SAMPLES * np.square(responses * roots).sum(axis=1).mean())
     table = np.vstack(
         [(predictions[usable] * roots).reshape(usable.sum(), -1).T, pull * np.eye(usable.sum())]

@@ -17,12 +17,17 @@ _MOST_PAIRED = 500
 
 
 class Target(NamedTuple):
-    """One row a sample. `responses` are what least squares fits, and `strata` are the classes or the like."""
+    """One row a sample. `responses` are what least squares fits, and `strata` are the classes or the like.
+
+    `by_region` may have the best inputs as ranked together with their neighbours in the genome: by all
+    samples, and then by each inner fold.
+    """
 
     responses: Array
     strata: Index
     subjects: Index
     weights: Array | None = None
+    by_region: tuple[Index, ...] = ()
 
     @property
     def sample_weights(self) -> Array:
@@ -47,7 +52,7 @@ class SiteRanker:
         self._contrasts = (centred * weights[:, None]).reshape(-1, weights.shape[1]).astype(np.float32)
 
     def relevance(self, values: NDArray[Any], _: slice | None = None) -> NDArray[np.float32]:
-        """Parts by responses by sites. A missing value counts as its site's mean."""
+        """Parts by responses by sites, with their signs. A missing value counts as its site's mean."""
         values = values.astype(np.float32)
         if np.isnan(means := values.mean(axis=0)).any():
             values = np.nan_to_num(values - column_means(values).astype(np.float32), copy=False)
@@ -56,12 +61,12 @@ class SiteRanker:
         covariances = (self._contrasts @ values).reshape(len(self._weights), -1, values.shape[1])
         squared_means = np.square(self._weights @ values)
         variances = self._weights @ np.square(values, out=values) - squared_means
-        return np.abs(covariances) / np.sqrt(variances.clip(1e-8))[:, None]
+        return covariances / np.sqrt(variances.clip(1e-8))[:, None]
 
 
 def best_sites(relevance: NDArray[np.float32], most: int) -> Index:
     """From responses by sites: each response's best site in turn, then each one's second, and so on."""
-    most = min(most, relevance.shape[1])
+    most, relevance = min(most, relevance.shape[1]), np.abs(relevance)
     best = np.argpartition(-relevance, most - 1, axis=1)[:, :most]
     order = np.lexsort((best, -np.take_along_axis(relevance, best, axis=1)))
     return pd.unique(np.take_along_axis(best, order, axis=1).T.ravel())[:most]

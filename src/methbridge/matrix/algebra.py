@@ -69,4 +69,6 @@ def range_matrix(firsts: Index, stops: Index, n_columns: int) -> sparse.csr_arra
 def column_means(values: NDArray[Any]) -> Array:
     """Over the values that are not missing, and NaN where there are none."""
     with np.errstate(invalid="ignore"):
+        if not np.isnan(totals := values.sum(axis=0, dtype=np.float64)).any():
+            return totals / len(values)
         return np.nansum(values, axis=0, dtype=np.float64) / (~np.isnan(values)).sum(axis=0)

@@ -50,25 +50,12 @@ def effective_subjects(subjects: Index, weights: Array) -> float:
 
 
 def rate_interval(
-    hits: NDArray[np.bool_], subjects: Index, weights: Array, folds: Index | None = None, *, worth: float = 1
+    hits: NDArray[np.bool_], subjects: Index, weights: Array, *, worth: float = 1
 ) -> tuple[float, float]:
-    """Clopper and Pearson's 95% interval of a rate, in which each subject counts as `worth` of one.
-
-    Each of `folds` was called by a model of its own. As far as their rates differ beyond chance, models
-    differ, and the interval widens to hold the rate of one more.
-    """
+    """Clopper and Pearson's 95% interval of a rate, in which each subject counts as `worth` of one."""
     if not len(hits):
         return np.nan, np.nan
     rate, size = float(np.average(hits, weights=weights)), worth * effective_subjects(subjects, weights)
-    parts = [] if folds is None else [folds == fold for fold in np.unique(folds)]
-    if len(parts) > 1 and 0 < rate < 1:
-        rates = np.array([np.average(hits[part], weights=weights[part]) for part in parts])
-        sizes = np.array([effective_subjects(subjects[part], weights[part]) for part in parts])
-        shares = np.array([weights[part].sum() for part in parts]) / weights.sum()
-        # Both as shares of the variance of one call.
-        spread = shares @ np.square(rates - rate) / (rate * (1 - rate)) / max(1 - shares @ shares, 1e-9)
-        between_models = max(spread - shares @ (1 / sizes), 0)
-        size = 1 / (1 / size + between_models * (1 + 1 / len(parts)))
     low = special.betaincinv(rate * size, (1 - rate) * size + 1, 0.025) if rate > 0 else 0.0
     high = special.betaincinv(rate * size + 1, (1 - rate) * size, 0.975) if rate < 1 else 1.0
     return float(low), float(high)

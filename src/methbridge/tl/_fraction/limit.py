@@ -171,7 +171,9 @@ def _of_model(given: Any, cohorts: dict[str, AnnData]) -> tuple[dict[str, Readin
         raise InputError("A limit of detection needs a model of cases against controls.")
     readings = {}
     for name, adata in cohorts.items():
-        model.panel.require(betas := model.panel.betas(model.panel.prepared(adata)), model.run["max_missing"])
+        betas = model.panel.betas(model.panel.prepared(adata))
+        # In a mixture only the training means stand in for missing markers.
+        model.panel.require(betas, min(model.run["max_missing"], 0.5))
         readings[name] = Readings(np.nan_to_num(betas), np.where(np.isnan(betas), 0, np.inf))
 
     def scores(mixtures: Readings, rows: Index) -> Array:

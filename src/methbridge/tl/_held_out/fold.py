@@ -51,8 +51,8 @@ _BYTES_A_SITE, _INTERLEAVED_SITES = 500, 2**22
 class MarkerSearch(Protocol):
     """Finds markers without a selector. If they are not single sites, it reads them itself."""
 
-    def choose(self, rows: Index, size: int | None, target: Target) -> tuple[Panel, Reads | None]:
-        """The panel that these of the study's samples choose, and all its samples' reads there."""
+    def choose(self, rows: Index, size: int | None, target: Target) -> tuple[Panel, Reads | None, Target]:
+        """The panel that these of the study's samples choose, all its samples' reads, and the target."""
 
 
 class Split(NamedTuple):
@@ -213,11 +213,11 @@ def run_fold(
         try:
             if isinstance(source, Selector | pd.Index):
                 rankings, markers = _choose_markers(experiment, studies, source, split.train)
-                panel, reads = Panel(markers=list(markers), means=[]), None
+                panel, reads, own = Panel(markers=list(markers), means=[]), None, target
             else:
-                rankings, (panel, reads) = [], source.choose(split.train, experiment.sizes[-1], target)
+                rankings, (panel, reads, own) = [], source.choose(split.train, experiment.sizes[-1], target)
             outcomes[name] = _fit_and_score(
-                experiment, FoldResult(rankings, panel, {}, {}, {}, target), reads, split
+                experiment, FoldResult(rankings, panel, {}, {}, {}, own), reads, split
             )
         except Exception as error:
             outcomes[name] = error

@@ -94,7 +94,7 @@ class HeldOut:
             whole.examined.departures[self.called],
             whole.examined.nearest[self.called],
             self._samples.strata.max() + 1,
-            with_angle=len(self._outcome.labels) > 2,
+            is_among_classes=len(self._outcome.labels) > 2,
         )
         return Limits(
             seen=seen, calibrations=calibrations, least_seen=least_seen or seen[-1] / 4, likeness=likeness

@@ -1,5 +1,6 @@
 """How far a model can be trusted with a sample, as the held-out samples have shown."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -11,14 +12,15 @@ from methbridge.tl._model.reference import Examination
 from methbridge.tl._outcomes.outcome import Calibration
 from methbridge.tl._panel import Reads
 
+Degradations = Sequence[tuple[float, bool]]
 # Held-out samples are also judged with this share of their sites, and whether with one read at each.
 DEGRADATIONS = ((0.5, False), (0.5, True), (0.1, True), (0.01, True))
-# For the distance and the angle: the robust standard deviations past which a sample is unlike a stratum.
-_CUT_OFFS = np.array([2.6, 3.0])
+# For each departure, the robust standard deviations past which a sample is unlike a stratum.
+_CUT_OFF_OF_DISTANCE, _CUT_OFFS_AMONG_CLASSES = [2.6], [3.5, 2.6, 3.5]
 # Where the training samples are all alike, another lab's must still get a call.
-_LEAST_SPREADS = np.array([0.35, 0.06])
+_LEAST_SPREADS = np.array([0.35, 0.06, 0.15])
 # The variance that the choice of sites adds to each, times the number of sites.
-_SITE_VARIANCES = np.array([4.0, 1.0])
+_SITE_VARIANCES = np.array([4.0, 1.0, 0.0])
 _PRIOR_SAMPLES, _FEWEST_SITES = 10, 3
 
 
@@ -35,11 +37,13 @@ class Likeness:
 
     medians: list[list[float]]
     spreads: list[list[float]]
+    cut_offs: Sequence[float] = (2.6, 3.0)
 
     @classmethod
-    def learn(cls, departures: Array, nearest: Index, n_strata: int, *, with_angle: bool) -> Self:
+    def learn(cls, departures: Array, nearest: Index, n_strata: int, *, is_among_classes: bool) -> Self:
         """Only among several classes does the direction in which a sample lies say what it is."""
-        departures = departures[:, : 1 + with_angle]
+        cut_offs = _CUT_OFFS_AMONG_CLASSES if is_among_classes else _CUT_OFF_OF_DISTANCE
+        departures = departures[:, : len(cut_offs)]
         is_known = ~np.isnan(departures).any(axis=1)
         departures, nearest = departures[is_known], nearest[is_known]
         overall = np.median(departures, axis=0) if len(departures) else np.zeros(departures.shape[1])
@@ -54,7 +58,7 @@ class Likeness:
         spreads = (np.sqrt(np.pi / 2) * np.array(means)).clip(_LEAST_SPREADS[: departures.shape[1]])
         # The median of a few samples is uncertain in itself.
         spreads *= np.sqrt([[1 + 2 / max(len(each), 1)] for each in groups])
-        return cls(medians=medians.tolist(), spreads=spreads.tolist())
+        return cls(medians=medians.tolist(), spreads=spreads.tolist(), cut_offs=cut_offs)
 
     def distances(self, examined: Examination) -> Array:
         """From the nearest stratum, as a multiple of what its held-out samples have."""
@@ -66,7 +70,7 @@ class Likeness:
         width = medians.shape[1]
         of_sites = _SITE_VARIANCES[:width] / examined.n_precise.clip(1)[:, None]
         spreads = np.sqrt(np.square(spreads) + of_sites)
-        is_far = examined.departures[:, :width] - medians > spreads * _CUT_OFFS[:width]
+        is_far = examined.departures[:, :width] - medians > spreads * self.cut_offs[:width]
         return is_far.any(axis=1) & (examined.n_precise >= _FEWEST_SITES)
 
 

@@ -1,6 +1,7 @@
 """How a model is made, as one procedure that any set of samples can go through."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -16,7 +17,6 @@ from methbridge.classify.blend import BLEND, Blend
 from methbridge.classify.learner import Learner
 from methbridge.cohort.contract import check_cohort
 from methbridge.cohort.record import Record
-from methbridge.matrix.blocks import BLOCK_CELLS
 from methbridge.pp.studies import build_study, study_record
 from methbridge.select.registry import DEFAULT_METHOD
 from methbridge.study.columns import named_covariate
@@ -39,7 +39,7 @@ from methbridge.tl._held_out.leaks import (
 )
 from methbridge.tl._held_out.logit_scale import LogitScale
 from methbridge.tl._methods import named_selectors
-from methbridge.tl._model.limits import DEGRADATIONS, degraded
+from methbridge.tl._model.limits import Degradations, degraded
 from methbridge.tl._model.model import MAX_MISSING
 from methbridge.tl._model.reference import Examination, Reference
 from methbridge.tl._model.screening import Screen, most_sites
@@ -48,6 +48,9 @@ from methbridge.tl._outcomes.kinds import asked_for
 from methbridge.tl._outcomes.outcome import Outcome
 from methbridge.tl._panel import Panel, Reads, feature_levels
 from methbridge.tl._site_lists import listed_sites
+
+# A fold degrades about so many values, of at least so many samples if it has them.
+_DEGRADED_CELLS, _FEWEST_DEGRADED = 2**17, 25
 
 
 class Scored(NamedTuple):
@@ -159,18 +162,16 @@ class Procedure:
             reference=replace(fitted.reference, fingerprints=own.examined.fingerprints)
         ), own
 
-    def judge(self, splits: list[Split], doing: str, *, degrades: bool = True) -> list[Judged]:
-        task = self._judge if degrades else self._judge_whole
-        return map_folds(task, self.experiment, {"": self.markers}, splits, doing)
+    def judge(self, splits: list[Split], doing: str, degradations: Degradations = ()) -> list[Judged]:
+        return map_folds(
+            partial(self._judge, degradations), self.experiment, {"": self.markers}, splits, doing
+        )
 
-    def _judge_whole(self, split: Split) -> Judged:
-        return self._judge(split, ())
-
-    def _judge(self, split: Split, degradations: Any = DEGRADATIONS) -> Judged:
+    def _judge(self, degradations: Degradations, split: Split) -> Judged:
         fitted, reads, alternatives = self._fit(split)
         lacking = np.isnan(reads.betas[split.test, : len(fitted.panel.markers)]).mean(axis=1)
         reads, rng = self.experiment.samples.comparable(reads), np.random.default_rng(split.test[0])
-        some = rng.permutation(split.test)[: BLOCK_CELLS // 8 // reads.betas.shape[1]]
+        some = rng.permutation(split.test)[: max(_DEGRADED_CELLS // reads.betas.shape[1], _FEWEST_DEGRADED)]
         return Judged(
             self._score(fitted, reads.take(split.test), split.test),
             [
@@ -195,7 +196,8 @@ class Procedure:
         if isinstance(learner, Blend):
             columns = learner.narrow()
             panel, reads = panel.take(columns), reads.take(slice(None), columns)
-        others = pd.Index(self.screen.context(rows, target) if self.screen else [], dtype=object)
+        ranked = result.panel.markers if self.markers is self.screen else None
+        others = self.screen.context(rows, target, ranked) if self.screen else pd.Index([])
         context = Panel(markers=list(others[~others.isin(panel.markers)]), means=[])
         reads = reads.beside(samples.values.reads(context.markers)) if context.markers else reads
         training, n_markers = samples.comparable(reads).take(rows), len(panel.markers)

@@ -42,7 +42,8 @@ class Examination(NamedTuple):
         How much of the information in a complete sample it has, from 0 to 1.
     nearest, departures
         The likeliest stratum. The logarithm of the squared distance from it, as a multiple of what its own
-        samples have, and one less the cosine of the angle to it. Both rest on `n_precise` sites.
+        samples have, one less the cosine of the angle to it, and the root mean square of the factors, which
+        shows a sample far out along the stratum's own axes. They rest on `n_precise` sites.
     fingerprints
         Of unit length, or zero if the sample has too few precise values.
     """
@@ -145,7 +146,8 @@ class Reference:
             )
             lengths = inner(deviations, deviations, by_total) * inner(centres, centres, by_total)
             cosine = inner(deviations, centres, by_total) / np.sqrt(lengths)
-        departures = np.column_stack([np.log(distance.clip(1e-6)), 1 - cosine])
+        reach = np.sqrt(np.square(factors).mean(axis=1))
+        departures = np.column_stack([np.log(distance.clip(1e-6)), 1 - cosine, reach])
 
         signs = (is_precise * residuals / np.sqrt(self.noise)).clip(-1, 1)
         sums = np.column_stack([signs[:, k::_FINGERPRINT_SIZE].sum(axis=1) for k in range(_FINGERPRINT_SIZE)])

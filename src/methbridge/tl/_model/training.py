@@ -24,6 +24,7 @@ from methbridge.study.splits import SubjectSplitter, fewest_subjects
 from methbridge.tl._held_out.fold import Experiment
 from methbridge.tl._model.evaluation import OVERALL, evaluate
 from methbridge.tl._model.held_out import HeldOut, require_controls
+from methbridge.tl._model.limits import DEGRADATIONS
 from methbridge.tl._model.model import Model
 from methbridge.tl._model.procedure import Procedure
 from methbridge.tl._model.screening import SCREENING, Screen
@@ -152,7 +153,7 @@ def train(
     )
 
     final, own = procedure.fit_to_all()
-    pooled = HeldOut(procedure, procedure.judge(splits, "Cross-validating"))
+    pooled = HeldOut(procedure, procedure.judge(splits, "Cross-validating", DEGRADATIONS))
     if specificity is not None:
         pooled.set_specificity(specificity, own)
     held_out = pooled.table().loc[samples.sheet.index].rename_axis("sample")
@@ -264,7 +265,7 @@ def robustness(adata: AnnData, *, draws: int = 100, share: float = 0.44, **train
         n_rounds=draws, one_fold_a_round=True, share=share, random_state=training.get("seed", 0)
     )
     splits = experiment.splits(splitter)
-    held_out = HeldOut(procedure, procedure.judge(splits, "Resampling", degrades=False)).table()
+    held_out = HeldOut(procedure, procedure.judge(splits, "Resampling")).table()
     subjects, truth = pd.Series(design.subjects, design.table.index), experiment.outcome.known(design)
     rows = {
         draw - 1: evaluate(part, truth=truth, subjects=subjects).iloc[0]

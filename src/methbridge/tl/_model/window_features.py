@@ -60,7 +60,7 @@ class WindowSource:
         search = WindowSearch.of(adata, study, AssayOptions.checked(**options), background, clean=clean)
         return cls(search, study, WindowReader(adata, study.rows))
 
-    def choose(self, rows: Index, size: int | None, target: Target) -> tuple[Panel, Reads]:
+    def choose(self, rows: Index, size: int | None, target: Target) -> tuple[Panel, Reads, Target]:
         """The panel's members come first, since they catch different cases, and then the best of the rest."""
         ranked = self.search.rank(self.study.take_rows(rows))
         scores = ranked.figures["score"].to_numpy()
@@ -68,7 +68,7 @@ class WindowSource:
         windows = ranked.windows.take(pd.unique(np.append(ranked.panel, others))[: size or _DEFAULT_WINDOWS])
         records = windows.records()
         panel = WindowPanel(markers=list(records), means=[], windows=records)
-        return panel, _window_reads(self.reader, windows)
+        return panel, _window_reads(self.reader, windows), target
 
 
 def _window_reads(reader: WindowReader, windows: Windows) -> Reads:

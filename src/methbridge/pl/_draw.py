@@ -42,12 +42,15 @@ def plot(define: Callable[Given, Chart]) -> Plot[Given]:
     """Make a public plot of a function that returns a chart. The function stays at hand as `.chart`."""
 
     @wraps(define)
-    def drawn(*arguments: Any, ax: Axes | None = None, **options: Any) -> Axes:
+    def drawn(*arguments: Any, **options: Any) -> Axes:
+        ax = options.pop("ax", None)
         return draw(define(*arguments, **options), ax)
 
     ax = inspect.Parameter("ax", inspect.Parameter.KEYWORD_ONLY, default=None, annotation="Axes | None")
     given = inspect.signature(define).parameters.values()
     vars(drawn).update(chart=define, __signature__=inspect.Signature([*given, ax], return_annotation="Axes"))
+    # Sphinx would follow it, and match this signature against the source, which has no `ax`.
+    del vars(drawn)["__wrapped__"]
     drawn.__doc__ = (inspect.getdoc(define) or "").replace("\n\nExamples\n", _SHARED_DOCS)
     return cast(Plot[Given], drawn)
 

@@ -110,13 +110,13 @@ def pooled(results: pd.DataFrame) -> list[str]:
 
 
 def planted_regions() -> Table:
-    yield "Method", "Found", "False share", "Found, 40% of cases", "False share"
+    yield "Method", "Found", "False share", "Found, 40% of cases", "False share", "False discovery rate"
     selectors = {
         each: mb.select.make_selector(each) for each in ("clusters", "r.dmrff", "r.dmrcate", "r.bumphunter")
     }
     results = pd.concat(recovery(name, selectors, SEEDS[:3]) for name in PLANTED)
     for method, own in results.groupby("method", sort=False):
-        yield f"`{method}`", *pooled(own)
+        yield f"`{method}`", *pooled(own), f"{own['false_share'].mean():.0%}"
 
 
 def planted_by_cohort() -> Table:
@@ -252,6 +252,7 @@ def ablations() -> Table:
         "Hidden factors": ({"hidden_factors": False}, {}),
         "The gain for a quieter group": ({}, {"subgroup_power": 0.0}),
         "The pairs' check": ({}, {"confounding_ratio": np.inf}),
+        "That and the hidden factors": ({"hidden_factors": False}, {"confounding_ratio": np.inf}),
         "Δβ in the ranking": ({}, {"delta_beta_power": 0.0}),
         "The lower weight of isolated sites": ({"isolated_weight": 1}, {}),
     }

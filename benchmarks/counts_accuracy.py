@@ -27,7 +27,8 @@ def write_for_metilene(adata: AnnData) -> list[str]:
     table = adata.var[["chrom", "pos"]].join(pd.DataFrame(adata.X.T, adata.var_names, names))
     table.to_csv("betas.tsv", sep="\t", index=False, na_rep=".", float_format="%.4f")
     Path("header.tsv").write_text("\t".join(table.columns) + "\n")
-    return ["metilene", "-t", str(CORES), "-H", "header.tsv", "betas.tsv"]
+    # Its default correction is Bonferroni's, where the other callers control the false discovery rate.
+    return ["metilene", "-c", "2", "-t", str(CORES), "-H", "header.tsv", "betas.tsv"]
 
 
 def metilene(adata: AnnData) -> pd.DataFrame:

@@ -157,6 +157,12 @@ def test_swapped_samples_are_named_as_such_and_join_no_subjects():
         record = select(adata, "ttest").attrs["methbridge"]
     assert (record["replicates"], record["samples"]["pairs"]) == ([], 10)
 
+    sexes = np.array(["female", "male"] * 5)
+    adata.obs["sex"], adata.obs["predicted_sex"] = sexes[subject], sexes[subject[[0, 3, 2, 1, *range(4, 20)]]]
+    with pytest.warns(mb.MethbridgeWarning, match="looks swapped with 'tumor1'") as notes:
+        select(adata, "ttest")
+    assert not any("swapped with 'normal" in str(each.message) for each in notes)
+
 
 @pytest.mark.parametrize("effect", [0, 0.3])
 def test_treated_cultures_of_several_lines_stay_apart(effect):

@@ -13,7 +13,7 @@ from scipy.special import expit
 import methbridge as mb
 from methbridge.cohort.shared_sites import Readings
 from methbridge.stats.mixture import on_simplex
-from methbridge.tl._dilution import mix
+from methbridge.tl._dilution import Dilution, HeldOutTest, Sources, mix
 from methbridge.tl._fraction import sites
 from methbridge.tl._fraction.estimator import _fieller, _within_unit
 
@@ -326,3 +326,14 @@ def test_published_dilutions_are_told_apart(shared):
     blank, low = (found[dilutions.obs["tumor_fraction"] == share].to_numpy() for share in (0.001, 0.01))
     assert (low[:, None] > blank).mean() > 0.9
     assert blank.max() < 0.01
+
+
+@pytest.mark.parametrize(("n_positive", "has_limit"), [(0, True), (10, False)])
+def test_a_test_that_calls_healthy_samples_has_no_limit_of_detection(n_positive, has_limit):
+    def sources(levels):
+        rows = np.arange(len(levels))
+        return Sources(Readings(levels[:, None], np.full((len(rows), 1), np.inf)), rows, rows)
+
+    tumors, controls = sources(np.ones(5)), sources(0.2 * (np.arange(20) < n_positive))
+    test = HeldOutTest(tumors, controls, lambda mixtures, _: mixtures.betas - 0.1)
+    assert Dilution(depth=1000).run([test])["limit"].notna().all() == has_limit

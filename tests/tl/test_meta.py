@@ -35,6 +35,7 @@ def test_platforms_meet_by_locus_and_replicates_count_once():
         [0.3, 0.1 / 3**0.5, 150, 100]
     )
     assert list(found.index[found["selected"]]) == ["cg01"]
+    assert list(found.index) == ["cg01", "cg02", "cg03", "chr1:31"]
     assert pd.isna(found.loc["cg03", "pos"])
     ax = mb.pl.forest(found, site="cg02")
     assert [label.get_text().split("\n")[0] for label in ax.get_yticklabels()][:3] == ["new", "old", "reads"]

@@ -68,8 +68,8 @@ def fraction(
 
 
 def limit_sentence(limit: float, depth: int) -> str:
-    found = f"{100 * limit:.3g}% tumour DNA" if limit > 0 else "no share of tumour DNA"
-    return f"In a simulation at a depth of {depth:,}, {found} is detected in 95% of mixtures."
+    found = f"is {100 * limit:.3g}% tumour DNA" if limit > 0 else "is not reached at the stated specificity"
+    return f"In a simulation at a depth of {depth:,}, the limit of detection {found}."
 
 
 def _references(given: str, name: str, adata: Any, condition: str, path: Path | None) -> Any:

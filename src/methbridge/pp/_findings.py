@@ -36,10 +36,14 @@ def _genotype_problems(adata: AnnData, subject: str | None) -> tuple[pd.Categori
         partners[problem][first].append(second)
         partners[problem][second].append(first)
     strangers, matches = partners[NOT_ONE_PERSON], partners[DUPLICATE]
+    wrong_sex = set(adata.obs_names[sex_mismatches(adata.obs)] if "predicted_sex" in adata.obs else ())
 
     def swapped_with(sample: str) -> str | None:
         """Each of two swapped samples matches what the other should have matched."""
         own, found = set(strangers[sample]), set(matches[sample])
+        # Genotypes cannot tell which of a subject's two samples was swapped, but a wrong sex can.
+        if sample not in wrong_sex and own & wrong_sex:
+            return None
         others = (other for match in matches[sample] for other in strangers[match] if own)
         swapped = (each for each in others if set(strangers[each]) == found and set(matches[each]) == own)
         return next((names[each] for each in swapped), None)

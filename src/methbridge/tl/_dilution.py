@@ -96,9 +96,9 @@ class Dilution:
         table = pd.DataFrame(
             rows, columns=["fraction", "detection_rate", "low", "high", "rate_at_own_cutoffs"]
         )
-        return table.assign(
-            depth=self.depth, sensitivity=self.sensitivity, limit=limit_of(table, self.sensitivity)
-        )
+        # A test that calls too many blanks detects any fraction more easily, so its limit would flatter.
+        limit = limit_of(table, self.sensitivity) if table["low"][0] <= 1 - self.specificity else np.nan
+        return table.assign(depth=self.depth, sensitivity=self.sensitivity, limit=limit)
 
     def _calls(self, fractions: Array, size: int, task: tuple[int, HeldOutTest]) -> tuple[Any, ...]:
         rng, test = np.random.default_rng([self.seed, task[0]]), task[1]

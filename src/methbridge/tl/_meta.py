@@ -114,7 +114,8 @@ def meta_analyze(
     places = shared_annotation(aligned)
     table = pd.DataFrame(
         {
-            "score": evidence / (evidence.max() or 1),
+            # A site that only one study has cannot be selected, and so ranks behind the pooled ones.
+            "score": ((columns["n_studies"] > 1) + evidence / (evidence.max() or 1)) / 2,
             "p_value": p_values,
             "q_value": q_values,
             "selected": (q_values <= fdr) & (columns["n_studies"] > 1),

@@ -22,8 +22,9 @@ from methbridge.study.study import Study
 _CONFOUNDED_WEIGHT = 1e-6
 _METHODS_TEXT = (
     "Windows of neighbouring sites, at most {gap:,.0f} bp apart, were tested too, and their false discovery "
-    "rate was estimated from {permutations} permutations. In a region, a site's q-value was lowered to the "
-    "larger of the region's rate and ten times the site's p-value."
+    "rate was estimated from {permutations} permutations, with an exponential tail beyond their strongest "
+    "window. In a region, a site's q-value was lowered to the larger of the region's rate and ten times "
+    "the site's p-value."
 )
 
 

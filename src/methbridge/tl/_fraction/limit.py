@@ -77,7 +77,8 @@ def detection_limit(
     One row for each `fraction`, beginning with 0 for the false positives. `detection_rate` has a 95% interval
     from `low` to `high`. `rate_at_own_cutoffs` is the rate at the cut-offs that the model has from tissue.
     Every row has the `depth`, the `sensitivity` and the `limit` of detection, which is the fraction from
-    which on the rate reaches that sensitivity, or missing if none does.
+    which on the rate reaches that sensitivity, or missing if none does or if there are clearly more false
+    positives than the specificity allows.
 
     See Also
     --------

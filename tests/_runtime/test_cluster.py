@@ -2,7 +2,7 @@
 
 import os
 import signal
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,7 @@ import methbridge as mb
 from methbridge._runtime import cluster as dask_tasks
 from methbridge._runtime.errors import warn
 from methbridge._runtime.parallel import parallel_map, worker_count
+from methbridge.matrix import blocks, disk
 
 
 @pytest.fixture(scope="module")
@@ -101,6 +102,73 @@ def test_workers_read_the_store_and_are_not_sent_the_matrix(both_ways, tmp_path,
     here, there = both_ways(lambda: mb.tl.train(mb.read(path), **options).held_out)
     pd.testing.assert_frame_equal(there, here)
     assert 0 < max(map(len, sent)) < betas.nbytes / 10
+
+
+def sequenced(n_samples=24):
+    """Reads at 600 sites, of which the cases methylate the first 60."""
+    rng, is_case = np.random.default_rng(0), np.arange(n_samples) % 2
+    levels = np.where(np.outer(is_case, np.arange(600) < 60), 0.9, rng.uniform(0.05, 0.6, 600))
+    depth = rng.poisson(12, levels.shape) * (rng.random(levels.shape) > 0.05)
+    betas = rng.binomial(depth, levels) / np.where(depth, depth, np.nan)
+    obs = pd.DataFrame({"condition": np.array(["control", "case"])[is_case]}, map(str, range(n_samples)))
+    obs = obs.assign(time=rng.integers(1, 99, n_samples), event=np.arange(n_samples) % 3 > 0)
+    var = pd.DataFrame({"chrom": "chr1", "pos": 50 * np.arange(1, 601)})
+    var.index = "chr1:" + var["pos"].astype(str)
+    return AnnData(betas.astype(np.float32), obs, var, layers={"coverage": depth.astype(np.float32)})
+
+
+def aggregated(adata):
+    regions = pd.DataFrame({"chrom": "chr1", "start": np.arange(1, 30_000, 500)}).eval("end = start + 700")
+    return mb.pp.aggregate(adata, regions).to_memory().to_df()
+
+
+def references(adata):
+    return {"tumors": adata[is_case(adata)], "controls": adata[~is_case(adata)]}
+
+
+FEATURES = {
+    "counts": lambda adata: select(adata, "moderated_t"),
+    "regions": lambda adata: mb.tl.regions(adata, **CONTRAST),
+    "aggregate": aggregated,
+    "survival": lambda adata: mb.tl.ewas(adata, survival=("time", "event")),
+    "meta": lambda adata: mb.tl.meta_analyze(
+        {"a": select(adata[:12], "moderated_t"), "b": select(adata[12:], "moderated_t")}, genome="hg38"
+    ),
+    "tumor_fraction": lambda adata: mb.tl.tumor_fraction(adata[:2], **references(adata[2:])),
+    "detection_limit": lambda adata: mb.tl.detection_limit(
+        **references(adata[:10]), depth=10, fractions=[0.1], n_mixtures=10
+    ),
+    "cell_fractions": lambda adata: mb.pp.cell_fractions(adata, reference=sequenced(), copy=True).obs.filter(
+        like="fraction_"
+    ),
+    "pca": lambda adata: pd.DataFrame(np.abs(mb.tl.pca(adata, n_comps=1, copy=True).obsm["X_pca"])),
+}
+
+
+@pytest.mark.parametrize("feature", FEATURES.values(), ids=FEATURES)
+def test_a_store_of_reads_gives_the_result_of_memory_here_and_on_the_cluster(
+    cluster, feature, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(disk, "CHUNK_CELLS", 2000)
+    monkeypatch.setattr(blocks, "BLOCK_CELLS", 5000)
+    stored, expected = mb.read(mb.write(sequenced(), tmp_path / "a.zarr"), on_disk=True), feature(sequenced())
+    assert len(expected)
+    for place in (nullcontext, lambda: Client(cluster)):
+        with place():
+            pd.testing.assert_frame_equal(feature(stored), expected, atol=1e-5, check_categorical=False)
+
+
+def test_tables_of_counts_and_a_clinical_sheet_are_read_into_a_store_on_the_cluster(cluster, tmp_path):
+    adata = sequenced()
+    depth = adata.to_df("coverage").T
+    (adata.to_df().T * depth).round().fillna(0).to_csv(tmp_path / "methylated.csv")
+    depth.to_csv(tmp_path / "coverage.csv")
+    adata.obs.rename_axis("sample").to_stata(tmp_path / "sheet.dta")
+    files = {"coverage": tmp_path / "coverage.csv", "samples": tmp_path / "sheet.dta"}
+    with Client(cluster):
+        read = mb.read(tmp_path / "methylated.csv", on_disk=True, **files).to_memory()
+    np.testing.assert_allclose(read.X, adata.X, atol=1e-6)
+    assert read.obs["time"].tolist() == adata.obs["time"].tolist()
 
 
 @pytest.mark.slow

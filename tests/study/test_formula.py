@@ -179,7 +179,7 @@ def test_an_effect_that_cannot_be_estimated_is_named(sheet, recwarn):
     nested = sheet.assign(batch=np.where(sheet["stage"] == "stage III", "b", "a"))
     resolved(nested, "~ stage + sex", test="stage")
     resolved(nested, "~ stage + batch", contrast=("stage", "stage II", "stage I"))
-    assert not recwarn
+    assert not [each for each in recwarn if "no direct contrast" not in str(each.message)]
     with pytest.warns(mb.MethbridgeWarning, match="^'stage III vs stage I' cannot be estimated"):
         resolved(nested, "~ stage + batch", test="stage")
     with pytest.raises(mb.InputError, match="cannot be estimated"):

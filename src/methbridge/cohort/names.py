@@ -54,6 +54,9 @@ def dates_as_text(values: pd.Series) -> pd.Series:
 def storable(table: pd.DataFrame) -> pd.DataFrame:
     """Text ids, and in place of mixed or incomplete columns of objects, types that HDF5 and Zarr can hold."""
     table = table.set_axis(table.index.astype(str)).set_axis(storable_names(table.columns), axis=1)
+    # AnnData refuses an index that has the name of a column with other values.
+    if table.index.name in table and table.index.tolist() != table[table.index.name].tolist():
+        table = table.rename_axis(None)
     for name, values in table.items():
         if (text := dates_as_text(values)) is not values:
             table[name] = text

@@ -14,6 +14,7 @@ _CAPABILITIES = {
     "tests_traits": "any one term",
     "tests_jointly": "F-tests",
     "chooses_panel": "panel",
+    "needs_read_counts": "needs read counts",
     "needs_intensities": "needs raw IDATs",
     "cohort_wide": "works across samples",
     "memory_copies": "needs the whole matrix",

@@ -55,6 +55,8 @@ class SelectorMethod(Method):
         Whether it tests several columns at once, as for a factor or a spline.
     models_survival
         Whether its outcome is a time to an event, and nothing else.
+    needs_read_counts
+        Whether it refuses a cohort without read depths.
     description
         A phrase that completes "Sites were ranked by ...".
     citation
@@ -80,6 +82,7 @@ class SelectorMethod(Method):
     tests_traits: bool = False
     tests_jointly: bool = False
     models_survival: bool = False
+    needs_read_counts: bool = False
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -257,6 +260,8 @@ class Selector(SelectorMixin, BaseEstimator):
             )
         if not study.testable.any():
             raise InputError("No site varies and has values in the groups, so there is nothing to rank.")
+        if self.record.needs_read_counts and study.coverage is None:
+            raise InputError(f"{name} tests read counts, and the cohort has none; read it with coverage=.")
         if self.record.memory_copies:
             require_memory(name, (study.matrix.shape[0], study.testable.sum()), self.record.memory_copies)
 

@@ -13,7 +13,7 @@ from methbridge.matrix.algebra import column_basis
 from methbridge.r.client import run_r
 from methbridge.select._base import Columns, Selector, SelectorMethod, relative
 from methbridge.select._r.regions import coordinates, placed_sites, significant_regions
-from methbridge.select._r.units import independent_units, require_read_counts
+from methbridge.select._r.units import independent_units
 from methbridge.stats.delta_beta import delta_betas
 from methbridge.study.study import Study
 
@@ -58,19 +58,12 @@ class RDmrseq(Selector):
         citation="korthauer2019",
         r_packages=("dmrseq", "bsseq"),
         memory_copies=24,
+        needs_read_counts=True,
         states_error_rate=True,
         gives_regions=True,
         tests_traits=True,
     )
     _parameter_constraints: ClassVar = {"fdr": [interval(0, 1)]}
-
-    def check_study(self, study: Study) -> None:
-        """Refuse a cohort without read depths too.
-
-        :meta private:
-        """
-        super().check_study(study)
-        require_read_counts(study, "r.dmrseq")
 
     def _score(self, study: Study) -> Columns:
         placed = placed_sites(study, "dmrseq", with_constant=True)

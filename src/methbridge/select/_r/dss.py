@@ -9,7 +9,7 @@ import pandas as pd
 from methbridge.r.client import run_r
 from methbridge.select._base import Columns, SelectorMethod, relative
 from methbridge.select._r.regions import coordinates, found_regions, locate, placed_sites, region_names
-from methbridge.select._r.units import independent_units, require_read_counts
+from methbridge.select._r.units import independent_units
 from methbridge.select._sitewise import SitewiseTest
 from methbridge.study.study import Study
 
@@ -50,18 +50,11 @@ class RDss(SitewiseTest):
         citation="feng2014",
         r_packages=("DSS", "bsseq"),
         memory_copies=24,
+        needs_read_counts=True,
         states_error_rate=True,
         tests_traits=True,
         gives_regions=True,
     )
-
-    def check_study(self, study: Study) -> None:
-        """Refuse a cohort without read depths too.
-
-        :meta private:
-        """
-        super().check_study(study)
-        require_read_counts(study, "r.dss")
 
     def _score(self, study: Study) -> Columns:
         placed, units = placed_sites(study, "DSS", with_constant=True), independent_units(study.design, "DSS")

@@ -36,11 +36,6 @@ class Units(NamedTuple):
         return (self.members @ np.nan_to_num(np.round(betas * depth))).T, (self.members @ depth).T
 
 
-def require_read_counts(study: Study, method: str) -> None:
-    if study.coverage is None:
-        raise InputError(f"{method} tests read counts, and the cohort has none; read it with coverage=.")
-
-
 def independent_units(design: Design, method: str) -> Units:
     """Pool a subject's samples that share their tested value. Units follow the subjects' names.
 

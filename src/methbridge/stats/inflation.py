@@ -1,6 +1,7 @@
 """How far a study's test statistics stray from their null distribution."""
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from methbridge._runtime.arrays import Array
@@ -45,3 +46,11 @@ def empirical_null(effects: Array, p_values: Array) -> tuple[float, float]:
         if np.abs(variances / before - 1).max() < 1e-5:
             break
     return float(means[0]), float(np.sqrt(variances[0]))
+
+
+def inflation_of(tests: pd.DataFrame) -> dict[str, float | None]:
+    """λ, and where there is one effect and enough sites, the bias and inflation of the empirical null."""
+    p_values = tests["p_value"].to_numpy(np.float64)
+    is_signed = "effect" in tests and tests["p_value"].count() >= FEWEST_SITES
+    bias, inflation = empirical_null(tests["effect"].to_numpy(), p_values) if is_signed else (None, None)
+    return {"lambda": genomic_inflation(p_values), "bias": bias, "inflation": inflation}

@@ -18,7 +18,7 @@ from methbridge.cohort.site_ids import is_genome_wide
 from methbridge.cohort.sites import flags
 from methbridge.pp.studies import build_study, study_record
 from methbridge.select import Selector
-from methbridge.stats.inflation import FEWEST_SITES, empirical_null, genomic_inflation
+from methbridge.stats.inflation import inflation_of
 from methbridge.study.specification import Specification
 from methbridge.study.study import Study
 from methbridge.tl._fit import Fit
@@ -140,14 +140,6 @@ def statement(study: Study, scale: str, length: int) -> dict[str, pd.Categorical
     return {
         name: pd.Categorical.from_codes(np.zeros(length, np.int8), [text]) for name, text in texts.items()
     }
-
-
-def inflation_of(tests: pd.DataFrame) -> dict[str, float | None]:
-    """λ, and where there is one effect and enough sites, the bias and inflation of the empirical null."""
-    p_values = tests["p_value"].to_numpy(np.float64)
-    is_signed = "effect" in tests and tests["p_value"].count() >= FEWEST_SITES
-    bias, inflation = empirical_null(tests["effect"].to_numpy(), p_values) if is_signed else (None, None)
-    return {"lambda": genomic_inflation(p_values), "bias": bias, "inflation": inflation}
 
 
 def _plain(option: Any) -> Any:

@@ -141,10 +141,16 @@ def mix(
 
 def _methylated(source: Readings, n_reads: NDArray[Any], rng: np.random.Generator) -> NDArray[Any]:
     """Where a sample has enough reads they are drawn without replacement, so its noise does not double."""
-    betas, depths = source.betas.clip(0, 1), np.rint(source.depths)
-    drawn, enough = rng.binomial(n_reads, betas), (n_reads <= depths) & (depths < 10**9)
+    drawn, used = np.zeros(n_reads.shape), np.flatnonzero(n_reads)
+    betas, depths, n_reads = (
+        source.betas.take(used).clip(0, 1),
+        np.rint(source.depths.take(used)),
+        n_reads.take(used),
+    )
+    enough = (n_reads <= depths) & (depths < 10**9)
     good = np.rint(betas[enough] * depths[enough]).astype(np.int64)
-    drawn[enough] = rng.hypergeometric(good, depths[enough].astype(np.int64) - good, n_reads[enough])
+    drawn.put(used[enough], rng.hypergeometric(good, depths[enough].astype(np.int64) - good, n_reads[enough]))
+    drawn.put(used[~enough], rng.binomial(n_reads[~enough], betas[~enough]))
     return drawn
 
 

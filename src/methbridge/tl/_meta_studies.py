@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+import polars as pl
 from numpy.typing import NDArray
 
 from methbridge._runtime.errors import InputError, listing, warn
@@ -22,7 +23,7 @@ from methbridge.study.levels import reference_level
 
 _COMPARISON = re.compile(r"(?P<case>.+?) vs (?P<control>.+?)(?P<place> in .+)?")
 _RESULT_FILES = ("markers", "metal", "ewas_catalog")
-_POSITION = r"^(\w+?)[:_.-](\d+)$"
+_POSITION = r"^(?P<chrom>\w+?)[:_.-](?P<pos>\d+)$"
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,8 +52,11 @@ class StudyResult:
         if sites.empty:
             raise InputError(f"Study {name!r} has no site with an effect and a standard error.")
         if (is_sequenced := is_position(sites.index[0])) and sites["pos"].isna().all():
-            places = sites.index.str.extract(_POSITION).set_axis(["chrom", "pos"], axis=1)
-            sites = sites.assign(**locations(places.set_axis(sites.index))[["chrom", "pos"]])
+            places = pl.Series(sites.index.tolist()).str.extract_groups(_POSITION).struct
+            sites = sites.assign(
+                chrom=pd.Categorical(places["chrom"].to_numpy()),
+                pos=pd.array(places["pos"].cast(pl.Int64, strict=False).to_numpy(), "Int64"),
+            )
         build = record_of(table).get("genome", UNKNOWN)
         return cls(
             _replicates_joined(sites.set_axis(loci(sites.index))),

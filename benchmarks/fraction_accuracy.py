@@ -136,6 +136,7 @@ def fraction_plasmas() -> Table:
         yield f"The authors' stored {name.upper()}", *(f"{each:.2f}" for each in stored), "–", "–"
 
 
+@cache
 def read_arrays(folder: str) -> AnnData:
     return mb.read(DATA / folder / "betas.tsv.gz", samples=DATA / folder / "samples.csv")
 
@@ -151,8 +152,37 @@ def as_reads(levels: np.ndarray, var: pd.DataFrame, rng: np.random.Generator) ->
     return AnnData(betas.astype(np.float32), var=var, layers={"coverage": reads})
 
 
-def fraction_arrays() -> Table:
+def mixed_arrays(name: str, n_splits: int) -> dict[tuple[str, str], pd.DataFrame]:
     """Mixtures of one half's tumours and normals, estimated from the other half's."""
+    adata, found = read_arrays(f"cohorts/{name}"), dict[tuple[str, str], list[pd.DataFrame]]()
+    for seed in range(n_splits):
+        rng, splitter = np.random.default_rng(seed), mb.tl.SubjectSplitter(2, random_state=seed)
+        known, new = (
+            adata[rows] for rows in next(splitter.split(None, adata.obs["condition"], adata.obs["subject"]))
+        )
+        (tumors, controls), sources = (
+            [part(half, f"condition == '{kind}'") for kind in ("tumor", "normal")] for half in (known, new)
+        )
+        shares, offsets = np.repeat([0, 0.05, 0.2, 0.5], 40), rng.normal(0, 0.3, adata.n_vars)
+        tumor, normal = (each.X[np.resize(rng.permutation(each.n_obs), len(shares))] for each in sources)
+        weights = np.array([shares, 1 - shares])[..., None]
+        mixed = AnnData((weights * [tumor, normal]).sum(axis=0), var=adata.var)
+        reads = as_reads(
+            (weights * as_sequenced(np.array([tumor, normal]), offsets)).sum(axis=0), adata.var, rng
+        )
+        sequenced = as_reads(as_sequenced(controls.X, offsets), adata.var, rng)
+        sequenced.obs = controls.obs
+        for key, (samples, healthy) in {
+            ("Arrays", "Arrays"): (mixed, controls),
+            ("Reads", "Reads"): (reads, sequenced),
+            ("Reads", "Arrays"): (reads, controls),
+        }.items():
+            table = mb.tl.tumor_fraction(samples, tumors=tumors, controls=healthy)
+            found.setdefault(key, []).append(table.assign(level=shares))
+    return {key: pd.concat(tables) for key, tables in found.items()}
+
+
+def fraction_arrays() -> Table:
     yield (
         "Cohort",
         "Samples",
@@ -163,35 +193,7 @@ def fraction_arrays() -> Table:
         "Interval holds the level",
     )
     for name in ("tcga_coad_450k", "tcga_luad_450k"):
-        adata, found = read_arrays(f"cohorts/{name}"), dict[tuple[str, str], list[pd.DataFrame]]()
-        for seed in range(30):
-            rng, splitter = np.random.default_rng(seed), mb.tl.SubjectSplitter(2, random_state=seed)
-            known, new = (
-                adata[rows]
-                for rows in next(splitter.split(None, adata.obs["condition"], adata.obs["subject"]))
-            )
-            (tumors, controls), sources = (
-                [part(half, f"condition == '{kind}'") for kind in ("tumor", "normal")]
-                for half in (known, new)
-            )
-            shares, offsets = np.repeat([0, 0.05, 0.2, 0.5], 40), rng.normal(0, 0.3, adata.n_vars)
-            tumor, normal = (each.X[np.resize(rng.permutation(each.n_obs), len(shares))] for each in sources)
-            weights = np.array([shares, 1 - shares])[..., None]
-            mixed = AnnData((weights * [tumor, normal]).sum(axis=0), var=adata.var)
-            reads = as_reads(
-                (weights * as_sequenced(np.array([tumor, normal]), offsets)).sum(axis=0), adata.var, rng
-            )
-            sequenced = as_reads(as_sequenced(controls.X, offsets), adata.var, rng)
-            sequenced.obs = controls.obs
-            for key, (samples, healthy) in {
-                ("Arrays", "Arrays"): (mixed, controls),
-                ("Reads", "Reads"): (reads, sequenced),
-                ("Reads", "Arrays"): (reads, controls),
-            }.items():
-                table = mb.tl.tumor_fraction(samples, tumors=tumors, controls=healthy)
-                found.setdefault(key, []).append(table.assign(level=shares))
-        for key, tables in found.items():
-            table = pd.concat(tables)
+        for key, table in mixed_arrays(name, 30).items():
             means, mixtures = (
                 table.groupby("level")[["detected", "fraction"]].mean(),
                 table[table["level"] > 0],

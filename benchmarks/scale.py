@@ -2,15 +2,20 @@
 
 import os
 import shutil
+import time
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
+import psutil
 from cohorts import MANIFEST, Simulation, write_arrays
 from distributed import Client, LocalCluster
 from harness import CONTRAST, Table, best_time, command, in_python, publish
 
 import methbridge as mb
+from methbridge.matrix.disk import ArrayFile
+from methbridge.tl._held_out import fold
 
 LABELS = "--case", "case", "--control", "control"
 WARM_UP = "[mb.tl.select(a[:20, :999].to_memory(), method=m, **C) for m in ('cdreg', 'clusters')]"
@@ -62,6 +67,31 @@ def arrays() -> Table:
             "`discover --folds 0`",
             *command("discover", "cohort.zarr", *LABELS, "--folds=0", *OUT),
         )
+
+
+def shared_passes() -> Table:
+    """Each chunk is dropped from the system's cache before it is read, as in a store that exceeds memory."""
+    yield "Method", "Folds", "Read from disk (GB)", "CPU time (s)"
+    adata = mb.read(Simulation(1500, 200_000).write(Path("cohort.zarr")), on_disk=True)
+    os.sync()
+    read_chunk, process = ArrayFile._read_chunk, psutil.Process()
+
+    def uncached(file: ArrayFile, down: int, across: int, *others: object) -> None:
+        with (file.path / f"{down}{file.opened.metadata.dimension_separator}{across}").open("rb") as chunk:
+            os.posix_fadvise(chunk.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        read_chunk(file, down, across, *others)
+
+    for method in ("moderated_t", "clusters"):
+        mb.tl.discover(adata[:60, :30_000].to_memory(), method=method, **CONTRAST)
+        for name, most in (("Sharing passes", fold._INTERLEAVED_SITES), ("One by one", 1)):
+            with (
+                patch.object(ArrayFile, "_read_chunk", uncached),
+                patch.object(fold, "_INTERLEAVED_SITES", most),
+            ):
+                before, start = process.io_counters().read_bytes, time.process_time()
+                mb.tl.discover(adata, method=method, **CONTRAST)
+            read = (process.io_counters().read_bytes - before) / 1e9
+            yield f"`{method}`", name, read, time.process_time() - start
 
 
 def tenfold() -> Table:
@@ -164,5 +194,15 @@ def workers() -> Table:
 
 
 if __name__ == "__main__":
-    tables = bisulfite, store, arrays, tenfold, slides, whole_array_slides, many_samples, workers
+    tables = (
+        bisulfite,
+        store,
+        arrays,
+        shared_passes,
+        tenfold,
+        slides,
+        whole_array_slides,
+        many_samples,
+        workers,
+    )
     publish({table.__name__: table for table in tables})

@@ -41,9 +41,9 @@ def halves(adata: AnnData, seed: int) -> list[AnnData]:
     ]
 
 
-def judged(first: AnnData, second: AnnData) -> pd.DataFrame:
+def judged(first: AnnData, second: AnnData, folds: int = 5) -> pd.DataFrame:
     """The top windows of `first`, with what they do in `second`."""
-    windows = mb.tl.assay_markers(first, **CONTRAST)
+    windows = mb.tl.assay_markers(first, folds=folds, **CONTRAST)
     is_tumor = (second.obs["condition"] == "tumor").to_numpy()
     betas = mb.tl.window_betas(second, windows=windows)
     panel = windows.dropna(subset="panel").sort_values("panel")

@@ -110,22 +110,19 @@ def fraction_constants() -> Table:
 
 
 def assay_constants() -> Table:
-    yield (
-        "Without",
-        "Windows under 0.08",
-        "Sensitivity",
-        "Specificity",
-        "Panel's sensitivity",
-        "Its specificity",
-    )
-    splits = [assay.halves(assay.cohort(name), seed) for name in assay.KEPT_OUT for seed in assay.SEEDS[:2]]
+    single = "Windows under 0.08", "Sensitivity", "Specificity"
+    yield "Without", *single, "Panel's sensitivity", "Panel's specificity"
+    splits = [
+        [assay.halves(adata, seed) for adata in map(assay.cohort, names) for seed in assay.SEEDS[:5]]
+        for names in (assay.TUNED, assay.KEPT_OUT)
+    ]
 
-    def figures() -> list[str]:
-        top = pd.concat(assay.judged(*halves) for halves in splits)
-        shares = top[["new_sensitivity", "new_specificity", "panel_new", "panel_new_specificity"]].mean()
-        return [f"{share:.1%}" for share in ((top["new_level"] < assay.QUIET).mean(), *shares)]
+    def shares(own: list[list[AnnData]]) -> list[float]:
+        top = pd.concat(assay.judged(*halves, folds=0) for halves in own)
+        means = top[["new_sensitivity", "new_specificity", "panel_new", "panel_new_specificity"]].mean()
+        return [(top["new_level"] < assay.QUIET).mean(), *means]
 
-    yield from without_each(ASSAY, figures)
+    yield from without_each(ASSAY, lambda: list(map("{:.0%} / {:.0%}".format, *map(shares, splits))))
 
 
 if __name__ == "__main__":

@@ -64,6 +64,16 @@ def ids_of_positions(chromosomes: pd.Categorical, positions: NDArray[Any]) -> pd
     return joined_ids(batches, len(positions))
 
 
+def order_by(keys: NDArray[Any], ids: pd.Index, columns: Index | None = None) -> Index:
+    """`argsort` with ties by id, so that the columns' order has no say. `keys` may be of some `columns`."""
+    order = np.argsort(keys)
+    same_as_next = np.diff(keys[order]) == 0
+    tied = (np.append(same_as_next, False) | np.append(False, same_as_next))[: len(keys)]
+    by_id = order[tied][ids[order[tied] if columns is None else columns[order[tied]]].argsort()]
+    order[tied] = by_id[np.argsort(keys[by_id], kind="stable")]
+    return order
+
+
 @once_per_index
 def are_unique(ids: pd.Index) -> bool:
     """For a genome's ids, pandas' hash table would take gigabytes, and is needed only if hashes collide."""

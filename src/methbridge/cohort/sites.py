@@ -10,7 +10,7 @@ import pandas as pd
 import polars as pl
 from numpy.typing import NDArray
 
-from methbridge.cohort.site_ids import control_probes, is_genome_wide, variant_probes
+from methbridge.cohort.site_ids import control_probes, is_genome_wide, order_by, variant_probes
 
 REPLICATE_SUFFIX = r"_[TB][CO][12]\d+$"
 
@@ -60,13 +60,7 @@ def genomic_order(sites: pd.DataFrame) -> NDArray[np.intp]:
     names = chromosomes.cat.categories
     ranks = pd.Index(sorted(names, key=lambda name: chromosome_order(str(name)))).get_indexer(names)
     ranks = np.append(ranks, len(names))[np.where(np.isnan(places), -1, chromosomes.array.codes)]
-    keys = position_keys(ranks, np.nan_to_num(places))
-    order = np.argsort(keys, kind="stable")
-    is_tied = keys[order[1:]] == keys[order[:-1]]
-    tied = np.flatnonzero(np.append(is_tied, False)[: len(keys)] | np.append(False, is_tied)[: len(keys)])
-    by_id = order[tied][sites.index[order[tied]].argsort()]
-    order[tied] = by_id[np.argsort(keys[by_id], kind="stable")]
-    return order
+    return order_by(position_keys(ranks, np.nan_to_num(places)), sites.index)
 
 
 def position_ids(sites: pd.DataFrame) -> pd.Index:

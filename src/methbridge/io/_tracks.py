@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 from itertools import chain, repeat
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -85,15 +84,9 @@ def _groups(obs: pd.DataFrame, by: str | None) -> dict[str, Index]:
 
 
 def _means(adata: AnnData, rows: Index) -> NDArray[np.float32]:
-    def pooled(betas: NDArray[Any], _: slice, depths: NDArray[Any]) -> NDArray[np.float32]:
-        depths = np.where(np.isnan(betas), 0, depths)
-        with np.errstate(invalid="ignore"):
-            return (np.nansum(betas * depths, axis=0) / np.nansum(depths, axis=0)).astype(np.float32)
-
+    depths = [MatrixView.of(adata, "coverage").take_rows(rows)] if "coverage" in adata.layers else []
     betas = MatrixView.of(adata, measured=True).take_rows(rows)
-    if "coverage" in adata.layers:
-        return betas.map_sites(pooled, MatrixView.of(adata, "coverage").take_rows(rows))
-    return betas.map_sites(lambda values, _: column_means(values).astype(np.float32))
+    return betas.map_sites(lambda values, _, *reads: column_means(values, *reads).astype(np.float32), *depths)
 
 
 class _Places:

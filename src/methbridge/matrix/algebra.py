@@ -66,9 +66,22 @@ def range_matrix(firsts: Index, stops: Index, n_columns: int) -> sparse.csr_arra
     return sparse.csr_array((np.ones(len(columns), np.float32), columns, bounds), (len(firsts), n_columns))
 
 
-def column_means(values: NDArray[Any]) -> Array:
+def column_means(values: NDArray[Any], weights: NDArray[Any] | None = None) -> Array:
     """Over the values that are not missing, and NaN where there are none."""
+    terms, counts = values, ~np.isnan(values)
+    if weights is not None:
+        terms, counts = values * weights, np.where(counts, np.nan_to_num(weights), 0)
     with np.errstate(invalid="ignore"):
-        if not np.isnan(totals := values.sum(axis=0, dtype=np.float64)).any():
-            return totals / len(values)
-        return np.nansum(values, axis=0, dtype=np.float64) / (~np.isnan(values)).sum(axis=0)
+        return np.nansum(terms, axis=0, dtype=np.float64) / counts.sum(axis=0)
+
+
+def column_variances(values: NDArray[Any]) -> Array:
+    """Over the values that are not missing, and NaN where there are under two."""
+    n_known = len(values)
+    if np.isnan(means := values.mean(axis=0)).any():
+        n_known = np.count_nonzero(~np.isnan(values), axis=0)
+        centred = np.nan_to_num(values - np.nansum(values, axis=0) / np.maximum(n_known, 1), copy=False)
+    else:
+        centred = values - means
+    squares = np.einsum("is,is->s", centred, centred).astype(np.float64)
+    return squares / np.where(n_known > 1, n_known - 1, np.nan)

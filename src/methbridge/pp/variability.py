@@ -10,7 +10,7 @@ from methbridge._runtime.arrays import Array, Index
 from methbridge._runtime.errors import InputError
 from methbridge.cohort.contract import MOST_MISSING, record_step
 from methbridge.cohort.sites import on_sex_chromosomes, unreliable
-from methbridge.matrix.algebra import column_means
+from methbridge.matrix.algebra import column_means, column_variances
 from methbridge.matrix.blocks import MatrixView
 from methbridge.pp._step import betas_of, editable
 from methbridge.pp.cleaning import for_study
@@ -77,9 +77,8 @@ def most_variable(adata: AnnData, number: int, *, only_reliable: bool = True) ->
 
 
 def _variances(betas: NDArray[Any], _: slice, depths: NDArray[Any] | None = None) -> Array:
-    n, means = (~np.isnan(betas)).sum(axis=0), column_means(betas)
-    variances = np.nansum(np.square(betas - means), axis=0) / np.maximum(n - 1, 1)
+    n, variances = (~np.isnan(betas)).sum(axis=0), np.nan_to_num(column_variances(betas))
     if depths is not None:
-        inverse = np.where(np.isnan(betas), np.nan, 1 / np.fmax(depths, 1))
+        means, inverse = column_means(betas), np.where(np.isnan(betas), np.nan, 1 / np.fmax(depths, 1))
         variances -= means * (1 - means) * column_means(inverse)
     return np.where(n >= (1 - MOST_MISSING) * len(betas), variances, 0).astype(np.float32)

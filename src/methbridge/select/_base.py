@@ -22,7 +22,7 @@ from methbridge._runtime.options import check_options
 from methbridge._runtime.registry import Method
 from methbridge.cohort.probe_masks import with_published_flags
 from methbridge.cohort.scale import Scale
-from methbridge.cohort.site_ids import GENOME_WIDE, is_genome_wide
+from methbridge.cohort.site_ids import GENOME_WIDE, is_genome_wide, order_by
 from methbridge.matrix.blocks import MatrixView
 from methbridge.matrix.layers import sharing_values
 from methbridge.pp.studies import build_study
@@ -322,15 +322,8 @@ def _column_ids(adata: AnnData) -> pd.DataFrame:
 
 
 def _best_first(losses: NDArray[np.float64], ids: pd.Index) -> NDArray[np.intp]:
-    """Ties go by id, so that the order of the columns has no say. A genome has too many for that."""
-    order = np.argsort(losses)
-    if is_genome_wide(ids):
-        return order.astype(np.int32)
-    same_as_next = np.diff(losses[order]) == 0
-    tied = np.append(same_as_next, False) | np.append(False, same_as_next)
-    by_id = order[tied][ids[order[tied]].argsort()]
-    order[tied] = by_id[np.argsort(losses[by_id], kind="stable")]
-    return order
+    """A genome has too many ties to order them by id."""
+    return np.argsort(losses).astype(np.int32) if is_genome_wide(ids) else order_by(losses, ids)
 
 
 def relative(evidence: NDArray[np.float64]) -> NDArray[np.float64]:

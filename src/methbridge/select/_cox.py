@@ -10,6 +10,7 @@ from scipy import special
 from methbridge._runtime.arrays import Array
 from methbridge._runtime.errors import warn
 from methbridge.cohort.scale import on_scale
+from methbridge.matrix.algebra import column_means
 from methbridge.select._base import Columns, SelectorMethod
 from methbridge.select._sitewise import SitewiseTest
 from methbridge.stats.absorbed import AbsorbedModel
@@ -84,6 +85,5 @@ class CoxRegression(SitewiseTest):
 
 def _calibrated(betas: NDArray[Any], weights: Array, dispersion: float) -> Array:
     """Each sample's expected true level. Effective reads times the dispersion are a share's reliability."""
-    weights = np.where(np.isnan(betas), 0, weights)
-    level = np.nansum(weights * betas, axis=0) / weights.sum(axis=0).clip(1e-300)
+    level = column_means(betas, weights)
     return level + dispersion * weights * (betas - level)

@@ -48,7 +48,7 @@ def empirical_null(effects: Array, p_values: Array) -> tuple[float, float]:
     return float(means[0]), float(np.sqrt(variances[0]))
 
 
-def inflation_of(tests: pd.DataFrame) -> dict[str, float | None]:
+def inflation_figures(tests: pd.DataFrame) -> dict[str, float | None]:
     """λ, and where there is one effect and enough sites, the bias and inflation of the empirical null."""
     p_values = tests["p_value"].to_numpy(np.float64)
     is_signed = "effect" in tests and tests["p_value"].count() >= FEWEST_SITES

@@ -18,7 +18,7 @@ from methbridge.cohort.site_ids import is_genome_wide
 from methbridge.cohort.sites import flags
 from methbridge.pp.studies import build_study, study_record
 from methbridge.select import Selector
-from methbridge.stats.inflation import inflation_of
+from methbridge.stats.inflation import inflation_figures
 from methbridge.study.specification import Specification
 from methbridge.study.study import Study
 from methbridge.tl._fit import Fit
@@ -81,7 +81,7 @@ class Analysis:
             },
         }
         if study.specification.formula is not None:
-            record["inflation"] = inflation_of(fit.sites.filter(["effect", "p_value"])[study.testable])
+            record["inflation"] = inflation_figures(fit.sites.filter(["effect", "p_value"])[study.testable])
         return record
 
     @cached_property

@@ -4,12 +4,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy import special
 
-from methbridge._runtime.arrays import Array
 from methbridge.cohort.marker_lists import SET_ASIDE
 from methbridge.cohort.record import record_of
+from methbridge.matrix.algebra import column_variances
 from methbridge.stats.inflation import z_scores
 from methbridge.stats.p_values import benjamini_hochberg
 from methbridge.study.hypothesis import MOST_GROUPS
@@ -21,7 +20,9 @@ _FIGURES = ("variable", "group", "level", "n", "percent", "mean", "sd", "min", "
 def consortium_markers(analysis: Analysis) -> pd.DataFrame:
     """The marker table, with each site's spread and with the statistics corrected by the empirical null."""
     markers, null = analysis.markers(), analysis.record["inflation"]
-    spread = analysis.study.matrix.map_sites(_standard_deviations)[analysis.fit.order]
+    spread = analysis.study.matrix.map_sites(lambda betas, _: np.sqrt(column_variances(betas)))[
+        analysis.fit.order
+    ]
     markers.insert(markers.columns.get_loc("n") + 1, "sd_beta", spread)
     if null["bias"] is not None:
         effect, se = markers["effect"].to_numpy(), markers["se"].to_numpy()
@@ -36,17 +37,6 @@ def consortium_markers(analysis: Analysis) -> pd.DataFrame:
         for name, values in corrected.items():
             markers.insert(markers.columns.get_loc(SET_ASIDE), f"corrected_{name}", values)
     return markers
-
-
-def _standard_deviations(betas: NDArray[Any], _: slice) -> Array:
-    n_known = len(betas)
-    if np.isnan(means := betas.mean(axis=0)).any():
-        n_known = np.count_nonzero(~np.isnan(betas), axis=0)
-        centred = np.nan_to_num(betas - np.nansum(betas, axis=0) / np.maximum(n_known, 1), copy=False)
-    else:
-        centred = betas - means
-    squares = np.einsum("is,is->s", centred, centred).astype(np.float64)
-    return np.sqrt(squares / np.where(n_known > 1, n_known - 1, np.nan))
 
 
 def characteristics(samples: pd.DataFrame, markers: pd.DataFrame) -> pd.DataFrame:

@@ -16,7 +16,7 @@ from methbridge._runtime.parallel import parallel_map
 from methbridge.cohort.marker_lists import named_effects
 from methbridge.cohort.record import record_of, with_record
 from methbridge.matrix.blocks import spans
-from methbridge.stats.inflation import genomic_inflation, inflation_of
+from methbridge.stats.inflation import genomic_inflation, inflation_figures
 from methbridge.stats.meta_analysis import Pooled, moment_tau_squared, pooled, reml_tau_squared
 from methbridge.stats.p_values import benjamini_hochberg
 from methbridge.tl._meta_checks import check_studies
@@ -143,7 +143,7 @@ def meta_analyze(
         "meta_model": model,
         "tau2": tau2,
         "fdr": fdr,
-        "inflation": inflation_of(table),
+        "inflation": inflation_figures(table),
     }
     return with_record(table, record)
 

@@ -5,10 +5,10 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from methbridge._runtime.arrays import Index
+from methbridge.cohort.site_ids import order_by
 from methbridge.cohort.sites import tracks
 from methbridge.study.study import Study
 
@@ -34,7 +34,8 @@ class Neighbours:
         key *= _TRACK_LENGTH
         key += pos.to_numpy(np.int64, na_value=0)[columns]
         if not (key[1:] > key[:-1]).all():
-            order = _genome_order(key, study.sites.index, columns)
+            # An order of ties that followed the values would line up similar effects into false runs.
+            order = order_by(key, study.sites.index, columns)
             columns, key = columns[order], key[order]
         joined = np.append(False, np.diff(key) <= max_gap)[: len(key)]
         has_neighbour = joined | np.roll(joined, -1)
@@ -63,13 +64,3 @@ class Neighbours:
         result = np.full(self.n_columns, fill, values.dtype)
         result[self.columns] = values
         return result
-
-
-def _genome_order(key: Index, ids: pd.Index, columns: Index) -> Index:
-    """Ties go by id. An order that followed the values would line up similar effects into false runs."""
-    order = np.argsort(key)
-    same = np.diff(key[order]) == 0
-    tied = np.append(same, False) | np.append(False, same)
-    by_id = order[tied][ids[columns[order[tied]]].argsort()]
-    order[tied] = by_id[np.argsort(key[by_id], kind="stable")]
-    return order

@@ -16,6 +16,7 @@ from sklearn.preprocessing import StandardScaler
 
 import methbridge as mb
 from methbridge.stats.metrics import auroc, concordance_parts
+from methbridge.tl._outcomes.survival import _partial_likelihood
 
 SEEDS = (100, 101)
 BRCA, GLIOMA = "tcga_brca_purity_survival", "tcga_glioma_idhwt_survival"
@@ -93,13 +94,14 @@ def two_groups(name: str, cases: str, controls: str) -> AnnData:
 def ridge(x: np.ndarray, y: np.ndarray, new: np.ndarray, family: str) -> np.ndarray:
     """On all standardised sites, with the penalty of the least leave-one-out error."""
     if family == "cox":
-        return glmnet(x, y, new, family, alpha=0)
+        y = _partial_likelihood(np.zeros(len(y)), y)[1]
     return make_pipeline(StandardScaler(), RidgeCV(np.logspace(0, 6, 13))).fit(x, y).predict(new)
 
 
-def glmnet(x: np.ndarray, y: np.ndarray, new: np.ndarray, family: str, alpha: float = 0.5) -> np.ndarray:
+def glmnet(x: np.ndarray, y: np.ndarray, new: np.ndarray, family: str) -> np.ndarray:
     response = "survival::Surv(y[, 1] + 0.5, y[, 2])" if family == "cox" else "y"
-    fit = f'cv.glmnet(x, {response}, family = "{family}", alpha = {alpha}, nfolds = 5)'
+    path = ", lambda.min.ratio = 0.2, nlambda = 30" if family == "cox" else ""
+    fit = f'cv.glmnet(x, {response}, family = "{family}", alpha = 0.5, nfolds = 5{path})'
     code = f'set.seed(1); predict({fit}, new, s = "lambda.min")'
     return r_result(code, setup="library(glmnet)", x=x, y=y, new=new)[0]
 
@@ -151,16 +153,17 @@ def numbers() -> Table:
 
 
 def risk_scores() -> Table:
+    """Of the first 1,000 sites, since glmnet's Cox models are slow."""
     yield "Cohort", "Concordance", "Ridge", "`cv.glmnet`", "Age alone", "Added to age", "Claims, shuffled"
     for name in (GLIOMA, BRCA):
         columns = ["os_days", "os_event"]
-        adata = cohort(name)[cohort(name).obs[[*columns, "age"]].notna().all(axis=1)].copy()
+        adata = cohort(name)[(cohort(name).obs[[*columns, "age"]] >= 0).all(axis=1), :1000].copy()
         held_out = mb.tl.train(adata, survival=columns, seed=SEEDS[0]).held_out
         folds = on_same_folds(adata, held_out, held_out[["truth", "event"]].to_numpy(), "prediction", "cox")
         figures = mean_over_folds(folds, lambda truth, each: concordance_parts(truth, each).mean())
         row = mb.tl.train(adata, survival=columns, covariates="age", seed=SEEDS[0]).evaluation.iloc[0]
         added = "{:.3f} ({:.3f} to {:.3f})".format(*row.filter(like="added_concordance"))
-        claims, adata = [], adata[:, :1000].copy()
+        claims = []
         for seed in range(20):
             adata.obs[columns] = np.random.default_rng(seed).permutation(adata.obs[columns].to_numpy())
             claims.append(mb.tl.train(adata, survival=columns).beats_chance)

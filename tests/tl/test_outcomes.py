@@ -192,3 +192,13 @@ def test_a_published_table_says_what_the_cohort_lacks(tmp_path):
         path.write_text(text)
         with pytest.raises(mb.InputError, match=cause):
             mb.tl.predict(adata, model=path)
+
+
+def test_a_markers_direction_is_that_beyond_the_covariates():
+    """The site rises with age, and so with death, but at a given age it protects."""
+    rng, adata = np.random.default_rng(1), patients(300)
+    age, own = rng.normal(size=(2, 300))
+    adata.X[:, 5] = 0.5 + 0.06 * age + 0.03 * own
+    adata.obs["age"], adata.obs["days"], adata.obs["status"] = age, rng.exponential(np.exp(own - 2 * age)), 1
+    model = mb.tl.train(adata, **SURVIVAL, covariates="age", top_k=3)
+    assert model.differences["direction"][adata.var_names[5]] == "lower at high risk"

@@ -157,6 +157,8 @@ def predict(
 ) -> None:
     """Apply a saved model to a cohort, and write predictions.csv. For research only."""
     with output.reserved(PREDICTION_FILES, cohort.inputs(model=model)) as destination:
+        import pandas as pd
+
         from methbridge.report.prediction_summary import prediction_summary
         from methbridge.study.columns import require_column
         from methbridge.study.survival import survival_outcome
@@ -176,7 +178,9 @@ def predict(
             adata, model=loaded, max_missing=max_missing, call_unlike=call_unlike, clean=clean
         )
         report = mb.report.write_predictions(adata, loaded, predictions, truth=truth, by=by, **destination)
+    path = report.with_name("evaluation.csv")
+    figures = pd.read_csv(path, index_col=0) if path.exists() else None
     typer.echo(
-        f"{prediction_summary(loaded, predictions)} {loaded.decision_rule}\n"
+        f"{prediction_summary(loaded, predictions, figures)} {loaded.decision_rule}\n"
         f"For research only; this is no diagnostic device.\nReport: {report.absolute()}"
     )

@@ -166,7 +166,7 @@ def write_predictions(
     with quiet():
         adata = for_prediction(adata, clean=predictions.attrs.get(KEY, {}).get("clean", model.cleans(True)))
     record = {"model": model.run, **provenance(adata, inputs, notes)}
-    answer, calls = prediction_summary(model, predictions), predictions["prediction"]
+    calls = predictions["prediction"]
     counts = calls.value_counts(sort=False) if model.labels else pd.Series({"": calls.count()})
     tiles = [(f"{number:,}", f"called {label}" if label else "predicted") for label, number in counts.items()]
     tiles.append((f"{calls.isna().sum():,}", "without a prediction"))
@@ -180,7 +180,6 @@ def write_predictions(
         subjects = adata.obs.get(find_column(adata.obs, "subject"))
         evaluation = tl.evaluate(predictions, truth=truth, by=by, subjects=subjects)
         if len(new := judged[~marked(judged, "in_training")]):
-            answer += f" Against the sheet, {model.outcome.verdict(evaluation.iloc[0])}"
             tiles += headline_tiles(model, evaluation.iloc[0], "against the sheet")
             plots, tables = (
                 _plots(model, new, by),
@@ -197,7 +196,7 @@ def write_predictions(
             stage / "report.html",
             run=record,
             model=model,
-            answer=answer,
+            answer=prediction_summary(model, predictions, evaluation),
             tiles=tiles,
             evaluation=evaluation,
             plots=plots,

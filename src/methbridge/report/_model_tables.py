@@ -38,11 +38,11 @@ def panel_table(adata: AnnData, model: Model) -> pd.DataFrame:
     is_marker = loci(adata.var_names).isin(markers)
     sites = locations(adata.var[is_marker]).set_axis(loci(adata.var_names[is_marker]))
     table = sites[~sites.index.duplicated()].reindex(markers)
-    if model.reference is not None:
-        differences, where = model.outcome.differences(model.reference.centres[:, : len(markers)])
-        table["direction"] = np.char.add(np.where(differences > 0, "higher ", "lower "), where)
-        table["delta_beta"] = differences
-    return table.assign(training_mean=model.panel.means)
+    return (
+        pd.concat([table, model.differences], axis=1)
+        .assign(training_mean=model.panel.means)
+        .rename_axis("marker")
+    )
 
 
 def marker_rows(panel: pd.DataFrame) -> Table:
@@ -81,7 +81,7 @@ def _sample_rows(adata: AnnData, model: Model, predictions: pd.DataFrame) -> pd.
             .mask(predictions["reason"].isna() & is_known, "training sample")
         )
     table = pd.DataFrame(columns)
-    return table.drop(columns=[name for name in table.columns[3:] if table[name].isna().all()])
+    return table.drop(columns=[name for name in table.columns[2:] if table[name].isna().all()])
 
 
 def prediction_rows(adata: AnnData, model: Model, predictions: pd.DataFrame) -> Table:

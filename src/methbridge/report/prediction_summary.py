@@ -5,9 +5,10 @@ import pandas as pd
 from methbridge._runtime.errors import count
 from methbridge.cohort.sites import marked
 from methbridge.tl import Model
+from methbridge.tl.result_tables import OVERALL
 
 
-def prediction_summary(model: Model, predictions: pd.DataFrame) -> str:
+def prediction_summary(model: Model, predictions: pd.DataFrame, evaluation: pd.DataFrame | None) -> str:
     calls = predictions["prediction"].dropna()
     if calls.empty:
         sentences = ["No sample has a prediction."]
@@ -20,4 +21,6 @@ def prediction_summary(model: Model, predictions: pd.DataFrame) -> str:
         sentences.append(f"No prediction for {count(number, 'sample')}: {reason}.")
     if known := marked(predictions, "in_training").sum():
         sentences.append(f"The model was trained on {known:,} of the samples, so those are no validation.")
+    if evaluation is not None and OVERALL in evaluation.index:
+        sentences.append(f"Against the sheet, {model.outcome.verdict(evaluation.loc[OVERALL])}")
     return " ".join(sentences)

@@ -18,6 +18,8 @@ from methbridge.study.columns import as_text
 # A table, the path of its CSV file, or the result of `discover`, `compare` or `association`.
 Found: TypeAlias = pd.DataFrame | str | Path | Any
 SIGNIFICANT = 0.05
+# The row of an evaluation that has all new samples.
+OVERALL = "all samples"
 
 
 def as_markers(found: Found, method: str | None = None) -> pd.DataFrame:

@@ -9,8 +9,9 @@ from methbridge.cohort.sites import marked
 from methbridge.study.columns import as_text, subject_codes, subject_ids
 from methbridge.tl._outcomes.kinds import outcome_of
 from methbridge.tl._outcomes.outcome import Outcome
+from methbridge.tl.result_tables import OVERALL
 
-OVERALL, TRAINING = "all samples", "training samples (no validation)"
+TRAINING = "training samples (no validation)"
 # The column of a table of predictions that marks the samples which the model was trained on.
 IN_TRAINING = "in_training"
 

@@ -61,6 +61,8 @@ class Model:
         If the model has chosen its own size, the held-out figures of each size that it has tried.
     held_out
         Each training sample's prediction by the model of a fold that had not seen it. This is not saved.
+    differences
+        Each marker's `direction` and `delta_beta` in the training samples. This is not saved.
     record
         The training study, as `attrs["methbridge"]` of a marker table describes it. This is not saved.
 
@@ -83,6 +85,7 @@ class Model:
     run: dict[str, Any]
     panel_sizes: pd.DataFrame | None = None
     held_out: pd.DataFrame | None = None
+    differences: pd.DataFrame | None = None
     record: Record | None = None
 
     def __repr__(self) -> str:
@@ -318,7 +321,7 @@ def _published(path: Path) -> Model:
         "settings": {},
     }
     return Model(
-        outcome=Number(path.stem),
+        outcome=Number(f"{path.stem} score"),
         panel=Panel(markers=list(weights.index), means=weights["mean"].tolist()),
         classifier=Blend.of_weights(weights["weight"].to_numpy(), intercept),
         calibration=ErrorMargin(np.nan),

@@ -15,6 +15,7 @@ from methbridge._runtime.options import as_list
 from methbridge.classify import CLASSIFIERS, Classifier, make_classifier
 from methbridge.classify.blend import BLEND, Blend
 from methbridge.classify.learner import Learner
+from methbridge.classify.target import Target
 from methbridge.cohort.contract import check_cohort
 from methbridge.cohort.record import Record
 from methbridge.pp.studies import build_study, study_record
@@ -67,6 +68,7 @@ class Fitted(NamedTuple):
     learner: Learner
     reference: Reference
     scale: LogitScale | None
+    target: Target
     warnings: list[str]
 
 
@@ -151,16 +153,18 @@ class Procedure:
             record=study_record(adata, study),
         )
 
-    def fit_to_all(self) -> tuple[Fitted, Scored]:
-        """The model, and what it makes of its own samples."""
+    def fit_to_all(self) -> tuple[Fitted, Scored, pd.DataFrame]:
+        """The model, what it makes of its own samples, and how its markers differ among them."""
         rows = self.experiment.everyone
         fitted, reads, _ = self._fit(Split(rows, rows[:0]))
         for message in fitted.warnings:
             warn(message)
-        own = self._score(fitted, reads, rows)
-        return fitted._replace(
-            reference=replace(fitted.reference, fingerprints=own.examined.fingerprints)
-        ), own
+        own, markers = self._score(fitted, reads, rows), fitted.panel.markers
+        sizes, where = self.experiment.outcome.differences(reads.betas[:, : len(markers)], fitted.target)
+        directions = np.char.add(np.where(sizes > 0, "higher ", "lower "), where)
+        differences = pd.DataFrame({"direction": directions, "delta_beta": sizes}, markers)
+        reference = replace(fitted.reference, fingerprints=own.examined.fingerprints)
+        return fitted._replace(reference=reference), own, differences
 
     def judge(self, splits: list[Split], doing: str, degradations: Degradations = ()) -> list[Judged]:
         return map_folds(
@@ -206,7 +210,7 @@ class Procedure:
             inputs = panel.inputs(training.betas[:, :n_markers], samples.sheet.iloc[rows])
             scale = LogitScale.of(learner.logits(inputs), target.strata, target.weights)
         warnings = list(dict.fromkeys(message for each in result.rankings for message in each.warnings))
-        return Fitted(panel, context, learner, reference, scale, warnings), reads, result.alternatives
+        return Fitted(panel, context, learner, reference, scale, target, warnings), reads, result.alternatives
 
     def _score(self, fitted: Fitted, reads: Reads, rows: Index) -> Scored:
         examined = fitted.reference.examine(reads)

@@ -22,13 +22,14 @@ from methbridge.study.columns import as_text, declared, encode_all, require_colu
 from methbridge.study.group_samples import covariate_table
 from methbridge.study.splits import SubjectSplitter, fewest_subjects
 from methbridge.tl._held_out.fold import Experiment
-from methbridge.tl._model.evaluation import OVERALL, evaluate
+from methbridge.tl._model.evaluation import evaluate
 from methbridge.tl._model.held_out import HeldOut, require_controls
 from methbridge.tl._model.limits import DEGRADATIONS
 from methbridge.tl._model.model import Model
 from methbridge.tl._model.procedure import Procedure
 from methbridge.tl._model.screening import SCREENING, Screen
 from methbridge.tl._model.window_features import WindowSource
+from methbridge.tl.result_tables import OVERALL
 
 
 def train(
@@ -152,7 +153,7 @@ def train(
         SubjectSplitter(folds, leave_out=_levels(tissues) if by_tissue else None, random_state=seed)
     )
 
-    final, own = procedure.fit_to_all()
+    final, own, differences = procedure.fit_to_all()
     pooled = HeldOut(procedure, procedure.judge(splits, "Cross-validating", DEGRADATIONS))
     if specificity is not None:
         pooled.set_specificity(specificity, own)
@@ -203,6 +204,7 @@ def train(
         run=run,
         panel_sizes=pooled.panel_sizes(),
         held_out=held_out if tissues is None else held_out.assign(tissue=tissues),
+        differences=differences,
         record=procedure.record,
     )
     if not model.beats_chance:

@@ -130,12 +130,11 @@ class Number(Outcome):
         both = np.column_stack([alone, held_out["prediction"]])
         return {"covariates_mae": error(alone), "combined_mae": error(both)}
 
-    def mistakes(self, table: pd.DataFrame) -> pd.DataFrame:
+    def mistakes(self, table: pd.DataFrame) -> pd.DataFrame | None:
+        if table["low"].isna().all():
+            return None
         outside = table[(table["truth"] < table["low"]) | (table["truth"] > table["high"])]
         return outside.iloc[np.argsort(-np.abs(outside["prediction"] - outside["truth"]).to_numpy())]
-
-    def differences(self, centres: Array) -> tuple[Array, Any]:
-        return centres[-1] - centres[0], f"at high {self.name}"
 
     @property
     def headline(self) -> str:

@@ -11,6 +11,7 @@ from methbridge._runtime.arrays import Array, Index
 from methbridge._runtime.errors import InputError
 from methbridge._runtime.options import as_list
 from methbridge.classify.target import Target
+from methbridge.matrix.algebra import column_means
 from methbridge.study.columns import CATEGORY, NUMBER
 from methbridge.study.design import Design
 from methbridge.study.study import Study
@@ -95,9 +96,14 @@ class Outcome:
         """The rows whose prediction is wrong, the worst first, if that can be said of a single one."""
         return None
 
-    def differences(self, centres: Array) -> tuple[Array, Any]:
-        """From strata by markers: each marker's difference in beta, and the words for where it has it."""
-        raise NotImplementedError
+    def differences(self, betas: Array, target: Target) -> tuple[Array, Any]:
+        """Each marker's difference in beta, and the words for where it has it. Here, of the outer thirds."""
+        order, third = target.responses[:, 0].argsort(), len(betas) // 3
+        return column_means(betas[order[-third:]]) - column_means(betas[order[:third]]), self.at_high_values
+
+    @property
+    def at_high_values(self) -> str:
+        return f"at high {self.name}"
 
     def beats_chance(self, figures: Mapping[str, float]) -> bool:
         return not figures.get(f"{self.headline}_low", np.nan) <= 0.5

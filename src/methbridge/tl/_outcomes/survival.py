@@ -104,12 +104,17 @@ class Survival(Outcome):
             **_with_bounds("added_concordance", both - alone, held_out, -1),
         }
 
-    def differences(self, centres: Array) -> tuple[Array, Any]:
-        return centres[0] - centres[-1], "with early events"
+    @property
+    def at_high_values(self) -> str:
+        return "at high risk"
 
     @property
     def headline(self) -> str:
         return "concordance"
+
+    def beats_chance(self, figures: Mapping[str, float]) -> bool:
+        """A score that leaves the covariates' part to them can add much, and yet be weak alone."""
+        return super().beats_chance(figures) or figures.get("added_concordance_low", 0) > 0
 
     def verdict(self, figures: Mapping[str, float]) -> str:
         told = f"its risk score has a concordance of {with_interval(figures, 'concordance')}."

@@ -26,7 +26,6 @@ FRACTION = {
     "The other platform's stretch": ("tl._fraction.model._PLATFORM_SD", 0),
     "Tumours on the controls' scale": ("tl._fraction.sites._EXTREME", 0),
     "Each kind's own zero": ("tl._fraction.estimator._PRIOR_CONTROLS", 1e9),
-    "The cap on the scale's spread": ("tl._fraction.estimator._MOST_SPREAD", np.inf),
     "The reads' error rate": ("stats.mixture._ERROR_RATE", 1e-3),
     "Huber's weights": ("stats.mixture._HUBER_K", 1e9),
 }

@@ -27,7 +27,7 @@ adata.obs["planted"] = np.where(is_planted, "yes", "no")
 # functions take the cohort as it is. `sc.tl.umap(adata)` would work here too.
 
 # %%
-mb.pp.variable_sites(adata, n_top=500)
+mb.pp.variable_sites(adata, top=500)
 mb.tl.pca(adata, n_comps=10)
 sc.pp.neighbors(adata, n_neighbors=20, use_rep="X_pca", method="gauss")
 sc.tl.leiden(adata, resolution=0.1, flavor="igraph", n_iterations=2, key_added="subtype")
@@ -41,7 +41,7 @@ mb.pl.pca(adata, color="subtype")
 
 # %%
 print(adata.obs.groupby("subtype", observed=True)["age"].mean().round().to_string())
-mb.pl.heatmap(adata, top=500, by="subtype", annotate=["sex", "age"], scale=True)
+mb.pl.heatmap(adata, top=500, by="subtype", annotate=["sex", "age"], z_score=True)
 
 # %% [markdown]
 # ## Testing the subtypes

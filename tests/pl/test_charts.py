@@ -160,7 +160,7 @@ def test_a_contrasts_volcano_calls_no_selected_site_not_selected(cohort):
 
 
 def test_a_heatmap_without_markers_has_scaled_rows_and_a_bar_for_each_column(cohort):
-    chart = mb.pl.heatmap.chart(cohort, top=30, annotate=["age", "batch"], scale=True)
+    chart = mb.pl.heatmap.chart(cohort, top=30, annotate=["age", "batch"], z_score=True)
     ticks, cells = [text for _, text in chart.y.ticks], chart.layers[0]
     assert ticks[:3] == ["condition", "age", "batch"]
     betas = cohort.to_df().loc[cells.names, [text.split()[0] for text in ticks[3:]]]

@@ -9,7 +9,7 @@ import methbridge as mb
 
 
 def test_the_components_are_scikit_learns_on_the_marked_sites(cohort):
-    mb.pp.variable_sites(cohort, n_top=12)
+    mb.pp.variable_sites(cohort, top=12)
     variances, marked = cohort.to_df().var(), cohort.var["highly_variable"].to_numpy()
     assert list(cohort.var["highly_variable_rank"].dropna().sort_values().index) == list(
         variances.nlargest(12).index
@@ -32,7 +32,7 @@ def test_sex_chromosomes_unreliable_probes_and_sparse_sites_do_not_compete(cohor
     cohort.X[:, :4] = np.resize([0.0, 1.0], 40)[:, None]
     cohort.X[:20, 2] = np.nan
     cohort.var["sex_linked"], cohort.var["snp"] = (np.arange(cohort.n_vars) == at for at in (0, 1))
-    mb.pp.variable_sites(cohort, n_top=5)
+    mb.pp.variable_sites(cohort, top=5)
     assert list(cohort.var["highly_variable"][:4]) == [False, False, False, True]
 
 
@@ -40,7 +40,7 @@ def test_shallow_sites_do_not_win_by_their_noise():
     rng, depth = np.random.default_rng(0), np.tile(np.repeat([2, 60], [400, 100]), (60, 1))
     shares = np.where(np.arange(500) < 480, 0.5, np.resize([0.25, 0.75], 60)[:, None])
     adata = AnnData((rng.binomial(depth, shares) / depth).astype(np.float32), layers={"coverage": depth})
-    mb.pp.variable_sites(adata, n_top=20, clean=False)
+    mb.pp.variable_sites(adata, top=20, clean=False)
     assert adata.var["highly_variable"][480:].sum() >= 18
     assert (pd.DataFrame(adata.X).var().nlargest(20).index < 400).all()
 
@@ -67,7 +67,7 @@ def test_a_store_gives_the_same_components_and_plots_and_keeps_them(cohort, tmp_
     assert not isinstance(stored.X, np.ndarray)
     markers = select(cohort, "moderated_t")
     for each in (cohort, stored):
-        mb.pp.variable_sites(each, n_top=50)
+        mb.pp.variable_sites(each, top=50)
         mb.tl.pca(each, n_comps=3)
     np.testing.assert_allclose(stored.obsm["X_pca"], cohort.obsm["X_pca"], atol=1e-5)
     for plot, more in (

@@ -35,7 +35,7 @@ def heatmap(
     top: int = 25,
     by: By = None,
     annotate: str | Sequence[str] = (),
-    scale: bool = False,
+    z_score: bool = False,
 ) -> Chart:
     """Plot the betas of the best sites, or of the most variable ones, in every sample.
 
@@ -56,7 +56,7 @@ def heatmap(
         first bar above the samples. By default it is what the table was tested for, as in `mb.pl.locus`.
     annotate
         Further columns of `obs`, each of which gets a bar. Numbers are cut into quarters.
-    scale
+    z_score
         Show each site in standard deviations from its mean, so that small differences can be seen.
 
     Examples
@@ -64,7 +64,7 @@ def heatmap(
     >>> adata = mb.datasets.confounded_cohort(n_pairs=10, n_unpaired=0, effect=1.5)
     >>> markers = mb.tl.select(adata, method="moderated_t", case="case", control="control")
     >>> ax = mb.pl.heatmap(adata, markers, top=10)
-    >>> ax = mb.pl.heatmap(adata, top=200, annotate="exposed", scale=True)
+    >>> ax = mb.pl.heatmap(adata, top=200, annotate="exposed", z_score=True)
     """
     if not 0 < top <= _MOST_SITES:
         raise InputError(f"top lies between 1 and {_MOST_SITES:,}, and {top} does not.")
@@ -85,7 +85,7 @@ def heatmap(
         columns, genes = columns[rows], best["gene"].iloc[rows]
     values = samples.betas(columns)
     centred = values - column_means(values)
-    if scale:
+    if z_score:
         values = centred = centred / np.sqrt(column_means(centred**2)).clip(1e-9)
     # Without their means, sites are clustered by their pattern and not by their level.
     (across, sample_tree), (down, site_tree) = (
@@ -98,7 +98,7 @@ def heatmap(
     top_edge = -0.5 - step * (len(ticks) + 0.5)
     shown, rows = values[np.ix_(across, down)].T, None if rows is None else rows[down]
     layers = [
-        cells(shown, _SCALED if scale else _BETAS, names=names, rows=rows),
+        cells(shown, _SCALED if z_score else _BETAS, names=names, rows=rows),
         *bars,
         Layer("line", sample_tree[0], top_edge - 4 * step * sample_tree[1], width=0.5),
         Layer("line", n - 0.5 + n * (0.005 + 0.08 * site_tree[1]), site_tree[0], width=0.5),

@@ -23,7 +23,7 @@ def locus(
     gene: str | None = None,
     region: str | pd.Series | tuple[str, int, int] | None = None,
     by: By = None,
-    window: int = WINDOW,
+    flank: int = WINDOW,
     max_sites: int | None = None,
 ) -> Chart:
     """Plot every sample's beta at a site and its neighbours, at a gene, or in a region.
@@ -53,7 +53,7 @@ def locus(
         is what the table was tested for. A table from a file or a join no longer records that, so the column
         is recognised from the table's `contrast` or its groups' mean betas. Survival then has to be named
         here.
-    window
+    flank
         How far from `site` its neighbours may lie, in base pairs.
     max_sites
         Show only so many sites, those nearest to the best. By default all are shown.
@@ -67,8 +67,8 @@ def locus(
     """
     if sum(each is not None for each in (site, gene, region)) > 1:
         raise InputError("Give only one of site=, gene= and region=.")
-    if window < 0 or (max_sites is not None and max_sites < 1):
-        raise InputError("window must not be negative, and max_sites must be at least 1.")
+    if flank < 0 or (max_sites is not None and max_sites < 1):
+        raise InputError("flank must not be negative, and max_sites must be at least 1.")
     markers = as_markers(markers)
     samples, loci = plotted_samples(adata, markers, by), Loci(adata, markers)
     most, name, bounds = max_sites or adata.n_vars, gene, None
@@ -80,5 +80,5 @@ def locus(
     elif gene is not None:
         found = loci.of_gene(gene, most)
     else:
-        found = loci.around(0, window, most) if site is None else loci.of_site(site, window, most)
+        found = loci.around(0, flank, most) if site is None else loci.of_site(site, flank, most)
     return LocusCharts(samples, loci, [found], _MOST_POINTS).chart(found, name, bounds)

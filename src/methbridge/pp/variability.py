@@ -20,7 +20,7 @@ VARIABLE_SITES = 10_000
 
 
 def variable_sites(
-    adata: AnnData, *, n_top: int = VARIABLE_SITES, clean: bool = True, copy: bool = False
+    adata: AnnData, *, top: int = VARIABLE_SITES, clean: bool = True, copy: bool = False
 ) -> AnnData | None:
     """Mark the sites whose betas vary most between the samples. No label is used, and nothing is removed.
 
@@ -31,7 +31,7 @@ def variable_sites(
     ----------
     adata
         The cohort, which is changed in place unless `copy` is true.
-    n_top
+    top
         How many sites to mark at most.
     clean
         Leave out failed samples, undetected values and unreliable probes, as the analyses do.
@@ -46,16 +46,16 @@ def variable_sites(
     Examples
     --------
     >>> adata = mb.datasets.blood_cohort(20)
-    >>> mb.pp.variable_sites(adata, n_top=500)
+    >>> mb.pp.variable_sites(adata, top=500)
     >>> int(adata.var["highly_variable"].sum())
     500
     """
     adata = editable(adata, copy)
-    top = most_variable(for_study(adata, clean=clean), n_top, only_reliable=clean)
+    columns = most_variable(for_study(adata, clean=clean), top, only_reliable=clean)
     ranks = np.full(adata.n_vars, np.nan, np.float32)
-    ranks[top] = np.arange(len(top))
+    ranks[columns] = np.arange(len(columns))
     adata.var["highly_variable"], adata.var["highly_variable_rank"] = ~np.isnan(ranks), ranks
-    record_step(adata, "variable_sites", sites=len(top))
+    record_step(adata, "variable_sites", sites=len(columns))
     return adata if copy else None
 
 

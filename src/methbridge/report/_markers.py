@@ -107,7 +107,7 @@ def _heatmap(adata: AnnData, markers: pd.DataFrame) -> Chart | None:
     covariates = [name for name in record_of(markers).get("covariates", ()) if name in adata.obs]
     # It refuses a table none of whose best sites was tested.
     with suppress(InputError):
-        return pl.heatmap.chart(adata, markers, annotate=covariates[:_ANNOTATIONS], scale=True)
+        return pl.heatmap.chart(adata, markers, annotate=covariates[:_ANNOTATIONS], z_score=True)
     return None
 
 

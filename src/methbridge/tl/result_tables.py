@@ -85,9 +85,9 @@ def as_predictions(found: pd.DataFrame | str | Path) -> pd.DataFrame:
     return table
 
 
-def as_table(found: Found, method: str | None = None) -> pd.DataFrame:
+def as_table(found: Found) -> pd.DataFrame:
     """The regions or the markers, whichever `found` holds."""
-    table = _table_of(found, method)
+    table = _table_of(found, None)
     return as_regions(table) if holds_regions(table) else as_markers(table)
 
 

@@ -25,8 +25,6 @@ from methbridge.tl._fraction.model import Estimates, TumorModel
 from methbridge.tl._fraction.sites import informative_sites, on_scale_of
 
 _MOST_TUMORS_A_FOLD = 20
-# A wider relative spread, as a few tumours give, would pull every fraction towards one half.
-_MOST_SPREAD = 0.3
 # A kind's own zero is shrunk to the common one with the weight of so many controls.
 _PRIOR_CONTROLS = 2
 # Held-out tumours must read at least this much above the controls.
@@ -99,10 +97,7 @@ class Calibration:
         error = self.spread.errors(raw.variance) / self.scale
         margin = error * prediction_limit(0.975, self.n_controls) * max(self.scores.std(ddof=1), 1)
         threshold = error * self.limit(specificity)
-        spread = np.hypot(
-            np.sqrt(min(self.spread)) / self.scale,
-            estimate.clip(0, 1) * min(self.scale_error / 2, _MOST_SPREAD),
-        )
+        spread = np.hypot(np.sqrt(min(self.spread)) / self.scale, estimate.clip(0, 1) * self.scale_error / 2)
         fraction = _within_unit(estimate, spread)
         # A sample that reads below zero is no surer to be free of tumour than one that reads zero.
         low, high = (

@@ -24,6 +24,7 @@ FRACTION = {
     "Each site's own dispersion": ("tl._fraction.model._PRIOR_CONTROLS", 1e9),
     "Incomplete conversion": ("tl._fraction.model._CONVERSION_SD", 0),
     "The other platform's stretch": ("tl._fraction.model._PLATFORM_SD", 0),
+    "The other platform's site offsets": ("tl._fraction.model._PLATFORM_SITE_SD", 0),
     "Tumours on the controls' scale": ("tl._fraction.sites._EXTREME", 0),
     "Each kind's own zero": ("tl._fraction.estimator._PRIOR_CONTROLS", 1e9),
     "The reads' error rate": ("stats.mixture._ERROR_RATE", 1e-3),
@@ -83,7 +84,7 @@ def fraction_figures() -> list[str]:
     )
     errors = [
         (table["fraction"] - table["level"]).abs().mean()
-        for table in fraction.mixed_arrays("tcga_coad_450k", 2).values()
+        for table in fraction.mixed_arrays("tcga_luad_450k", 3).values()
     ]
     return [
         fraction.auroc(diluted, 0.005),

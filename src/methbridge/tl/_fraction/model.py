@@ -33,8 +33,8 @@ _HEALTHY_COMPONENT_SD = 0.1
 _MOST_COMPONENTS, _REFERENCES_A_COMPONENT = 10, 15
 # A site's own rho is shrunk to the common one with the weight of so many controls.
 _PRIOR_CONTROLS, _LEAST_RHO = 10, 0.003
-# Between an array and sequencing, the standard deviation of the offsets at 0 and 1.
-_PLATFORM_SD = 0.1
+# Between an array and sequencing, the standard deviations of the offsets at 0 and 1, and of a site's own.
+_PLATFORM_SD, _PLATFORM_SITE_SD = 0.1, 0.03
 # The share of cytosines that escape conversion differs so much between samples. That raises all
 # silent sites alike, and would pass for a tumour's gain of methylation.
 _CONVERSION_SD = 0.004
@@ -165,16 +165,18 @@ class TumorModel:
         )
 
     def estimate(self, samples: Readings, *, other_platform: bool = False) -> Estimates:
-        """With `other_platform`, the betas may be stretched against the controls'."""
+        """With `other_platform`, the betas may be stretched against the controls', and each site shifted."""
         stretch = _PLATFORM_SD * other_platform * np.array([self.healthy, 1 - self.healthy])
         profiles = np.vstack([stretch, self.profiles])
         rows = [
-            self._estimate(betas[self.sites], depths[self.sites], profiles)
+            self._estimate(betas[self.sites], depths[self.sites], profiles, other_platform)
             for betas, depths in zip(*samples, strict=True)
         ]
         return Estimates(*np.reshape(rows, (-1, len(Estimates._fields))).T)
 
-    def _estimate(self, betas: Array, depths: Array, profiles: Array) -> tuple[float, ...]:
+    def _estimate(
+        self, betas: Array, depths: Array, profiles: Array, other_platform: bool
+    ) -> tuple[float, ...]:
         seen = slice(None) if depths.all() else np.flatnonzero(depths)
         healthy, profiles, one_read = self.healthy[seen], profiles[:, seen], 1 / depths[seen]
         if len(healthy) < _FEWEST_SITES:
@@ -191,7 +193,9 @@ class TumorModel:
         def variances(coefficients: Array) -> Array:
             f = share(coefficients)
             levels = healthy + coefficients[:split] @ profiles[:split] + f * profiles[-1]
-            return level_variance(levels) * noise + f**2 * tumor_variance
+            return (
+                level_variance(levels) * noise + f**2 * tumor_variance + other_platform * _PLATFORM_SITE_SD**2
+            )
 
         def prior(coefficients: Array) -> Array:
             precisions = np.ones(len(coefficients))

@@ -71,7 +71,7 @@ def test_r_versions_are_recorded(r, discover, tmp_path):
 def test_demo(tmp_path):
     result = run("demo", "-o", tmp_path / "demo")
     assert str(tmp_path / "demo/report.html") in result.stdout
-    assert names(tmp_path / "demo") == sorted([*FILES, "regions.csv"])
+    assert names(tmp_path / "demo") == sorted([*FILES, "regions.bed", "regions.csv"])
 
 
 @pytest.mark.parametrize(
@@ -108,7 +108,7 @@ def test_an_earlier_result_is_replaced_only_on_request_and_only_whole(discover, 
     assert (tmp_path / "out/markers.csv").read_text() == before
     assert discover("--force").exit_code == 0
     assert (tmp_path / "out/markers.csv").read_text() != before
-    assert names(tmp_path / "out") == sorted([*FILES, "regions.csv", "notes.txt"])
+    assert names(tmp_path / "out") == sorted([*FILES, "regions.bed", "regions.csv", "notes.txt"])
 
 
 def test_users_text_stays_text(cohort, tmp_path):

@@ -182,7 +182,9 @@ def test_over_all_orders_the_values_are_shapleys(seed):
     ]
     orders = np.array(list(itertools.permutations(range(4))))
     np.testing.assert_allclose(
-        shapley_values(function, sample, np.tile(background, (24, 1)), orders), expected, atol=1e-12
+        shapley_values(function, sample, np.tile(background, (24, 1)), orders, np.arange(4)),
+        expected,
+        atol=1e-12,
     )
 
 

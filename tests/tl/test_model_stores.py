@@ -62,3 +62,12 @@ def test_faint_neighbours_are_found_together_and_lone_sites_alone(is_region):
     model = mb.tl.train(adata[:, rng.permutation(20_000)].copy(), **CONTRAST, folds=4)
     assert model.evaluation["auroc"].item() > 0.88
     assert adata.var["truth"][model.panel.markers[:4]].all()
+
+
+def test_a_large_model_is_explained_by_its_best_markers_and_the_rest():
+    adata = mb.datasets.confounded_cohort(n_pairs=0, n_unpaired=30, effect=0.3)[:, :600].copy()
+    model = mb.tl.train(adata, **CONTRAST, sites=adata.var_names, classifier="logistic", folds=2)
+    values = mb.tl.explain(adata, model=model, n_orders=4)
+    assert list(values) == [*model.panel.markers[:50], "all other markers"]
+    predicted = mb.tl.predict(adata, model=model)["p_case"]
+    np.testing.assert_allclose(values.sum(axis=1) + values.attrs["base"]["case"], predicted, atol=1e-6)

@@ -7,15 +7,15 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from methbridge._runtime.arrays import Array
-from methbridge._runtime.errors import InputError
+from methbridge._runtime.arrays import Array, Index
 from methbridge._runtime.options import choice
 from methbridge._runtime.parallel import parallel_map
 from methbridge.cohort.contract import check_cohort
 from methbridge.pp.cleaning import for_prediction
 from methbridge.tl._model.model import Model, load_model
 
-MOST_EXPLAINED = 500
+# Of a model with more inputs, so many markers are explained singly. A sample's paths hold so many values.
+_MOST_INPUTS, _SINGLE_MARKERS, _PATH_CELLS = 500, 50, 2**25
 
 
 def explain(
@@ -31,7 +31,8 @@ def explain(
     adata
         The samples to explain.
     model
-        What `mb.tl.train` returned, or the path of a saved model. It may have up to 500 inputs.
+        What `mb.tl.train` returned, or the path of a saved model. With over 500 inputs, all but
+        its best 50 markers count as one, and it may get fewer orders.
     label
         The class whose probability is explained. By default the case, or of several the sample's likeliest.
     n_orders
@@ -54,11 +55,11 @@ def explain(
     model = model if isinstance(model, Model) else load_model(model)
     adata = for_prediction(adata, clean=model.run.get("cleaning") is not None)
     names, adata = model.panel.input_names, model.panel.prepared(adata)
-    if len(names) > MOST_EXPLAINED:
-        raise InputError(
-            f"SHAP values are for up to {MOST_EXPLAINED} inputs, and the model has {len(names):,}. "
-            "Train one with a fixed panel, as with top_k=25."
-        )
+    groups, n_markers = np.arange(len(names)), len(model.panel.markers)
+    if len(names) > _MOST_INPUTS and n_markers > _SINGLE_MARKERS:
+        names[_SINGLE_MARKERS:n_markers] = ["all other markers"] * (n_markers - _SINGLE_MARKERS)
+        groups, names = pd.factorize(pd.Index(names))
+        n_orders = int(np.clip(_PATH_CELLS // (len(names) * len(groups)), 1, n_orders))
     model.panel.require(betas := model.panel.betas(adata), 0.5)
     inputs, rng = model.panel.inputs(betas, adata.obs), np.random.default_rng(seed)
     # The outputs of a number or a risk score begin with the prediction.
@@ -73,7 +74,7 @@ def explain(
 
     def of_sample(row: int) -> Array:
         return shapley_values(
-            lambda x: model.probabilities(x)[:, classes[row]], inputs[row], background, orders
+            lambda x: model.probabilities(x)[:, classes[row]], inputs[row], background, orders, groups
         )
 
     table = pd.DataFrame(
@@ -85,12 +86,12 @@ def explain(
 
 
 def shapley_values(
-    function: Callable[[Array], Array], sample: Array, background: Array, orders: np.ndarray
+    function: Callable[[Array], Array], sample: Array, background: Array, orders: Index, groups: Index
 ) -> Array:
-    """Turn each background row into `sample` an input at a time. `orders` says when each turns."""
-    gains = np.zeros(len(sample))
-    for steps in (orders, len(sample) - 1 - orders):
-        turned = steps[:, None, :] < np.arange(len(sample) + 1)[:, None]
+    """Turn each background row into `sample` a group of inputs at a time. `orders` says when each turns."""
+    gains = np.zeros(n_groups := orders.shape[1])
+    for steps in (orders, n_groups - 1 - orders):
+        turned = steps[:, None, groups] < np.arange(n_groups + 1)[:, None]
         path = function(np.where(turned, sample, background[:, None, :]).reshape(-1, len(sample)))
         gains += np.take_along_axis(np.diff(path.reshape(len(steps), -1)), steps, axis=1).mean(axis=0) / 2
     return gains

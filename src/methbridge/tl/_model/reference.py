@@ -160,7 +160,9 @@ class Reference:
     def _posterior(self, deviations: Array, precision: Array) -> tuple[Array, Array]:
         """Each sample's chance of each stratum, and its expected factors, by Woodbury's identity."""
         rank, basis = len(self.loadings), np.vstack([self.loadings, self.centres]).T
-        products = weighted_products(basis, precision.T).transpose(2, 0, 1)
+        # Complete arrays all share one matrix of products.
+        distinct = precision[:1] if (precision == precision[0]).all() else precision
+        products = weighted_products(basis, distinct.T).transpose(2, 0, 1)
         projections = (precision * deviations) @ basis
         scores = projections[:, :rank, None] - products[:, :rank, rank:]
         factors = np.linalg.solve(products[:, :rank, :rank] + np.eye(rank), scores)

@@ -171,6 +171,7 @@ def risk_scores() -> Table:
 
 
 def training_speed() -> Table:
+    """In seconds of CPU time, so set one thread for a fair comparison with R."""
     yield "Model", "Samples × sites", "methbridge (s)", "`cv.glmnet` (s)"
     for title, shape, question in (
         ("Two classes", (200, 485_000), CONTRAST),
@@ -181,9 +182,9 @@ def training_speed() -> Table:
         adata.obs["kind"] = [f"kind {number % 8}" for number in range(adata.n_obs)]
         adata.X[:, :400] *= 1 - 0.2 * (np.arange(400) % 8 == np.arange(adata.n_obs)[:, None] % 8)
         adata.obs["age"] = age = 50 + 30 * (adata.X[:, 1000:1050] - 0.5).sum(axis=1)
-        start = time.perf_counter()
+        start = time.process_time()
         mb.tl.train(adata, **question)
-        ours = time.perf_counter() - start
+        ours = time.process_time() - start
         if "target" in question:
             code = "cv.glmnet(x, y, alpha = 0.5)$lambda.min"
             peer = r_result(code, setup="library(glmnet)", x=adata.X, y=age)[1]

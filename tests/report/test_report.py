@@ -197,7 +197,7 @@ def test_a_meta_analysis_shows_its_selected_sites_first(tmp_path):
     first, second = (mb.tl.ewas(mb.datasets.blood_cohort(n, seed=n), "~ age") for n in (200, 20))
     pooled = mb.tl.meta_analyze({"large": first, "small": second.drop(first.index[:10])})
     best = pooled.index[pooled["selected"]][0]
-    assert best != pooled.index[0]
+    assert best == pooled.index[0] not in first.index[:10]
     assert f"The best is {best}." in text_of(mb.report.write_meta_analysis(pooled, tmp_path), "answer")
     assert mb.pl.forest.chart(pooled).title.startswith(best)
 

@@ -13,6 +13,7 @@ non-negative least squares (stacking, Breiman 1996).
 """
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -97,11 +98,11 @@ def _net_path(inputs: Floats, responses: Floats) -> Floats:
     response = responses[:, 0] / spread
     largest = max(2 * np.abs(response @ inputs).max() / len(inputs), 1e-6)
     path, inputs = np.zeros((len(_NET_PENALTIES), inputs.shape[1]), np.float32), np.asfortranarray(inputs)
-    options = {"tol": 2e-3, "max_iter": 10**5, "precompute": False, "check_input": False}
+    # Among correlated sites, a random order converges several times as fast.
+    options = {"selection": "random", "random_state": 0, "tol": 1e-2, "max_iter": 10**5, "precompute": False}
+    fit = partial(enet_path, inputs, response, check_input=False, **options)
     for step, share in enumerate(_NET_PENALTIES):
-        path[step:] = enet_path(inputs, response, alphas=[share * largest], coef_init=path[step], **options)[
-            1
-        ].T
+        path[step:] = fit(alphas=[share * largest], coef_init=path[step])[1].T
         # From here on the fits are slow, and no better than a ridge regression.
         if np.count_nonzero(path[step]) > len(inputs) / 2:
             break

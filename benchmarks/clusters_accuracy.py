@@ -7,12 +7,14 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache, partial
+from itertools import product
 from unittest import mock
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from harness import CONTRAST, Table, publish
+from counts_accuracy import KINDS, planted, scores
+from harness import CONTRAST, DATA, Table, publish
 from real_cohorts import DEVELOPMENT, KEPT_OUT, REAL, marked, real
 from scipy.special import expit, logit
 from sklearn.metrics import average_precision_score
@@ -43,6 +45,9 @@ PLANTED = (
     "saliva_bmi_chr22_bs",
     "tcga_kirp_27k",
 )
+# The cohorts and their samples, and the share of the sites that a batch shifts and by how much.
+BATCHED = ("arthritis_gse42861", 100), ("arthritis_gse42861_658", 300), ("saliva_bmi_chr22_bs", 100)
+SHIFTS = (1, 1), (0.3, 1), (0.05, 2)
 
 
 def select(adata: AnnData, method: str = "clusters", **options: object) -> pd.DataFrame:
@@ -161,12 +166,8 @@ def hidden_batch() -> Table:
         "`moderated_t` selects",
         "`clusters` selects nothing in",
     )
-    for name, n_samples in (
-        ("arthritis_gse42861", 100),
-        ("arthritis_gse42861_658", 300),
-        ("saliva_bmi_chr22_bs", 100),
-    ):
-        for share, size in ((1, 1), (0.3, 1), (0.05, 2)):
+    for name, n_samples in BATCHED:
+        for share, size in SHIFTS:
             studies = [with_batch(name, n_samples, share, size, seed) for seed in SEEDS]
             plain, own = (
                 [select(each, m)["selected"].sum() for each in studies] for m in ("moderated_t", "clusters")
@@ -236,7 +237,7 @@ def simulated() -> Table:
 
 
 @contextmanager
-def other_priors(**changed: float) -> Iterator[None]:
+def other_priors(**changed: object) -> Iterator[None]:
     select(confounded(n_pairs=5, n_unpaired=0))  # This loads the modules.
     with ExitStack() as stack:
         for module in [each for each in sys.modules.values() if vars(each).get("PRIORS") is PRIORS]:
@@ -266,6 +267,30 @@ def ablations() -> Table:
         yield label, f"{area:.3f}", found[0], found[2], f"{simulation:.2f}"
 
 
+def guards() -> Table:
+    yield (
+        "Left out",
+        "Regions found in counts",
+        "False share",
+        "Quiet without a difference",
+        "Quiet with a batch",
+    )
+    counts = [planted(make(DATA, seed), seed) for make in KINDS.values() for seed in SEEDS]
+    nulls = [mb.datasets.plant_runs(real(name), n_runs=0, seed=seed) for name in REAL for seed in SEEDS]
+    batches = [with_batch(*cohort, *shift, seed) for cohort, shift, seed in product(BATCHED, SHIFTS, SEEDS)]
+    parts = {
+        "Nothing": {},
+        "The gain for longer windows": {"length_power": 0.0},
+        "The margin for a study's first find": {"first_find_margin": 1.0},
+        "Genomic control": {"genomic_control": ((1.0,), (1.0,))},
+    }
+    for label, priors in parts.items():
+        with other_priors(**priors):
+            found, false = scores(partial(mb.tl.regions, **CONTRAST), counts)
+            quiet = [[not select(each)["selected"].any() for each in kind] for kind in (nulls, batches)]
+        yield label, f"{found:.3f}", f"{false:.1%}", *(f"{sum(each)} of {len(each)}" for each in quiet)
+
+
 if __name__ == "__main__":
     tables = subsamples, strongest_sites, planted_regions, planted_by_cohort, hidden_batch, shuffled_labels
-    publish({table.__name__: table for table in (*tables, simulated, ablations)})
+    publish({table.__name__: table for table in (*tables, simulated, ablations, guards)})

@@ -16,7 +16,7 @@ class Priors(NamedTuple):
     # The least z-score of a region. Below it, a whole array has thousands by chance.
     least_region_z: float = 3.0
     # Short windows are the most numerous, and give most false peaks. So a peak's z-score gains this power of
-    # its length, up to the favoured one. Tuned: in read counts it lowers the false share from 5.6% to 4.5%.
+    # its length, up to the favoured one. Tuned on read counts.
     length_power: float = 0.08
     favoured_length: int = 15
     # Regions of one sign form a block across a gap that is at most this share of the stretch on either side,

@@ -42,7 +42,7 @@ def test_it_keeps_the_order_of_values_and_undoes_a_compression(seed, squeeze, sh
 def test_a_sample_that_cannot_be_fitted_is_named_and_left_out(real_cohort):
     adata = real_cohort("tcga_coad_chr21")
     before, name = adata.X.copy(), adata.obs_names[3]
-    adata.X[3] = np.random.default_rng(0).uniform(0.45, 0.55, adata.n_vars)
+    adata.X[3] = 0.45 + 0.1 * adata.X[3]
     with pytest.warns(mb.MethbridgeWarning, match=f"could not fit '{name}'"):
         mb.pp.normalize(adata, "bmiq")
     assert adata.obs_names[adata.obs["normalization_failed"]].tolist() == [name]

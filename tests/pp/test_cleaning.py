@@ -140,7 +140,7 @@ def test_the_quality_page_shows_the_arrays_under_their_own_names(files, tmp_path
         "Median log2 intensity",
         "Probes with under 3 beads",
     ):
-        assert f'alt="{title}"' in page
+        assert f"<figcaption><b>{title}" in page
     assert page.count("<b>removed</b>") == 3
     assert "obs[" not in page.partition("<h2>Checks")[0]
     assert json.loads((tmp_path / "out/run.json").read_text())["samples"] == {"read": 14, "kept": 11}

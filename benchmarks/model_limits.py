@@ -92,22 +92,26 @@ def other_studies() -> Table:
 def interval_coverage(draws: int = 50, size: int = 60) -> Table:
     """The truth is what the saved model reaches on the rest of the cohort."""
     names = ("auroc", "sensitivity", "specificity")
-    yield "Question", "AUROC covered", "Rates covered", "AUROC's width", "Rates' width over Wilson's"
+    of_auroc = "AUROC covered", "AUROC under its interval", "AUROC's width"
+    yield "Question", *of_auroc, "Rates covered", "Rates' width over Wilson's"
     questions = DEVELOPMENT | KEPT_OUT
     for title in ("Arthritis, 658 samples", "MGMT in glioma", "Breast, ER status", "Sex at clock sites"):
-        adata, covered, widths, ratios = two_groups(*questions[title])[:, :1000].copy(), [], [], []
+        adata = two_groups(*questions[title])[:, :1000].copy()
+        covered, flattered, widths, ratios = [], [], [], []
         for seed in range(draws):
             is_drawn = np.random.default_rng(seed).permutation(adata.n_obs) < size
             model, rest = mb.tl.train(adata[is_drawn], **CONTRAST, seed=seed), adata[~is_drawn]
             calls = mb.tl.predict(rest, model=model, call_unlike=True)
             told, true = model.evaluation.iloc[0], mb.tl.evaluate(calls, truth=rest.obs["condition"]).iloc[0]
             covered.append([told[f"{name}_low"] <= true[name] <= told[f"{name}_high"] for name in names])
+            flattered.append(true["auroc"] < told["auroc_low"])
             widths.append(told["auroc_high"] - told["auroc_low"])
             for name, n in zip(names[1:], (told["cases"], told["samples"] - told["cases"]), strict=True):
                 low, high = stats.binomtest(round(told[name] * n), int(n)).proportion_ci(method="wilson")
                 ratios.append((told[f"{name}_high"] - told[f"{name}_low"]) / (high - low))
         shares = np.mean(covered, axis=0)
-        yield title, f"{shares[0]:.0%}", f"{shares[1:].mean():.0%}", np.mean(widths), np.mean(ratios)
+        areas = f"{shares[0]:.0%}", f"{np.mean(flattered):.0%}", np.mean(widths)
+        yield title, *areas, f"{shares[1:].mean():.0%}", np.mean(ratios)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import methbridge as mb
-from methbridge.tl._outcomes.classes import specificity_threshold
+from methbridge.tl._outcomes.classes import _of_class, specificity_threshold
 
 RATES = ("sensitivity", "specificity")
 
@@ -46,6 +46,15 @@ def test_new_samples_get_the_reported_rates(classifier):
     assert misses <= 1
     assert np.median(widths) < 0.35
     assert np.abs(np.mean(errors, axis=0)).max() < 0.09
+
+
+def test_folds_below_chance_do_not_show_that_the_saved_model_is_below_it():
+    truth = pd.Series(["control"] * 30 + ["case"] * 30)
+    chances = np.random.default_rng(0).uniform(0.3, 0.7, 60) - 0.12 * (truth == "case")
+    calls = np.where(chances > 0.5, "case", "control")
+    table = pd.DataFrame({"truth": truth, "prediction": calls, "p_case": chances, "subject": range(60)})
+    assert _of_class(table, "case")["auroc_high"] < 0.5
+    assert _of_class(table.assign(fold=1), "case")["auroc_high"] > 0.6
 
 
 @given(st.integers(0, 10**6), st.integers(19, 120), st.sampled_from([0.8, 0.9, 0.95]))

@@ -234,7 +234,8 @@ def _of_class(table: pd.DataFrame, label: str) -> Figures:
     else:
         people = [worth * effective_subjects(subjects[side], weights[side]) for side in (truth, ~truth)]
         # The saved model has a quarter more samples than a fold's, and can part the classes so much further.
-        grown = special.ndtr(special.ndtri(figures["auroc"]) * (1.25 if worth < 1 else 1))
+        # Folds fall below chance by learning each other's noise, which new samples do not share.
+        grown = special.ndtr(1.25 * special.ndtri(max(figures["auroc"], 0.5))) if worth < 1 else 0
         figures["auroc_low"] = auroc_interval(figures["auroc"], *people)[0]
         figures["auroc_high"] = auroc_interval(max(figures["auroc"], grown), *people)[1]
     for rate, side in (("sensitivity", truth), ("specificity", ~truth)):

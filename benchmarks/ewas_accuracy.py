@@ -51,9 +51,13 @@ def shuffled() -> Table:
                 if is_survival and share is None:
                     continue
                 if (key := repr(options)) not in tables:
-                    tables[key] = mb.tl.ewas(
-                        adata, "~ 1" if is_survival else "~ trait", **options, join_replicates=False
-                    )
+                    try:
+                        tables[key] = mb.tl.ewas(
+                            adata, "~ 1" if is_survival else "~ trait", **options, join_replicates=False
+                        )
+                    except mb.InputError as error:  # Without its normal tissues, it may have too few events.
+                        print(f"{name}, {title}: {error}")
+                        continue
                 p_values = np.sort(tables[key][column].dropna())
                 is_found = (p_values <= 0.05 * np.arange(1, len(p_values) + 1) / len(p_values)).any()
                 told = f"events in {'half' if share == 0.5 else 'a fifth'}" if is_survival else trait

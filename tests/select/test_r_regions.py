@@ -73,6 +73,15 @@ def test_dmrff_gives_what_plain_r_gives(needs, placed):
     assert set(found.attrs["methbridge"]["versions"]) == {"R", "dmrff", "limma"}
 
 
+def test_dmrff_finds_no_region_in_noise_with_missing_values(needs):
+    needs("dmrff")
+    rng = np.random.default_rng(0)
+    obs = pd.DataFrame({"condition": ["case", "control"] * 10}, [f"s{n}" for n in range(20)])
+    sites = pd.DataFrame({"chrom": "chr1", "pos": 1000 + 10 * np.arange(200)}, [f"c{n}" for n in range(200)])
+    noise = anndata.AnnData(np.float32(rng.beta(20, 20, (20, 200))), obs, sites)
+    assert mb.tl.regions(with_holes(noise, 0.2), method="r.dmrff", maxgap=150, **STUDY).empty
+
+
 def test_diffvar_gives_what_plain_r_gives_and_missing_values_are_no_difference(needs, placed):
     needs("missMethyl")
     code = "result <- missMethyl::topVar(missMethyl::varFit(m, design), k, nrow(m))"

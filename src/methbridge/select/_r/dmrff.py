@@ -19,7 +19,8 @@ class RDmrff(RLimma):
 
     A region has at least two sites. Sites rank by their region's z-score, then by their own evidence, and
     those in significant regions are selected. dmrff takes its z-scores for normal, which overstates the
-    evidence in a small cohort.
+    evidence in a small cohort. For the correlations between sites, each one's mean stands in for its missing
+    values.
 
     Parameters
     ----------
@@ -58,9 +59,11 @@ class RDmrff(RLimma):
         estimates = {"estimate": tests["effect"], "se": tests["se"]}
         placed = placed[np.isfinite(estimates["se"][placed])]
         sites = pd.DataFrame({**estimates, "p_value": tests["p_value"]}).iloc[placed]
-        values = self._values(study.matrix.take_sites(placed)).T
+        values = self._values(study.matrix.take_sites(placed))
+        # Correlations over each pair's own samples can give a region a variance near zero, and so any z.
+        values = np.where(np.isnan(values), np.nanmean(values, axis=0), values)
         found = run_r(
-            "dmrff/find_regions", values, sites.assign(**coordinates(study, placed)), self.r_args or {}
+            "dmrff/find_regions", values.T, sites.assign(**coordinates(study, placed)), self.r_args or {}
         )
         found = found[found["n"] > 1].dropna(subset="z")
         self.regions_, ranking = significant_regions(

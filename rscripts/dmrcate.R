@@ -3,9 +3,13 @@
 # Site statistics from read counts, sites by samples. The last column of `design` is the tested one.
 test_counts <- function(methylated, coverage, chrom, pos, design) {
   need("DMRcate", "bsseq", "edgeR")
-  counts <- scripts$bsseq$read_counts(methylated, coverage, chrom, pos)
+  counts <- bsseq::orderBSseq(scripts$bsseq$read_counts(methylated, coverage, chrom, pos))
   model <- edgeR::modelMatrixMeth(design)
-  ranges <- DMRcate::sequencing.annotate(counts, model, coef = ncol(model))@ranges
+  # A sample without reads would count as half methylated. The model has two rows a sample.
+  has_reads <- as.matrix(bsseq::getCoverage(counts)) > 0
+  weights <- if (!all(has_reads)) 1 * has_reads[, rep(seq_len(ncol(counts)), each = 2), drop = FALSE]
+  # lmFit warns that such a sample's own coefficient is missing.
+  ranges <- suppressWarnings(DMRcate::sequencing.annotate(counts, model, coef = ncol(model), weights = weights))@ranges
   found <- ranges[scripts$bsseq$rows_at(chrom, pos, GenomicRanges::seqnames(ranges), GenomicRanges::start(ranges))]
   # Version 2 keeps no raw p-values, and does not use them.
   data.frame(stat = found$stat, diff = found$diff, ind.fdr = found$ind.fdr,

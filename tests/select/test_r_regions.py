@@ -161,6 +161,20 @@ def sequenced():
     return anndata.AnnData(np.float32(betas), obs, sites, layers={"coverage": np.float32(depth)})
 
 
+@pytest.mark.parametrize("subject", [None, "pair"])
+def test_dmrcate_takes_no_reads_for_no_evidence(needs, sequenced, subject):
+    needs("DMRcate", "bsseq", "edgeR")
+    unmethylated, options = slice(320, 340), STUDY | {"subject": subject, "join_replicates": False}
+    sequenced.X[:, unmethylated], sequenced.layers["coverage"][:, unmethylated] = 0, 100
+    sequenced.X[:3, unmethylated], sequenced.layers["coverage"][:3, unmethylated] = np.nan, 0
+    sequenced.X[4, unmethylated] = 0.01
+    markers = select(shuffled(sequenced), "r.dmrcate", **options).loc[sequenced.var_names]
+    assert (markers["t"].iloc[unmethylated].abs() < 1).all()
+    assert not markers["selected"].iloc[unmethylated].any()
+    assert markers["t"].iloc[7::90].isna().all()
+    assert markers["t"].iloc[300:310].mean() > 1.5
+
+
 @pytest.mark.parametrize(
     ("options", "adjusted"), [({}, "NULL"), ({"covariates": "age"}, "'age'"), ({"subject": "pair"}, "'pair'")]
 )

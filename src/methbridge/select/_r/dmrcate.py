@@ -9,12 +9,13 @@ from numpy.typing import NDArray
 from scipy import special
 
 from methbridge._runtime.arrays import Array, Index
+from methbridge._runtime.errors import InputError
 from methbridge._runtime.memory import require_memory
 from methbridge.r.client import run_r
 from methbridge.select._base import Columns, SelectorMethod, relative
 from methbridge.select._r.limma import RLimma
 from methbridge.select._r.regions import coordinates, found_regions, locate, placed_sites, region_scores
-from methbridge.select._r.units import independent_units
+from methbridge.select._r.units import independent_units, observed_ranks
 from methbridge.study.study import Study
 
 
@@ -98,7 +99,11 @@ class RDmrcate(RLimma):
     def _test_counts(self, study: Study, placed: Index) -> tuple[Columns, pd.DataFrame]:
         require_memory("DMRcate on read counts", (study.matrix.shape[0], len(placed)), 24)
         units = independent_units(study.design, "DMRcate on read counts")
-        counts = units.read_counts(study, placed)
+        methylated, depth = units.read_counts(study, placed)
+        usable = observed_ranks(depth > 0, units.model) > observed_ranks(depth > 0, units.model[:, :-1])
+        if not usable.any():
+            raise InputError("No site has reads in enough samples for DMRcate to fit the model.")
+        placed, counts = placed[usable], (methylated[usable], depth[usable])
         statistics = run_r("dmrcate/test_counts", *counts, **coordinates(study, placed), design=units.model)
         statistics = statistics.set_axis(placed).reindex(range(len(study.testable)))
         t = statistics["stat"].to_numpy()

@@ -4,16 +4,14 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
 
-from methbridge._runtime.arrays import Array
 from methbridge._runtime.compat import interval
 from methbridge._runtime.errors import InputError
 from methbridge.matrix.algebra import column_basis
 from methbridge.r.client import run_r
 from methbridge.select._base import Columns, Selector, SelectorMethod, relative
 from methbridge.select._r.regions import coordinates, placed_sites, significant_regions
-from methbridge.select._r.units import independent_units
+from methbridge.select._r.units import independent_units, observed_ranks
 from methbridge.stats.delta_beta import delta_betas
 from methbridge.study.study import Study
 
@@ -76,7 +74,8 @@ class RDmrseq(Selector):
             is_case = tested > 0
             tested, usable = is_case * 1.0, depth[:, is_case].any(axis=1) & depth[:, ~is_case].any(axis=1)
         else:
-            tested, usable = 0.5 + tested / (2 * tested.std(ddof=1)), _is_estimable(depth > 0, units.model)
+            tested = 0.5 + tested / (2 * tested.std(ddof=1))
+            usable = observed_ranks(depth > 0, units.model) == units.model.shape[1]
         if not usable.any():
             raise InputError("No site has reads in enough samples for dmrseq to fit the model.")
         placed = placed[usable]
@@ -96,10 +95,3 @@ class RDmrseq(Selector):
         self.regions_, ranking = significant_regions(study, placed, found, q_values, self.fdr, own)
         self.info_ |= {"candidates": len(found), "regions": len(self.regions_)}
         return ranking
-
-
-def _is_estimable(has_reads: NDArray[np.bool_], model: Array) -> NDArray[np.bool_]:
-    """For each site, whether its samples with reads determine every coefficient."""
-    patterns, of_site = np.unique(has_reads, axis=0, return_inverse=True)
-    ranks = np.array([np.linalg.matrix_rank(model * pattern[:, None]) for pattern in patterns])
-    return ranks[of_site] == model.shape[1]

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from methbridge._runtime.arrays import Array, Index
@@ -65,3 +66,9 @@ def independent_units(design: Design, method: str) -> Units:
     if np.linalg.matrix_rank(model) < model.shape[1] or len(model) <= model.shape[1]:
         raise InputError(f"{method} has no degrees of freedom left: use fewer covariates, or more subjects.")
     return Units(members, model, held.shape[1] - intercept.shape[1])
+
+
+def observed_ranks(has_reads: NDArray[np.bool_], model: Array) -> Index:
+    """For each site, the rank of `model` on the units that have reads."""
+    patterns, of_site = np.unique(has_reads, axis=0, return_inverse=True)
+    return np.array([np.linalg.matrix_rank(model * pattern[:, None]) for pattern in patterns])[of_site]

@@ -235,6 +235,18 @@ def test_a_trait_finds_the_planted_region(needs, counted, method, package):
     assert best["delta_beta"] > 0
 
 
+@pytest.mark.parametrize(
+    ("method", "package", "own"),
+    [("r.dmrcate", "DMRcate", "log2_odds_ratio"), ("r.bumphunter", "bumphunter", "coefficient")],
+)
+def test_the_effect_belongs_to_its_interval_and_its_scale(needs, counted, method, package, own):
+    needs(package)
+    markers = select(counted, method, **STUDY)
+    assert (markers["effect_scale"] == "beta").all()
+    np.testing.assert_allclose(markers["effect"], (markers["ci_low"] + markers["ci_high"]) / 2, atol=1e-6)
+    assert markers[own].corr(markers["effect"]) > 0.9
+
+
 @pytest.mark.parametrize("method", ["r.dss", "r.dmrseq"])
 def test_a_model_of_counts_needs_read_counts(cohort, method):
     with pytest.raises(mb.InputError, match="read counts"):

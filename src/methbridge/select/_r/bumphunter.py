@@ -21,7 +21,7 @@ class RBumphunter(Selector):
     """`bumphunter` (Jaffe et al. 2012) on betas, with each site's mean in place of missing values.
 
     Its null distribution comes from permutations, or with covariates or pairs from the bootstrap. Sites rank
-    by the area of their bump, then by their own effect. Those in significant bumps are selected.
+    by the area of their bump, then by their own `coefficient`. Those in significant bumps are selected.
 
     Parameters
     ----------
@@ -93,4 +93,4 @@ class RBumphunter(Selector):
         own = relative(np.abs(effect))
         self.regions_, ranking = significant_regions(study, columns, bumps, error_rate, self.fdr, own)
         self.info_ |= {"scale": self.scale_, "candidates": len(bumps), "regions": len(self.regions_)}
-        return ranking | {"effect": effect}
+        return ranking | {"coefficient": effect}

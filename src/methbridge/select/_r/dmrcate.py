@@ -25,7 +25,8 @@ class RDmrcate(RLimma):
 
     Site statistics come from limma as in `cpg.annotate`, or from `sequencing.annotate` if the cohort has
     coverage. Sites rank by their region's Fisher value, as in the CDReg paper, then by their own evidence.
-    The sites in regions are selected.
+    The sites in regions are selected. On read counts, DMRcate's estimate for a site is `log2_odds_ratio`,
+    and the regions' `maxdiff` and `meandiff` have that unit.
 
     Parameters
     ----------
@@ -108,4 +109,4 @@ class RDmrcate(RLimma):
         statistics = statistics.set_axis(placed).reindex(range(len(study.testable)))
         t = statistics["stat"].to_numpy()
         score = np.nan_to_num(relative(np.abs(t)))
-        return {"score": score, "effect": statistics["diff"].to_numpy(), "t": t}, statistics
+        return {"score": score, "log2_odds_ratio": statistics["diff"].to_numpy(), "t": t}, statistics

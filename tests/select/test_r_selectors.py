@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import CONTRAST, as_cohort, assert_close, frame, rscript, select, with_holes
+from scipy import stats
 
 import methbridge as mb
 
@@ -50,6 +51,17 @@ def test_dmpfinder(needs, reference):
     expected = reference("dmpfinder/output_continuous_case")
     for ours, theirs in (("effect", "beta"), ("t", "t"), ("p_value", "pval"), ("q_value", "qval")):
         assert_close(markers[ours], expected[theirs])
+
+
+def test_dmpfinder_counts_averaged_samples_once(needs, cohort):
+    needs("minfi")
+    cohort.obs["subject"] = (
+        cohort.obs.groupby("condition", observed=True).cumcount().map(lambda n: f"s{n // 2}")
+    )
+    markers = select(with_holes(cohort), "r.dmpfinder")
+    np.testing.assert_allclose(
+        markers["p_value"], 2 * stats.t.sf(markers["t"].abs(), markers["df"]), rtol=1e-4
+    )
 
 
 def test_champ_dmp_has_one_sign_whatever_the_order_of_the_samples(needs, reference):

@@ -41,9 +41,9 @@ class _TwoGroupTest(SitewiseTest):
         if design.n_pairs:
             warn(f"{type(self).__name__} ignores that samples are paired; r.limma uses it.")
         table = run_r(function, values.T, is_case, self.r_args or {}, site_ids=study.sites.index[columns])
-        return table.set_axis(columns).reindex(range(len(study.testable))), study.summary.n_observed.astype(
-            np.float64
-        ) - 2
+        df = np.full(len(study.testable), np.nan)
+        df[columns] = (~np.isnan(values)).sum(axis=0) - 2
+        return table.set_axis(columns).reindex(range(len(study.testable))), df
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -43,6 +43,14 @@ def test_varselrf(needs, reference):
     assert_close(markers["selected"], expected["selected_seed101"])
 
 
+def test_varselrf_whatever_the_order_of_the_samples(needs, cohort):
+    needs("varSelRF")
+    forward, backward = (
+        select(cohort[::step, :30], "r.varselrf", ntree=50, ntreeIterat=20) for step in (1, -1)
+    )
+    assert_close(backward["importance"], forward["importance"])
+
+
 def test_dmpfinder(needs, reference):
     needs("minfi")
     adata = as_cohort(reference("dmpfinder/input_beta"), reference("dmpfinder/input_pheno"))

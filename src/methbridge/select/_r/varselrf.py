@@ -47,7 +47,9 @@ class RVarSelRF(Selector):
 
     def _score(self, study: Study) -> Columns:
         columns = columns_by_id(study)
-        values, is_case = study.imputed(columns), study.design.is_case
+        # The forests draw samples by their position.
+        rows = study.design.table.index.argsort()
+        values, is_case = study.imputed(columns)[rows], study.design.is_case[rows]
         fit = run_r(
             "varselrf/eliminate",
             values,

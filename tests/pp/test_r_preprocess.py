@@ -202,7 +202,9 @@ def test_epidish_gives_what_plain_r_gives(needs, method):
     )
     adata = as_cohort(betas.iloc[:, :5])
     code = f'result <- EpiDISH::epidish(as.matrix(betas), as.matrix(cells), method = "{method}")$estF'
-    expected = rscript(code, betas=frame(adata), cells=cells.sort_index()).add_prefix("fraction_")
+    # A reference is held in single precision, and CBS's choice among its fits can turn on the last digit.
+    held = cells.sort_index().astype(np.float32).astype(np.float64)
+    expected = rscript(code, betas=frame(adata), cells=held).add_prefix("fraction_")
     mb.pp.cell_fractions(adata, reference=cells, method="r.epidish", epidish_method=method)
     assert_close(adata.obs, expected, atol=1e-6)
     assert "EpiDISH" in mb.pp.history(adata)[-1]["versions"]

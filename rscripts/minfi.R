@@ -150,6 +150,9 @@ require_quantile_normalization <- function() {
 normalize <- function(parts, method, extra = list()) {
   need("minfi")
   fun <- getExportedValue("minfi", method)
+  if (method == "preprocessSWAN" && !all(c("I", "II") %in% parts$var$design)) {
+    fail("input", "r.swan matches type I and type II probes, and the cohort has only one type; r.noob takes it.")
+  }
   stratified <- parts$platform != "27k" && !isFALSE(extra$stratified)
   needs <- switch(method, preprocessSWAN = "n_cpg", preprocessFunnorm = c("chrom", "pos"),
                   preprocessQuantile = c("chrom", "pos", if (stratified) "island"))

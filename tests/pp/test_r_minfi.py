@@ -47,6 +47,12 @@ def test_real_idats_give_what_plain_r_gives(needs, real_27k):
     assert from_package.uns["methbridge"]["genome"] == "hg18"
 
 
+def test_swan_says_that_the_27k_has_one_type_of_probe(needs, real_27k):
+    needs("minfi")
+    with pytest.raises(mb.InputError, match="only one type"):
+        mb.read(**real_27k, normalize="r.swan")
+
+
 @pytest.fixture(scope="module")
 def whole_450k(needs, shared, tmp_path_factory):
     """One real green channel, with noise and sexes, on the real 450k layout."""

@@ -7,7 +7,13 @@ import pandas as pd
 import pytest
 from helpers import fit_info, select
 from study_grid import CELLS, Cell, Outcome, run_study
-from varying_signals import real_plasmas, with_subtype, with_tumour_mixed_in
+from varying_signals import (
+    real_plasmas,
+    with_graded_shift,
+    with_paired_shift,
+    with_subtype,
+    with_tumour_mixed_in,
+)
 
 import methbridge as mb
 
@@ -33,6 +39,30 @@ def test_a_subtype_is_adjusted_away_neither_by_default_nor_by_surrogates(real_co
         with_surrogates = mb.tl.ewas(adata, "~ condition", surrogates="auto")["selected"].sum()
         assert min(own, with_surrogates) >= 0.9 * floor > 35
         assert fit_info(select(adata, "clusters"))["hidden_factors"]["own"] >= 1
+
+
+def test_within_pairs_a_response_is_kept_and_a_batch_removed(shared):
+    folder = shared / "data/more_cohorts/tcga_brca_purity_survival"
+    tumours = mb.read(folder / "betas.tsv.gz")
+    own, floor = np.transpose([n_selected(with_paired_shift(tumours, seed, 0, 0.5)) for seed in range(4)])
+    assert (own >= 0.9 * floor).all()
+    assert floor.min() > 100
+    own, plain = np.transpose([n_selected(with_paired_shift(tumours, seed, 0.3, 0.7)) for seed in range(4)])
+    assert own.sum() <= 2
+    assert plain.sum() > 100
+
+
+@pytest.mark.parametrize("formula", ["~ dose", "~ stage"])
+def test_surrogates_keep_a_response_to_a_trait_and_remove_a_batch(real_cohort, formula):
+    def n_found(*, is_batch, **options):
+        studies = (
+            with_graded_shift(real_cohort("arthritis_gse42861_658"), k, is_batch=is_batch) for k in range(3)
+        )
+        return sum(mb.tl.ewas(each, formula, **options)["selected"].sum() for each in studies)
+
+    assert n_found(is_batch=False, surrogates="auto") >= 0.9 * n_found(is_batch=False) > 80
+    assert n_found(is_batch=True, surrogates="auto") <= 0.05 * n_found(is_batch=True)
+    assert n_found(is_batch=True) > 30
 
 
 def test_real_plasmas_keep_their_markers(shared):

@@ -7,15 +7,18 @@ A batch or a cell type varies in both groups. The strength of a disease varies o
 factor that varies in one group alone is that group's own, and is never adjusted for.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import linalg, stats
 
 from methbridge._runtime.arrays import Array, Index
 from methbridge._runtime.errors import InputError, warn
 from methbridge.cohort.scale import Scale
+from methbridge.matrix.algebra import column_basis
 from methbridge.matrix.blocks import sites_that_fit
 from methbridge.matrix.compiled_sums import centred
 from methbridge.stats.factors import factor_slopes, leading_factors, strengths_over_noise
@@ -34,7 +37,7 @@ _BATCH_RATIO, _RATIO_STEP, _RATIO_Z, _OWN_RATIO = 1.7, 1.35, 1.25, 3.0
 _TRACY_WIDOM = 2.42
 # The adjustment fades between these shares of what is tested. A batch that is split 80 to 20 explains 0.36.
 _EXPLAINED = (0.5, 0.8)
-_LEAST_WEIGHT = 0.05
+_LEAST_WEIGHT, _PERSONAL_FACTORS = 0.05, 15
 # A site below the first χ² is not selected, and one above the second is.
 _DECISIVE_CHI2 = (2.5**2, 5.0**2)
 _CLEAR_CHI2, _SPARED_CHI2 = 3.0**2, 2.0**2
@@ -50,7 +53,7 @@ class HiddenFactors(NamedTuple):
     explained, p_value
         The share of what is tested that the others explain beyond chance, and its test.
     variance_ratio
-        At the sites that they would explain away, the larger variance of a group over the smaller.
+        At the sites that they would explain away, the variance in some groups over that in the others.
     weight
         How much of them is adjusted for, from 0 to 1.
     inflation
@@ -93,7 +96,7 @@ def find_hidden_factors(
 
     With `fades`, the adjustment weakens as the factors come to equal what is tested.
     """
-    none, df, classes = HiddenFactors(np.empty((len(reference), 0))), model.df, model.design.classes
+    none, df, classes = HiddenFactors(np.empty((len(reference), 0))), model.df, _groups(model.design)
     whitened = model.whiten(reference)
     residuals = model.residuals(whitened)
     lengths = np.sqrt(np.einsum("is,is->s", residuals, residuals))
@@ -111,8 +114,10 @@ def find_hidden_factors(
     factors, loadings = components[:, :found].astype(np.float64), loadings[:, :found].astype(np.float64)
 
     # A subject's two samples have opposite residuals, so the groups' variances need the values themselves.
+    values = reference.compress(varies, axis=1) / lengths[varies]
+
     def scores_along(directions: Array) -> Array:
-        return _within_groups(reference[:, varies] @ (directions / lengths[varies, None]), model.design)
+        return _within_groups(values @ directions, model.design)
 
     spread = scores_along(np.linalg.pinv(loadings).T.astype(np.float64))
     shared = np.eye(found) if exactly else _shared_directions(spread, classes)
@@ -138,6 +143,11 @@ def find_hidden_factors(
     before, after = (np.clip(each**2 * df, *_DECISIVE_CHI2) for each in (effects[0], left))
     lost = (before - after).clip(0) * np.sign(effects[0])
     ratio, chance = _variance_ratio(scores_along(lost[:, None])[:, 0], classes)
+    if model.correlation == FIXED_SUBJECTS:
+        # People can differ so much that it drowns the ratio. Without that it is noisier, so its root counts.
+        personal = _personal_directions(values, factors, model)
+        changes = scores_along((lost - personal @ (personal.T @ lost))[:, None])[:, 0]
+        ratio = max(ratio, _variance_ratio(changes, classes)[0] ** 0.5)
     # It counts for more where own factors bring part of those sites' effects.
     ratio **= 1 + np.clip(lost @ own_effects / (lost @ effects[0] + 1e-12), 0, 1)
     weight = np.interp(np.log(ratio / max(chance, _BATCH_RATIO)), (0, np.log(_RATIO_STEP)), (1, 0))
@@ -162,6 +172,23 @@ def find_hidden_factors(
     return result._replace(scores=scores / scores.std(axis=0))
 
 
+def _groups(design: Design) -> Index:
+    """The lower and the upper half of a trait stand in for controls and cases."""
+    if design.classes.max():
+        return design.classes
+    ranks = stats.rankdata(design.tested[:, 0])
+    return (ranks > ranks.mean()).astype(np.intp)
+
+
+def _personal_directions(values: Array, factors: Array, model: WhitenedModel) -> Array:
+    """Sites by the main directions in which paired subjects differ, beside their changes in `factors`."""
+    means = model.design.subject_means(np.ones(len(values), dtype=bool))
+    changes = means @ (factors * model.contrasts[:, :1])
+    basis, people = column_basis(np.column_stack([np.ones(len(changes)), changes])), means @ values
+    number = np.clip((len(people) - basis.shape[1]) // 2, 1, _PERSONAL_FACTORS)
+    return column_basis(leading_factors(people - basis @ (basis.T @ people), number)[1])
+
+
 def _within_groups(scores: Array, design: Design) -> Array:
     """What the design leaves. A covariate for each pair would make both groups vary alike, and stays in."""
     if design.nuisance_basis.shape[1] > len(scores) / 4:
@@ -169,12 +196,20 @@ def _within_groups(scores: Array, design: Design) -> Array:
     return WhitenedModel(design, 0.0).residuals(scores)
 
 
+def _sides(classes: Index) -> Iterator[tuple[NDArray[np.bool_], int, int]]:
+    """Who may have a factor to themselves, one group or all but one, and the df within and outside them."""
+    groups = [classes == number for number in range(classes.max() + 1)]
+    for members in [*groups, *(~each for each in groups if len(groups) > 2)]:
+        df_in, df_out = (side.sum() - len(np.unique(classes[side])) for side in (members, ~members))
+        if df_in and df_out:
+            yield members, df_in, df_out
+
+
 def _shared_directions(scores: Array, classes: Index) -> Array:
     """An orthonormal basis of the combinations of `scores` that are no group's own."""
     basis = np.eye(scores.shape[1])
-    for members in (classes == number for number in range(classes.max() + 1) if classes.max()):
-        df_in, df_out = members.sum() - 1, (~members).sum() - classes.max()
-        while 0 < basis.shape[1] < min(df_in + df_out - 1, df_out - 1) and df_in > 0:
+    for members, df_in, df_out in _sides(classes):
+        while 0 < basis.shape[1] < df_out - 1:
             within = scores @ basis
             total = within.T @ within
             shares, directions = linalg.eigh(within[members].T @ within[members], total)
@@ -195,14 +230,16 @@ def _largest_share(n_factors: int, df_in: int, df_out: int) -> float:
 
 
 def _variance_ratio(scores: Array, classes: Index) -> tuple[float, float]:
-    """The groups' largest variance over their smallest, and what chance often gives."""
-    sizes = np.bincount(classes)
-    if len(sizes) < 2 or sizes.min() < 2 or not scores.any():
-        return 1.0, 1.0
-    variances = np.bincount(classes, scores**2) / (sizes - 1)
-    ratio = float(variances.max() / max(variances.min(), 1e-300))
-    df = sizes[[variances.argmax(), variances.argmin()]] - 1
-    return ratio, float(np.exp(_RATIO_Z * np.sqrt((2 / df).sum())))
+    """One side's variance over the other's, where that is furthest past what chance often gives, and that."""
+    squares = np.square(scores) + 1e-300
+    ratios = [
+        (
+            squares[members].sum() / squares[~members].sum() * df_out / df_in,
+            np.exp(_RATIO_Z * np.sqrt(2 / df_in + 2 / df_out)),
+        )
+        for members, df_in, df_out in _sides(classes)
+    ]
+    return max(ratios, key=lambda each: each[0] / each[1], default=(1.0, 1.0))
 
 
 def surrogate_variables(study: Study, scale: Scale, number: int | None) -> Array:

@@ -92,6 +92,14 @@ def test_clear_differences_of_two_cell_lines_are_selected_and_others_are_not(dat
     assert lengths[lengths > 100_000].sum() > 0.6 * lengths.sum()
 
 
+def test_a_regions_p_value_rests_on_the_samples_and_not_on_the_reads(data):
+    adata = real_counts(data, "rrbs_apl_chr1_2")
+    regions = mb.tl.regions(adata, case="apl", control="remission", min_delta=0.2)
+    # Ten samples and the windows' prior give under 20 degrees of freedom, where a site may have hundreds.
+    assert (regions["p_value"] >= 2 * stats.t.sf((regions["effect"] / regions["se"]).abs(), 20)).all()
+    assert len(regions) >= 10
+
+
 @pytest.mark.parametrize(("kind", "floor"), list(zip(KINDS, (0.7, 0.9, 0.75, 0.75, 0.85), strict=False)))
 def test_planted_regions_are_found_and_each_row_agrees_with_itself(data, kind, floor):
     studies = [planted(KINDS[kind](data, seed), seed) for seed in range(2)]

@@ -79,7 +79,7 @@ class Calls:
         signs = np.where(in_peak, peak_sign, ((z > 0).astype(np.int8) - (z < 0)) * selected)
         region = number_regions(signs := signs[neighbours.columns], in_peak[neighbours.columns], neighbours)
         region = joined_into_blocks(region, signs, study, neighbours)
-        regions = described_regions(study, tests, neighbours, region, peak_q)
+        regions = described_regions(study, tests, neighbours, region, peak_q, scan.df)
         is_kept = (regions["p_value"] <= min(fdr, 0.05)) & (regions["delta_beta"].abs() >= min_delta)
         region = renumbered(np.where(np.append(is_kept, False)[region], region, -1))
         in_region = neighbours.scatter(region >= 0, False)

@@ -11,7 +11,7 @@ from methbridge.select._clusters.neighbours import Neighbours
 from methbridge.select._clusters.priors import PRIORS
 from methbridge.select._clusters.site_tests import SiteTests
 from methbridge.select._clusters.sketch import PERMUTATIONS, UNIT
-from methbridge.select._clusters.windows import Peaks
+from methbridge.select._clusters.windows import LENGTHS, Peaks
 from methbridge.select._regions import region_table
 from methbridge.stats.p_values import interval_factors, two_sided_p
 from methbridge.study.study import Study
@@ -89,21 +89,21 @@ def renumbered(numbers: Index) -> Index:
 
 
 def described_regions(
-    study: Study, tests: SiteTests, neighbours: Neighbours, numbers: Index, peak_q: Array
+    study: Study, tests: SiteTests, neighbours: Neighbours, numbers: Index, peak_q: Array, window_df: Array
 ) -> pd.DataFrame:
     """A row a region. Its rate is that of its strongest peak, and at least its p-value."""
     columns, adjusted = neighbours.columns[numbers >= 0], study.adjusted_for(tests.factors.scores)
     table = region_table(
         adjusted, columns, numbers[numbers >= 0], fdr=peak_q[columns], score=np.zeros(len(columns))
     )
-    table = table.join(_mean_effects(tests, neighbours, numbers).set_axis(table.index))
+    table = table.join(_mean_effects(tests, neighbours, numbers, window_df).set_axis(table.index))
     if study.coverage is not None:
         table["delta_beta"] = table["effect"]
     q_values = np.maximum(table["fdr"], table["p_value"])
     return table.assign(fdr=q_values, q_value=q_values)
 
 
-def _mean_effects(tests: SiteTests, neighbours: Neighbours, numbers: Index) -> pd.DataFrame:
+def _mean_effects(tests: SiteTests, neighbours: Neighbours, numbers: Index, window_df: Array) -> pd.DataFrame:
     """The mean of each region's effects, each weighted by its inverse error as in the scan.
 
     Its error allows for the correlation of the sites.
@@ -122,6 +122,8 @@ def _mean_effects(tests: SiteTests, neighbours: Neighbours, numbers: Index) -> p
     # Opposed residuals, which few samples show by chance, must not shrink the error below independence.
     se = np.sqrt(np.maximum(variances, counts)) / total
     effect, df = np.bincount(numbers, t, size) / total, np.bincount(numbers, df, size) / counts
+    # A count model knows much of a site's variance in advance, but not what neighbours share.
+    df = np.minimum(df, np.interp(counts, LENGTHS, window_df))
     reach = interval_factors(df) * se
     p_values = two_sided_p(effect / se, df) if len(df) else df
     return pd.DataFrame(

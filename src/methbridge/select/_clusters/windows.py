@@ -42,11 +42,15 @@ class Peaks(NamedTuple):
 
 
 class Scan(NamedTuple):
-    """`null` has the |z| of the permutations' peaks, and `p_run` each site's chance of lying in a run."""
+    """`null` has the |z| of the permutations' peaks, and `p_run` each site's chance of lying in a run.
+
+    `df` has the degrees of freedom of a window's moderated variance, for each of `LENGTHS`.
+    """
 
     peaks: Peaks
     null: Array
     p_run: Array
+    df: Array
 
 
 class _Sites(NamedTuple):
@@ -74,8 +78,10 @@ class _Noise(NamedTuple):
 def scan_windows(t: Array, tests: SiteTests, neighbours: Neighbours, *, permute: bool = True) -> Scan:
     """`t` has a statistic for each column of the study. The noise is that of the adjusted test."""
     if not len(neighbours):
-        nothing = np.empty(0, np.intp)
-        return Scan(Peaks(nothing, nothing, np.empty(0), np.empty(0, bool)), np.empty(0), np.empty(0))
+        nowhere, nothing = np.empty(0, np.intp), np.empty(0)
+        return Scan(
+            Peaks(nowhere, nowhere, nothing, np.empty(0, bool)), nothing, nothing, np.ones(len(LENGTHS))
+        )
     sketcher, columns = tests.sketcher, neighbours.columns
 
     def standardised(rows: slice | Index) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
@@ -92,7 +98,7 @@ def scan_windows(t: Array, tests: SiteTests, neighbours: Neighbours, *, permute:
     power = PRIORS.subgroup_power * float(np.interp(noise.df, PRIORS.subgroup_df, (0, 1)))
     priors = PRIORS._replace(subgroup_power=power)
 
-    def scan_piece(piece: slice) -> Scan:
+    def scan_piece(piece: slice) -> tuple[Peaks, Array, Array]:
         room = np.minimum(neighbours.room[piece], np.arange(piece.stop - piece.start, 0, -1))
         effects, own = standardised(piece)
         sites = _Sites(own @ contrasts.T, own, tests.df_shares[columns[piece]], room)
@@ -106,14 +112,11 @@ def scan_windows(t: Array, tests: SiteTests, neighbours: Neighbours, *, permute:
         kept, extends = _keep_peaks(labelling, start, stop, z, room)
         seen = kept & (labelling == 0)
         peaks = Peaks(start[seen] + piece.start, stop[seen] + piece.start, z[seen], extends[seen])
-        return Scan(
-            peaks, np.abs(z[kept & ~extends & ~seen]), _run_probabilities(odds).clip(0, 1).astype(t.dtype)
-        )
+        return peaks, np.abs(z[kept & ~extends & ~seen]), _run_probabilities(odds).clip(0, 1).astype(t.dtype)
 
     peaks, null, p_run = zip(*parallel_stream(scan_piece, neighbours.pieces(_PIECE_SITES)), strict=True)
-    return Scan(
-        Peaks(*map(np.concatenate, zip(*peaks, strict=True))), np.concatenate(null), np.concatenate(p_run)
-    )
+    joined = Peaks(*map(np.concatenate, zip(*peaks, strict=True)))
+    return Scan(joined, np.concatenate(null), np.concatenate(p_run), noise.df + noise.prior_df)
 
 
 def _standardised(

@@ -203,3 +203,21 @@ def test_effects_within_cell_types_are_named_as_such(sheet):
 def test_a_genotype_is_one_group(sheet):
     typed = sheet.assign(condition=["AA", "Aa", "aa", "other"] * 9)
     assert len(resolve_samples(typed, Specification(labels=("other", "AA"))).rows) == 18
+
+
+@pytest.mark.filterwarnings("error::methbridge.MethbridgeWarning")
+@pytest.mark.parametrize("time", ["visit", "months"])
+def test_a_trial_that_blocks_on_subjects_has_one_effect_however_it_is_written(time):
+    columns = {
+        "subject": [f"p{number % 12}" for number in range(24)],
+        "arm": ["placebo", "drug"] * 12,
+        "visit": np.repeat(["pre", "post"], 12),
+        "months": np.repeat([0, 6.5], 12),
+    }
+    trial = pd.DataFrame(columns, [f"s{number}" for number in range(24)])
+    short, full = (
+        resolved(trial, f"~ subject + {terms}", test=f"arm:{time}")
+        for terms in (f"{time} + arm:{time}", f"arm * {time}")
+    )
+    assert short.description.contrasts == full.description.contrasts
+    np.testing.assert_array_equal(short.design.tested, full.design.tested)

@@ -178,3 +178,22 @@ def test_healthy_plasmas_are_no_copies_of_each_other():
     rng, share = np.random.default_rng(0), np.r_[np.zeros(3), np.linspace(0.02, 0.4, 27)]
     betas = rng.binomial(2000, 0.001 + np.outer(share, rng.random(200)) * rng.random((30, 200))) / 2000
     assert len(set(replicate_sets(betas))) == 30
+
+
+def test_a_column_of_subjects_is_noticed_under_any_heading(blood):
+    visits = measured_again(blood[:20], 3, 0.1)
+    visits.obs = visits.obs[["condition"]].assign(MRN=np.tile(np.arange(20) + 7000, 3))
+    with pytest.raises(mb.InputError, match="value of 'MRN' are most like each other"):
+        select(visits, "moderated_t")
+    for subject, n_subjects in (("MRN", 20), (None, 60)):
+        record = select(visits, "moderated_t", subject=subject).attrs["methbridge"]
+        assert record["samples"]["subjects"] == n_subjects
+
+
+@pytest.mark.parametrize("name", ["sorted_blood_epic", "arthritis_gse42861_658", "hansen2011_pancancer"])
+def test_slides_ages_and_cell_types_do_not_pass_for_subjects(real_cohort, name):
+    adata = real_cohort(name)[:100, :2000].copy()
+    adata.obs = adata.obs.drop(columns="subject").assign(
+        trait=np.random.default_rng(0).normal(size=adata.n_obs)
+    )
+    assert mb.tl.ewas(adata, "~ trait")["p_value"].notna().any()

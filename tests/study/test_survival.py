@@ -35,7 +35,13 @@ def with_second_samples(sheet, first, second, column="condition"):
 
 
 @pytest.mark.parametrize(
-    "labels", [("tumor", "normal"), ("Primary Tumor", "Solid Tissue Normal"), ("carcinoma", "non-tumor")]
+    "labels",
+    [
+        ("tumor", "normal"),
+        ("Primary Tumor", "Solid Tissue Normal"),
+        ("carcinoma", "non-tumor"),
+        ("cancer", "para-cancer"),
+    ],
 )
 def test_normal_tissues_are_left_out(sheet, labels):
     with pytest.warns(mb.MethbridgeWarning, match="Left out 10 samples .normal tissue"):
@@ -63,6 +69,22 @@ def test_other_kinds_of_sample_need_a_word_from_the_user(sheet):
         resolved(both)
     assert len(resolved(both, formula="~ condition").rows) == 40
     assert resolved(with_second_samples(sheet, "T", "T")).design.n_subjects == 30
+
+
+def test_names_that_end_in_t_and_n_tell_the_tissues(sheet):
+    both = with_second_samples(sheet, "_T", "_N", "ending")
+    both.index = both["subject"] + both.pop("ending")
+    assert list(resolved(both).rows) == list(range(30))
+    assert len(resolved(sheet.add_suffix("_N", axis=0)).rows) == 30
+
+
+def test_without_ids_a_second_kind_of_sample_is_known_by_its_outcomes(sheet):
+    with pytest.raises(mb.InputError, match="10 subjects have samples that differ in 'condition'"):
+        resolved(with_second_samples(sheet, "CRC", "NAT").drop(columns="subject"))
+    # Whole years tie by chance, and a trial's end censors many at once.
+    unrelated = sheet.drop(columns="subject").assign(stage=np.resize(["I", "I", "II"], 30))
+    for days in (sheet["days"], sheet["days"] // 365, sheet["days"].clip(None, 1000)):
+        assert len(resolved(unrelated.assign(days=days)).rows) == 30
 
 
 @pytest.mark.parametrize("times", [BOTH, BOTH[::-1]])
@@ -108,6 +130,10 @@ def test_a_status_is_read_by_its_meaning(cells, labels, expected):
         ("status", ["Dead", "Dead of disease"], ("Dead",), "'Dead of disease' may mark"),
         ("status", [1, -9], (1,), "'-9' may mark"),
         ("censored", [0, 1], (), "may mark"),
+        ("CNSR", [0, 1], (), "may mark"),
+        ("Censored (1=yes)", [0, 1], (), "may mark"),
+        ("alive_status", [0, 1], (), "may mark"),
+        ("survived", ["yes", "no"], (), "may mark"),
     ],
 )
 def test_a_status_is_never_guessed(name, cells, labels, message):

@@ -133,6 +133,21 @@ def test_tables_that_would_give_false_finds_are_refused(other, message):
         mb.tl.meta_analyze({"a": FIRST, "b": other})
 
 
+def test_samples_do_not_count_twice_through_a_pooled_result_or_another_model(tmp_path):
+    mb.tl.meta_analyze({"a": FIRST, "b": SECOND}).to_csv(earlier := tmp_path / "pooled.csv")
+    with pytest.raises(mb.InputError, match=r"share samples.*'se\[b\]'"):
+        mb.tl.meta_analyze({"earlier": earlier, "again": SECOND})
+    assert mb.tl.meta_analyze({"earlier": earlier, "new": simulated(2)})["selected"].sum() >= 40
+    blood = mb.datasets.blood_cohort(120)
+    crude, adjusted, other = (
+        mb.tl.ewas(blood[rows], formula, test="age")
+        for rows, formula in ((slice(60), "~ age"), (slice(60), "~ age + sex"), (slice(60, None), "~ age"))
+    )
+    with pytest.raises(mb.InputError, match="share samples"):
+        mb.tl.meta_analyze({"crude": crude, "adjusted": adjusted.assign(effect=other["effect"])})
+    assert mb.tl.meta_analyze({"crude": crude, "other": other})["selected"].any()
+
+
 def test_the_user_settles_what_a_table_does_not_state():
     expected = mb.tl.meta_analyze({"a": FIRST, "b": SECOND})
     turned = BARE.assign(effect=-BARE["effect"])

@@ -23,6 +23,11 @@ def named_effects(table: pd.DataFrame) -> list[str]:
     return [name.removeprefix("effect[")[:-1] for name in table if name.startswith("effect[")]
 
 
+def tells_the_samples(column: object) -> bool:
+    """Whether it has a group's means or a pooled study's errors, which other samples would not give."""
+    return str(column).startswith(("mean_beta", "se["))
+
+
 def stated_contrast(table: pd.DataFrame) -> str | None:
     """What a table's one effect is of, such as `tumor vs normal`, if the table tells."""
     return stated(table, "contrast")

@@ -9,6 +9,7 @@ import pandas as pd
 
 from methbridge._runtime.errors import InputError, listing
 from methbridge._runtime.spreadsheets import unescape_formula
+from methbridge.cohort.marker_lists import tells_the_samples
 from methbridge.cohort.names import casefold, require_unique
 from methbridge.cohort.record import record_of, with_record
 from methbridge.io._tables.dialect import SPACES, read_head
@@ -66,7 +67,7 @@ def read_summary_statistics(source: str | Path | pd.DataFrame) -> pd.DataFrame:
     Returns
     -------
     One row a site, with `effect` and `se`. Where the source has them, `p_value`, `n`, `contrast`,
-    `effect_scale` and the site's place follow.
+    `effect_scale`, the site's place, the mean betas and a pooled result's errors by study follow.
 
     Examples
     --------
@@ -91,6 +92,8 @@ def read_summary_statistics(source: str | Path | pd.DataFrame) -> pd.DataFrame:
             for own, values in columns.items()
         }
     )
+    for name in filter(tells_the_samples, given):
+        table[name] = _numbers(given[name], where).array
     if "se" not in table and {"effect", "t"} <= set(table):
         table["se"] = table["effect"] / table["t"]
     if not {"effect", "se"} <= set(table):
@@ -112,7 +115,9 @@ def _read_file(path: Path) -> pd.DataFrame:
     """Only the columns that may be needed, since a marker table of a whole array is large."""
     layout = find_layout(read_head(path / "markers.csv" if path.is_dir() else path), _IDS)
     known = {*_IDS, *_UNNAMED, *(name for names in (_NUMBERS | _TEXTS).values() for name in names)}
-    wanted = [at for at, name in enumerate(layout.columns) if casefold(name) in known]
+    wanted = [
+        at for at, name in enumerate(layout.columns) if casefold(name) in known or tells_the_samples(name)
+    ]
     is_usable = any(casefold(name) in _NUMBERS["effect"] for name in layout.columns)
     try:
         parts = [

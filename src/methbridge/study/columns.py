@@ -17,7 +17,7 @@ from methbridge.study.doubtful_values import refuse_doubtful_levels, refuse_miss
 SUBJECT = "subject"
 _SUBJECT_LIKE = re.compile(
     r"(subject|subj|patient|donor|individual|participant|person|pair|animal|mouse|twinpair)"
-    r"(id|ids|no|nr|num|number|code|barcode|name)?|case(submitter)?id|bcrpatientbarcode|[pi]id|rid"
+    r"(id|ids|no|nr|num|number|code|barcode|name)?|case(submitter)?id|bcrpatientbarcode|[pi]id|rid|usubjid"
 )
 # Plates 11 to 25 look just like ages, so whole numbers go by these words in their heading.
 _CODE_WORDS = re.compile(
@@ -52,7 +52,14 @@ def require_column(obs: pd.DataFrame, name: str, argument: str) -> str:
 
 
 def names_subjects(heading: object) -> bool:
-    return bool(_SUBJECT_LIKE.fullmatch(casefold(heading)))
+    return bool(_SUBJECT_LIKE.fullmatch(casefold(str(heading).removesuffix(":ch1"))))
+
+
+def how_to_name_subjects(column: str) -> str:
+    return (
+        f"Pass subject={column!r} (--subject) to use it, or subject=None (--subject none) if the samples are "
+        "unrelated."
+    )
 
 
 def subject_column(obs: pd.DataFrame, subject: str | None, advice: str | None = None) -> str | None:
@@ -68,11 +75,8 @@ def subject_column(obs: pd.DataFrame, subject: str | None, advice: str | None = 
             )
         return column
     if alike := [column for column in obs.columns if names_subjects(column)]:
-        usual = (
-            f"Pass subject={alike[0]!r} (--subject) to use it, or subject=None (--subject none) if the "
-            "samples are unrelated."
-        )
-        raise InputError(f"Column {alike[0]!r} looks as if it names subjects. {advice or usual}")
+        advice = advice or how_to_name_subjects(alike[0])
+        raise InputError(f"Column {alike[0]!r} looks as if it names subjects. {advice}")
     return None
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 from methbridge._runtime.errors import InputError, count, listing
 
 MISSING_CODE = re.compile(r"-[1789]|9|-?(9+[6-9]|77+|88+|666+|9+\.9+)")
-_FAR = 1.5
+_FAR, _MANY_VALUES = 1.5, 12
 # Short answers that people type in either case.
 _SHORT_WORDS = ("m", "f", "y", "n", "t", "no", "wt", "ko")
 _MARKUP = re.compile(r"<[^>]*>|\x1b\[[\d;]*m|[*`\s]")
@@ -20,6 +20,10 @@ def missing_codes(numbers: pd.Series) -> list[float]:
     """The values such as -9 or 999 that lie far from all others."""
     values = np.unique(numbers.dropna())
     is_code = np.array([bool(MISSING_CODE.fullmatch(f"{value:.12g}")) for value in values], bool)
+    # The UK Biobank has -1 and -3. The negative values of a change run up to 0 without a gap.
+    negative = values[values < 0]
+    if 0 < len(negative) <= 3 and len(values) > _MANY_VALUES and negative[0] < -len(negative):
+        is_code |= np.isin(values, range(-6, 0)) & ~(negative % 1).any()
     if len(others := values[~is_code]) < 2:
         return []
     low, high = others[0], others[-1]

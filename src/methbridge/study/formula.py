@@ -86,7 +86,7 @@ class Formula:
         try:
             with np.errstate(all="ignore"):
                 matrix = formulaic.Formula(
-                    [Term([Factor("1", eval_method="literal")]), *self._terms]
+                    [Term([Factor("1", eval_method="literal")]), *self._absorbed(data), *self._terms]
                 ).get_model_matrix(data, context=FUNCTIONS, na_action="ignore", output="numpy")
         except FormulaicError as error:
             raise InputError(f"The formula cannot be computed. {self._parser.readable(str(error))}") from None
@@ -119,6 +119,19 @@ class Formula:
             )
             found.append(ModelTerm(text, frozenset(factors), variables, names, values))
         return found
+
+    def _absorbed(self, data: pd.DataFrame) -> list[Term]:
+        """The main effects that the subjects' own take up. An interaction is coded as if they were there."""
+        plain = {term.factors[0].expr for term in self._terms if len(term.factors) == 1}
+        if self._subject not in {name for each in plain for name in self._parser.variables_of([each])}:
+            return []
+        subjects = data[next(alias for alias, (name, _) in self._readings.items() if name == self._subject)]
+        factors = {each.expr: each for term in self._terms for each in term.factors if each.expr in data}
+        return [
+            Term([factor])
+            for alias, factor in factors.items()
+            if alias not in plain and data[alias].groupby(subjects, observed=True).nunique().max() == 1
+        ]
 
     def matching(self, wanted: str, terms: Sequence[ModelTerm]) -> list[ModelTerm]:
         """The terms that `wanted` spells out. A column's bare name also stands for its spline or the like."""

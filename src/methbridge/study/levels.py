@@ -19,7 +19,7 @@ _REFERENCE_WORDS = (
 _REFERENCE_LABELS = (
     *_REFERENCE_WORDS,
     *("reference", "ref", "dmso", "benign", "nonsmoker", "no", "none", "false", "negative", "neg", "absent"),
-    *("pre", "pretreatment"),
+    *("pre", "pretreatment", "before", "hc"),
 )
 _NEGATIONS = ("non", "not", "no", "un")
 

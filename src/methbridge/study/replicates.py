@@ -158,7 +158,7 @@ def replicate_sets(betas: NDArray[Any]) -> Index:
     values = _most_variable(betas)
     if values.shape[1] < FEWEST_SITES or len(values) < 3:
         return np.arange(len(values))
-    neighbours, distances = _nearest(np.nan_to_num(values - np.nanmean(values, axis=0)))
+    neighbours, distances = _nearest(values)
     has_gap = (distances[:, :-1] < (_LARGEST_GAP_RATIO + 0.05) * distances[:, 1:]).any(axis=1)
     is_copy = _distances(values, values[neighbours[:, 0]]) <= _COPY
     pairs, settled = list[tuple[int, int]](), np.zeros(len(values), dtype=bool)
@@ -172,6 +172,13 @@ def replicate_sets(betas: NDArray[Any]) -> Index:
     return linked(len(values), *np.array(pairs, dtype=np.intp).reshape(-1, 2).T)
 
 
+def nearest_samples(betas: NDArray[Any]) -> Index:
+    """The row that each is most like, or its own if too few sites vary."""
+    if (values := _most_variable(betas)).shape[1] < FEWEST_SITES:
+        return np.arange(len(values))
+    return _nearest(values)[0][:, 0]
+
+
 def _most_variable(betas: NDArray[Any]) -> NDArray[np.float32]:
     """The quarter of the sites at which people differ most beside the noise."""
     betas = betas[:, np.isnan(betas).mean(axis=0) < 0.5].astype(np.float32, copy=False)
@@ -180,8 +187,9 @@ def _most_variable(betas: NDArray[Any]) -> NDArray[np.float32]:
     return np.ascontiguousarray(betas[:, np.argsort(-spread, kind="stable")[:number]])
 
 
-def _nearest(centred: NDArray[np.float32]) -> tuple[Index, NDArray[np.float32]]:
+def _nearest(values: NDArray[np.float32]) -> tuple[Index, NDArray[np.float32]]:
     """Each sample's nearest others, by angle, which missing values change little."""
+    centred = np.nan_to_num(values - np.nanmean(values, axis=0))
     if len(centred) > 4 * centred.shape[1] > 4 * _SKETCH_WIDTH:
         centred = centred @ np.random.default_rng(0).standard_normal(
             (centred.shape[1], _SKETCH_WIDTH), np.float32

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 
 from methbridge._runtime.arrays import Index
@@ -26,7 +27,11 @@ def resolve_samples(obs: pd.DataFrame, specification: Specification) -> Samples:
 
         rows, design, description = resolve_formula(obs, specification, column)
     _warn_of_lone_levels(description.sheet.drop(columns=[column], errors="ignore"))
-    if design.n_classes > 1:
+    # A product with a number also varies within a group.
+    if (
+        design.n_classes > 1
+        and len(np.unique(np.c_[design.tested, design.classes], axis=0)) <= design.n_classes
+    ):
         _warn_of_levels_with_one_group(
             description.sheet.drop(columns=list(description.variables), errors="ignore"), design.classes
         )

@@ -25,6 +25,7 @@ from methbridge.study.samples import resolve_samples
 from methbridge.study.sex import is_sex
 from methbridge.study.site_screen import Exclusions, SiteScreen
 from methbridge.study.specification import Description, Specification
+from methbridge.study.unnamed_subjects import refuse_unnamed_subjects
 
 # Enough to fix the correlation within subjects to about 0.005.
 _REPRESENTATIVE_SITES = 5000
@@ -175,6 +176,9 @@ class Study:
             and description.subject not in description.sheet
         ):
             design, replicates = with_replicates_joined(design, study.matrix, study.sites.index)
+            if specification.subject and not description.subject:
+                modelled = list(description.sheet)
+                refuse_unnamed_subjects(sheet.iloc[rows], modelled, design, study.matrix, study.sites.index)
         return study.with_design(
             design, screen=screen, description=replace(description, replicates=replicates)
         )

@@ -22,6 +22,7 @@ _PROGRESSED = ("progressed", "progression")
 _EVENTS = (_DEAD, _HAPPENED, _RECURRED, _PROGRESSED)
 _ALIVE = ("alive", "living")
 _CENSORED = (*_ALIVE, "0", "false", "no", "noevent", "censored", "diseasefree", "losttofollowup")
+_WITHOUT_EVENT = re.compile(r"cens|cnsr|alive|living|survived|survivor|free$")
 _FEWEST_EVENTS = 5
 
 
@@ -108,7 +109,7 @@ def _events(column: pd.Series, event: Any = (), censored: Any = ()) -> pd.Series
         )
     codes = dict.fromkeys(named, 1.0) | dict.fromkeys(censoring, 0.0)
     # Under a heading such as "censored", 1 may mean either.
-    is_plain = bool(named) or not casefold(name).endswith(("censor", "censored", "alive", "living"))
+    is_plain = bool(named) or not _WITHOUT_EVENT.search(casefold(name))
     marks = [meanings[level] for level in named or meanings]
     kinds = [kind for kind in _EVENTS if set(kind) & set(marks)]
     spellings = sum(kinds, ()) if named or len(kinds) == 1 else ()

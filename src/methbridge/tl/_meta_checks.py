@@ -3,16 +3,18 @@
 Every function takes the studies aligned to the same sites, with NaN where one lacks a site.
 """
 
-from itertools import combinations
+from itertools import combinations, product
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from scipy import special
 
 from methbridge._runtime.arrays import Array, Index
 from methbridge._runtime.errors import InputError, listing, warn
 from methbridge.cohort.genome import UNKNOWN
+from methbridge.cohort.marker_lists import tells_the_samples
 from methbridge.matrix.blocks import evenly_spaced
 from methbridge.tl._meta_studies import Studies, plain_contrast
 
@@ -22,7 +24,7 @@ _LEAST_SHARED, _LEAST_SHARED_POSITIONS = 0.01, 0.5
 _UNLIKE_ERRORS = 4
 # Independent studies differ by less than this many standard errors at a quarter of the sites.
 _CLOSE = 0.32
-_STRONG_Z = 3
+_STRONG_Z, _FEWEST_EQUAL = 3, 20
 # Every pair of studies is compared, and so many sites give a share to within 2%.
 _COMPARED_SITES = 4000
 
@@ -62,8 +64,10 @@ def check_studies(aligned: Studies, *, unfiltered: bool) -> None:
     signs = {name: np.sign(each.effect) * (np.abs(each.z) > _STRONG_Z) for name, each in sites.items()}
     for pair in combinations(aligned, 2):
         if len(shared := np.flatnonzero(known[pair[0]] & known[pair[1]])) > 2:
-            first, second = (sites[name].take(evenly_spaced(shared, _COMPARED_SITES)) for name in pair)
+            shared = evenly_spaced(shared, _COMPARED_SITES)
+            first, second = (sites[name].take(shared) for name in pair)
             _refuse_copy(pair, first, second)
+            _refuse_shared_samples(pair, *(aligned[name].sites.iloc[shared] for name in pair))
             _check_units(pair, first, second, is_stated=aligned[pair[0]].scale is not None)
             _refuse_opposites(
                 pair, signs[pair[0]] * signs[pair[1]], [aligned[name].contrast for name in pair]
@@ -118,6 +122,18 @@ def _refuse_copy(pair: tuple[str, str], first: _Sites, second: _Sites) -> None:
             raise InputError(
                 f"Studies {listing(pair)} agree far more closely than independent samples can, so they are "
                 "one study."
+            )
+
+
+def _refuse_shared_samples(pair: tuple[str, str], first: pd.DataFrame, second: pd.DataFrame) -> None:
+    """Two models of one cohort or of its controls, or a pooled result beside one of its own studies."""
+    for names in product(*(["se", *filter(tells_the_samples, each)] for each in (first, second))):
+        values, others = first[names[0]], second[names[1]]
+        n_equal = values[np.isclose(values, others, 1e-4, 0)].nunique()
+        if names != ("se", "se") and n_equal > max(0.8 * values[others.notna()].nunique(), _FEWEST_EQUAL):
+            raise InputError(
+                f"Studies {listing(pair)} share samples, which would count twice: {names[0]!r} of the first "
+                f"equals {names[1]!r} of the second."
             )
 
 

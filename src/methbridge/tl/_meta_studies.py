@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from methbridge._runtime.errors import InputError, listing, warn
 from methbridge.cohort.genome import UNKNOWN
-from methbridge.cohort.marker_lists import eligible, stated
+from methbridge.cohort.marker_lists import eligible, stated, tells_the_samples
 from methbridge.cohort.record import record_of
 from methbridge.cohort.scale import SCALE_NAMES
 from methbridge.cohort.sites import is_position, locations, loci, position_keys
@@ -46,7 +46,8 @@ class StudyResult:
             table = read_summary_statistics(source)
         except InputError as error:
             raise InputError(f"Study {name!r}: {error}") from None
-        sites = locations(table).assign(**table.reindex(columns=["effect", "n", "flag"]))
+        kept = ["effect", "n", "flag", *filter(tells_the_samples, table)]
+        sites = locations(table).assign(**table.reindex(columns=kept))
         sites["se"], sites["se_wald"] = guarded_errors(table), table.get("se_wald", table["se"])
         sites = sites[np.isfinite(eligible(table, "effect")) & sites["se"].between(0, np.inf, "neither")]
         if sites.empty:

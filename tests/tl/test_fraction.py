@@ -79,6 +79,16 @@ def test_shallow_samples_keep_the_specificity_of_deep_controls():
     assert abs(table["estimate"].mean()) < 0.005
 
 
+def test_deep_samples_keep_the_specificity_of_shallow_controls():
+    plasma, tumors = cohort("p", [0] * 50, depth=1000), references(100)["tumors"]
+    tables = pd.concat(
+        mb.tl.tumor_fraction(plasma, tumors=tumors, controls=cohort(f"c{k}", [0] * 30, depth=0.3))
+        for k in range(5)
+    )
+    assert not tables["detected"].any()
+    assert abs(tables["estimate"].mean()) < 0.03
+
+
 def test_incomplete_conversion_is_not_taken_for_tumour():
     plasma = cohort("p", [0] * 20)
     plasma.X = plasma.X + 0.015 * (1 - plasma.X)

@@ -49,6 +49,24 @@ def test_a_class_that_was_left_out_gets_no_call_and_the_others_get_one(brain_mod
     assert mb.tl.predict(new, model=model, call_unlike=True)["prediction"].notna().all()
 
 
+@pytest.mark.parametrize("depth", [3, 30])
+def test_the_noise_of_reads_neither_hides_an_unknown_class_nor_makes_one(brain_model, depth):
+    model, new = brain_model
+    is_unlike = mb.tl.predict(thinned(new, 1, depth), model=model)["reason"] == "unlike the training samples"
+    is_unknown = new.obs["condition"] == "MB_WNT"
+    assert is_unlike[is_unknown].mean() > 0.8
+    assert is_unlike[~is_unknown].mean() < 0.05
+
+
+def test_a_training_sample_is_recognised_from_half_of_its_sites(brain, brain_model):
+    model, new = brain_model
+    is_known = mb.tl.predict(thinned(brain, 0.5), model=model)["in_training"]
+    assert is_known.drop(new.obs_names).mean() > 0.95
+    # Some tumours were deposited by two studies, under different names.
+    likeness = brain.to_df().T.corr().drop(new.obs_names)[new.obs_names].max()
+    assert (likeness[is_known[new.obs_names]] > 0.99).all()
+
+
 def test_a_class_that_lies_far_out_along_a_known_ones_axes_gets_no_call(brain):
     is_unknown = brain.obs["condition"] == "Ependymoma"
     model = mb.tl.train(brain[~is_unknown], classes="all")

@@ -38,13 +38,11 @@ class _Spread(NamedTuple):
     expected: float
 
     def errors(self, variances: Array) -> Array:
-        """The model's variances, corrected by as much as it erred for the controls.
+        """The controls' own error, and more for a sample with fewer reads than theirs.
 
-        Where it has expected too much, a sample with more reads than theirs gains nothing from that.
+        A sample with more reads gains nothing, since the controls cannot show how little such samples vary.
         """
-        return np.sqrt(
-            np.maximum(variances + self.observed - self.expected, np.minimum(variances, self.observed))
-        )
+        return np.sqrt(self.observed + (variances - self.expected).clip(0))
 
 
 @dataclass(frozen=True, eq=False)

@@ -90,6 +90,7 @@ class TumorModel:
 
     sites: Index
     healthy: Array
+    healthy_reads: Array
     profiles: Array
     n_healthy: int
     kinds: Index
@@ -154,6 +155,7 @@ class TumorModel:
         return cls(
             sites,
             healthy.mean,
+            controls.depths.sum(axis=0, dtype=np.float64),
             profiles,
             sum(map(len, directions)),
             tumor.codes,
@@ -178,7 +180,9 @@ class TumorModel:
         self, betas: Array, depths: Array, profiles: Array, other_platform: bool
     ) -> tuple[float, ...]:
         seen = slice(None) if depths.all() else np.flatnonzero(depths)
-        healthy, profiles, one_read = self.healthy[seen], profiles[:, seen], 1 / depths[seen]
+        healthy, profiles = self.healthy[seen], profiles[:, seen]
+        # The healthy level has the noise of its own reads, which a deep sample would take for a difference.
+        one_read = 1 / depths[seen] + 1 / self.healthy_reads[seen]
         if len(healthy) < _FEWEST_SITES:
             return np.nan, np.nan, -1, np.nan, len(healthy), -1
         noise, tumor_variance, split = (

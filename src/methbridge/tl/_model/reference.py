@@ -27,8 +27,12 @@ _MOST_FACTORS, _SAMPLES_A_FACTOR = 20, 5
 _LEAST_VARIANCE, _MOST_EXPLAINED = 1e-4, 0.8
 # A stratum's variances are drawn towards those of all strata, as strongly as by so many samples.
 _PRIOR_SAMPLES = 5
+# With the noise of the reads taken off, a distance can be negative.
+_LEAST_DISTANCE = 0.05
 # A sample's residuals are summed into so many numbers. With fewer sites, they cannot tell samples apart.
-_FINGERPRINT_SIZE, _FEWEST_TO_RECOGNISE, _SAME_SAMPLE = 64, 30, 0.9
+_FINGERPRINT_SIZE, _FEWEST_TO_RECOGNISE = 256, 30
+# The cosine of other samples' fingerprints is about 0.25, and up to 0.6 for tumours of one type.
+_SAME_SAMPLE, _SURELY_SAME, _CHANCE_Z = 0.8, 0.9, 6
 
 
 class Examination(NamedTuple):
@@ -43,16 +47,16 @@ class Examination(NamedTuple):
     nearest, departures
         The likeliest stratum. The logarithm of the squared distance from it, as a multiple of what its own
         samples have, one less the cosine of the angle to it, and the root mean square of the factors, which
-        shows a sample far out along the stratum's own axes. They rest on `n_precise` sites.
+        shows a sample far out along the stratum's own axes. They are worth `n_precise` exact values.
     fingerprints
-        Of unit length, or zero if the sample has too few precise values.
+        Their squared length is the share of the sites that are precise, or zero if those are too few.
     """
 
     betas: Array
     seen: Array
     nearest: Index
     departures: Array
-    n_precise: Index
+    n_precise: Array
     fingerprints: Array
 
 
@@ -109,7 +113,17 @@ class Reference:
         return Examination._make(map(np.concatenate, zip(*parts, strict=True)))
 
     def recognises(self, fingerprints: Array) -> NDArray[np.bool_]:
-        return (fingerprints @ self.fingerprints.T).max(axis=1, initial=0) > _SAME_SAMPLE
+        """A part of a sample is like the whole by the square root of its share, and must beat chance too."""
+        own, stored = (np.linalg.norm(each, axis=1).clip(1e-9) for each in (fingerprints, self.fingerprints))
+        cosines = fingerprints @ self.fingerprints.T / np.outer(own, stored)
+        chance = _CHANCE_Z / np.sqrt(min(self.fingerprints.shape[1], len(self.mean)))
+        return cosines.max(axis=1, initial=0) > np.maximum(_SAME_SAMPLE * own, min(chance, _SURELY_SAME))
+
+    @property
+    def _spreads(self) -> tuple[Array, Array]:
+        """Each site's variance within the strata, and in all."""
+        within = self.shares @ self.variances
+        return within, within + self.shares @ np.square(self.centres)
 
     def _examine(self, reads: Reads) -> Examination:
         observed, n_markers = ~np.isnan(reads.betas), len(self.importance)
@@ -125,37 +139,49 @@ class Reference:
         is_exact = observed & (sampling == 0)
         betas = np.where(is_exact, reads.betas, estimated.clip(0, 1))[:, :n_markers]
 
-        within = self.shares @ self.variances
-        total = within + self.shares @ np.square(self.centres)
+        within, total = self._spreads
         reliability = observed * (total / (total + sampling))
         of_markers = reliability[:, :n_markers] @ self.importance / self.importance.sum()
         # The other sites can make up for half of what the markers lack.
         seen = 1 - (1 - of_markers) * (1 - reliability.mean(axis=1) / 2)
 
-        is_precise, nearest = observed & (sampling < within), chances.argmax(axis=1)
-        centres, n_precise = self.centres[nearest], is_precise.sum(axis=1)
+        nearest, signs = chances.argmax(axis=1), (residuals / np.sqrt(self.noise)).clip(-1, 1)
+        departures, n_precise = self._departures(reads, sampling, nearest, factors)
+        fingerprints = self._fingerprints(signs * (observed & (sampling < within)))
+        return Examination(betas, seen, nearest, departures, n_precise, fingerprints)
 
-        def inner(first: Array, second: Array, variance: Array) -> Array:
-            return np.einsum("is,is,is->i", first, second, variance)
+    def _departures(
+        self, reads: Reads, sampling: Array, nearest: Index, factors: Array
+    ) -> tuple[Array, Array]:
+        """As they would be with unlimited reads, and the number of exact values that they are worth."""
+        judged, counting = ~np.isnan(reads.betas), np.zeros(())
+        deviations, centres = np.where(judged, reads.betas - self.mean, 0), self.centres[nearest]
+        if reads.depth is not None:
+            # A sample's own reads tell their noise without bias, unless there is only one.
+            judged &= (reads.depth > 1) | (sampling == 0)
+            excess = (1 - reads.depth * self.inverse_depth).clip(0) / np.fmax(reads.depth - 1, 1)
+            counting = np.nan_to_num(reads.betas * (1 - reads.betas) * excess)
+        within, total = self._spreads
+        worth = judged * np.square(within / (within + sampling))
+        by_within, by_total = worth / within, judged / (total + sampling)
 
-        by_within, by_total = is_precise / (within + sampling), is_precise / total
-        away = deviations - centres
+        def total_of(values: Array, weights: Array) -> Array:
+            return np.einsum("is,is->i", values, weights)
+
         with np.errstate(invalid="ignore", divide="ignore"):
-            distance = inner(away, away, by_within) / (by_within * (self.variances[nearest] + sampling)).sum(
-                1
-            )
-            lengths = inner(deviations, deviations, by_total) * inner(centres, centres, by_total)
-            cosine = inner(deviations, centres, by_total) / np.sqrt(lengths)
+            distance = total_of(np.square(deviations - centres) - counting, by_within)
+            distance /= total_of(self.variances[nearest], by_within)
+            lengths = total_of(deviations**2 - counting, by_total) * total_of(centres**2, by_total)
+            cosine = total_of(deviations * centres, by_total) / np.sqrt(lengths)
         reach = np.sqrt(np.square(factors).mean(axis=1))
-        departures = np.column_stack([np.log(distance.clip(1e-6)), 1 - cosine, reach])
+        return np.column_stack([np.log(distance.clip(_LEAST_DISTANCE)), 1 - cosine, reach]), worth.sum(axis=1)
 
-        signs = (is_precise * residuals / np.sqrt(self.noise)).clip(-1, 1)
-        sums = np.column_stack([signs[:, k::_FINGERPRINT_SIZE].sum(axis=1) for k in range(_FINGERPRINT_SIZE)])
+    def _fingerprints(self, signs: Array) -> Array:
+        size, n_sites = self.fingerprints.shape[1], np.count_nonzero(signs, axis=1)
+        sums = np.column_stack([signs[:, k::size].sum(axis=1) for k in range(size)])
         sums -= sums.mean(axis=1, keepdims=True)
-        sums *= (n_precise >= _FEWEST_TO_RECOGNISE)[:, None] / np.linalg.norm(sums, axis=1)[:, None].clip(
-            1e-9
-        )
-        return Examination(betas, seen, nearest, departures, n_precise, sums)
+        lengths = np.sqrt(n_sites / signs.shape[1]) * (n_sites >= _FEWEST_TO_RECOGNISE)
+        return sums * (lengths / np.linalg.norm(sums, axis=1).clip(1e-9))[:, None]
 
     def _posterior(self, deviations: Array, precision: Array) -> tuple[Array, Array]:
         """Each sample's chance of each stratum, and its expected factors, by Woodbury's identity."""

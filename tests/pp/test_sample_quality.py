@@ -85,6 +85,15 @@ def test_on_a_panel_flat_controls_and_rare_cases_stay(n_healthy):
     assert failed(rng.binomial(500, 0.002 + np.outer(shares, rng.random(200))) / 500) == {}
 
 
+def test_a_sequenced_sample_that_is_flat_in_a_region_stays_and_a_shuffled_one_goes(shared, betas):
+    folder = shared / "data/cohorts/wgbs_h1_imr90_chr21"
+    adata = mb.read(folder / "methylated.tsv.gz", coverage=folder / "coverage.tsv.gz")
+    flat, wide = adata[:, 250_000:251_000].copy(), sequenced(betas, 5)
+    assert failed(flat.X, layers={"coverage": flat.layers["coverage"]}) == {}
+    wide.X[0] = np.random.default_rng(0).permutation(wide.X[0])
+    assert failed(wide.X, layers={"coverage": wide.layers["coverage"]}) == {0: UNLIKE}
+
+
 def test_no_real_cohort_loses_a_sample_or_a_site(shared):
     for folder in (shared / "data").glob("*cohorts/*"):
         if (counts := folder / "coverage.tsv.gz").exists():

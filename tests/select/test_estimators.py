@@ -120,6 +120,28 @@ class Difference(Selector):
 """
 
 
+def test_an_effect_without_its_own_test_does_not_take_the_interval_of_another(cohort):
+    class Doubled(mb.select.Selector):
+        def _score(self, study):
+            return {
+                "score": abs(study.delta_beta),
+                "selected": study.delta_beta > 0.2,
+                "effect": 2 * study.delta_beta,
+            }
+
+    table = mb.tl.compare(
+        cohort,
+        case="case",
+        control="control",
+        methods={"own": Doubled()},
+        folds=2,
+        repeats=1,
+        baselines=False,
+    ).markers["own"]
+    np.testing.assert_allclose(table["effect"], (table["ci_low"] + table["ci_high"]) / 2, atol=1e-5)
+    np.testing.assert_allclose(table["method_effect"], 2 * table["delta_beta"], atol=0.05)
+
+
 def test_a_new_selector_takes_one_file_and_one_line(cohort, tmp_path, monkeypatch):
     (tmp_path / "_difference.py").write_text(NEW_SELECTOR)
     monkeypatch.setattr(mb.select, "__path__", [*mb.select.__path__, str(tmp_path)])

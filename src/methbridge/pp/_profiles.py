@@ -18,7 +18,8 @@ _SAMPLED_SITES, _FEWEST_VALUES, _FEWEST_SAMPLES = 4096, 100, 4
 _UNRELATED, _CHANCE = 0.15, 4
 # A cohort has a common pattern if its median sample correlates so much with the mean of the others.
 _COMMON_PATTERN, _COMMON_PATTERN_OF_PANEL, _LARGEST_PANEL = 0.25, 0.7, 400
-# Sound samples may be flat, as healthy plasma is on a panel. They then lie so near another, on average.
+# Sound samples may be flat, as healthy plasma is on a panel. They then lie so near another, on average,
+# apart from the noise of their reads.
 _NEAR, _NEAR_ON_PANEL = 0.05, 0.15
 
 
@@ -75,7 +76,9 @@ def agreement(betas: NDArray[Any]) -> Array:
     return np.where(n[:, 0] >= _FEWEST_VALUES, correlations, np.nan).astype(np.float64)
 
 
-def resembles_no_other(betas: NDArray[Any], agreements: Array, *, n_sites: int) -> NDArray[np.bool_]:
+def resembles_no_other(
+    betas: NDArray[Any], agreements: Array, depths: Array, *, n_sites: int
+) -> NDArray[np.bool_]:
     """Which samples are noise, a constant or out of order, in a cohort whose samples share a pattern."""
     found, known = np.zeros(len(betas), dtype=bool), agreements[~np.isnan(agreements)]
     common, near = (
@@ -94,5 +97,8 @@ def resembles_no_other(betas: NDArray[Any], agreements: Array, *, n_sites: int) 
     varies = np.fmax.reduce(betas, axis=1) > np.fmin.reduce(betas, axis=1)
     for row in rows[is_alone]:
         differences = np.abs(betas[varies & (np.arange(len(betas)) != row)] - betas[row])
-        found[row] = (np.nansum(differences, axis=1) >= near * (~np.isnan(differences)).sum(axis=1)).all()
+        read_noise = np.nan_to_num(np.sqrt(np.nanmean(betas[row] * (1 - betas[row])).clip(0) / depths[row]))
+        found[row] = (
+            np.nansum(differences, axis=1) >= (near + read_noise) * (~np.isnan(differences)).sum(axis=1)
+        ).all()
     return found

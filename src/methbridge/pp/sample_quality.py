@@ -114,7 +114,7 @@ def mark_failures(adata: AnnData, *, against_others: bool = True, max_missing: f
         shares, betas = missing_shares_and_betas(adata, undetected)
         obs["qc_missing"] = without_shared_gaps(shares, betas)
         obs["qc_agreement"] = agreements = agreement(betas)
-        is_unlike = resembles_no_other(betas, agreements, n_sites=adata.n_vars)
+        is_unlike = resembles_no_other(betas, agreements, _measure(obs, DEPTH), n_sites=adata.n_vars)
     adata.obs = obs
     limits = measures(adata, max_missing if against_others else np.inf)
 

@@ -67,6 +67,8 @@ class Fit:
         own, tester = selector.table_, selector
         if "p_value" not in own or "df" not in own:
             tester = ModeratedT(scale=selector.scale).fit_study(study)
+            # The row's interval is the tester's, and would not belong to another estimate.
+            own = own.rename(columns={"effect": "method_effect", "se": "method_se"})
         effect_scale = getattr(tester, "effect_scale", SCALE_NAMES[tester.scale_])
         columns = _effect_columns(study.adjusted_for(selector.hidden_factors_), tester, effect_scale)
         points = selector.start_embedding_, selector.embedding_

@@ -33,4 +33,6 @@ def region_table(study: Study, columns: Index, numbers: Index, **per_site: Array
     names = (chrom.fillna(gene).fillna("") + ":" + start + "-" + end).astype(object)
     # Replicate probes share a position, so two regions can share a name.
     copy = names.groupby(names).cumcount()
-    return table.set_axis(pd.Index(names.where(copy == 0, names + "." + copy.astype(str)), name="region"))
+    return table.set_axis(
+        pd.Index(names.where(copy == 0, names + "." + copy.astype(str)).to_numpy(), name="region")
+    )

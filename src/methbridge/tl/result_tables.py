@@ -144,7 +144,7 @@ def _indexed(table: pd.DataFrame, name: str) -> pd.DataFrame:
         table = table.set_index(column)
     table = table.copy(deep=False)
     if not record_of(table):
-        table.index = pd.Index([unescape_formula(str(each)) for each in table.index], dtype=object)
+        table.index = pd.Index([unescape_formula(str(each)) for each in table.index])
         if "gene" in table:
             genes = table["gene"].astype("category")
             table["gene"] = genes.map(lambda text: unescape_formula(str(text)) or None, na_action="ignore")

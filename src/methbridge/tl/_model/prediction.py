@@ -88,7 +88,8 @@ def predict(
         warn("The model was not shown to do better than chance, so its predictions may be noise.")
     outputs[reasons.notna()] = np.nan
     columns = model.outcome.columns(outputs, model.calibration) | {"missing_markers": missing, **further}
-    table = pd.DataFrame(columns | {"reason": reasons.to_numpy()}, adata.obs_names.rename("sample"))
+    table = pd.DataFrame(columns, adata.obs_names.rename("sample"))
+    table["reason"] = pd.Series(reasons.to_numpy(), table.index, object)
     table.attrs[KEY] = {"clean": model.cleans(clean)}
     return table
 

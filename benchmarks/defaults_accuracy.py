@@ -1,10 +1,13 @@
-"""Whether the default does harm: in a grid of studies, and where a signal's strength varies between cases."""
+"""Whether the default does harm: in a grid of studies, with repeated samples, and with signals that vary."""
+
+from functools import partial
 
 import numpy as np
 import pandas as pd
 from harness import CONTRAST, DATA, Table, publish
 from real_cohorts import real
-from study_grid import CELLS, Cell, Outcome, run_study
+from repeated_studies import KINDS, by_default, by_subject, repeated_study
+from study_grid import CELLS, Cell, Outcome, real_noise, run_study
 from varying_signals import real_plasmas, with_subtype, with_tumour_mixed_in
 
 import methbridge as mb
@@ -40,6 +43,21 @@ def study_grid() -> Table:
                 own["refused"].sum(),
                 own["dropped"].sum(),
             )
+
+
+def repeated_samples() -> Table:
+    yield "Study", "Default", "One number a subject", "One correlation, as in limma"
+    noise = real_noise(DATA, "arthritis_gse42861_658", 3000)
+    tests = (by_default, by_subject, partial(by_default, correlation=0.4))
+    for name, kind in KINDS.items():
+        studies = [repeated_study(noise, kind, seed, share=0.05) for seed in SEEDS]
+        truth = np.array([each.var["truth"] for each in studies])
+        chosen = [np.array([test(each, kind)["selected"] for each in studies]) for test in tests]
+        false = [np.mean((each & ~truth).sum(axis=1) / each.sum(axis=1).clip(1)) for each in chosen]
+        yield (
+            name,
+            *(f"{each[truth].mean():.2f} at {share:.0%}" for each, share in zip(chosen, false, strict=True)),
+        )
 
 
 def varying_signals() -> Table:
@@ -78,4 +96,4 @@ def varying_signals() -> Table:
 
 
 if __name__ == "__main__":
-    publish({table.__name__: table for table in (study_grid, varying_signals)})
+    publish({table.__name__: table for table in (study_grid, repeated_samples, varying_signals)})

@@ -50,7 +50,7 @@ class Outcome(NamedTuple):
 
 
 @cache
-def _noise(folder, name, n_sites):
+def real_noise(folder, name, n_sites):
     """The mean logits, the residuals within the cohort's own groups, and the sites."""
     folder = folder / "cohorts" / name
     adata = mb.read(folder / "betas.tsv.gz", samples=folder / "samples.csv")
@@ -88,7 +88,7 @@ def make_study(folder, cell, seed):
     """The cohort, with `var["truth"]` and the hidden `obs["batch"]`, and the known covariates."""
     rng = np.random.default_rng([seed, CELLS.index(cell)])
     name, n_sites, depths = DATA[cell.data]
-    means, residuals, var = _noise(folder, name, n_sites)
+    means, residuals, var = real_noise(folder, name, n_sites)
     obs, n_sites, spread = _sheet(cell.design), len(means), residuals.std(axis=0)
     is_case, genome = (obs["condition"] == "case").to_numpy(), obs.pop("genome").to_numpy()
     donors = rng.permutation(len(residuals))

@@ -137,6 +137,11 @@ def _test(run: Run, cite: Citations, *, is_described: bool) -> list[str]:
     sentences = [f"P-values come from {named_test(run, cite, is_described=is_described)}."]
     if subjects := _SUBJECTS.get(str(details.get("subjects"))):
         sentences.append(subjects)
+    if df := details.get("stratified_df"):
+        sentences.append(
+            "Since that model did not fit all sites, each site's variances between and within subjects were "
+            f"estimated apart and weighted as in a nested ANOVA, with {df:,.0f} degrees of freedom."
+        )
     if (hidden := details.get("hidden_factors")) and hidden["adjusted_for"]:
         sentences.append(
             f"The test was adjusted for {count(hidden['adjusted_for'], 'hidden factor')}, estimated from the "

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
@@ -18,8 +19,10 @@ from methbridge.select._base import Columns, SelectorMethod
 from methbridge.select._sitewise import SitewiseTest
 from methbridge.stats.counts import CountModel
 from methbridge.stats.empirical_bayes import robust_variance_prior, variance_prior
-from methbridge.stats.linear_model import FIXED_SUBJECTS, T_TEST_ROWS, SiteFits, fit_sites, site_correlations
+from methbridge.stats.error_strata import StratifiedModel, error_model
+from methbridge.stats.linear_model import FIXED_SUBJECTS, T_TEST_ROWS, SiteFits, site_correlations
 from methbridge.stats.ttest import average
+from methbridge.stats.whitening import WhitenedModel
 from methbridge.study.depth import effective_reads
 from methbridge.study.design import Design
 from methbridge.study.study import Study
@@ -91,7 +94,8 @@ class ModeratedT(LinearModelTest):
 
     Several columns, such as the levels of a factor, are tested together by the moderated F. Where every
     subject has both conditions, each subject gets a fixed effect. Where only some subjects repeat, they are
-    random effects with one correlation for all sites, as in `duplicateCorrelation`.
+    random effects with one correlation for all sites, as in `duplicateCorrelation`. Where the data show
+    that one correlation does not fit, each site's variances between and within subjects are estimated apart.
 
     Read counts get a beta-binomial score test of the same model, with shrunken dispersions. `trend` and
     `robust` play no part in it.
@@ -103,7 +107,8 @@ class ModeratedT(LinearModelTest):
     robust
         Keep sites with outlying variances from weakening the prior of the others, as in `eBayes`.
     correlation
-        The correlation between a subject's samples, as in `lmFit`. By default it is estimated.
+        The correlation between a subject's samples, as in `lmFit`. By default it is estimated. With a number,
+        the model is limma's whatever the data show.
     fdr
         Sites whose Benjamini-Hochberg q-value is at most this are selected.
     top_k, scale
@@ -165,28 +170,39 @@ class ModeratedT(LinearModelTest):
         read = response or (lambda betas, _: convert(betas))
         design, averaged = self._units(study, lambda values, _: values)
         complete, trend, compiled = study.is_complete, self.trend, study.pays_to_compile
-        correlation = self._subject_correlation(
-            design,
-            lambda: _consensus_correlation(
-                study, design, lambda betas, weights: averaged(read(betas, weights), weights)
-            ),
-        )
+
+        @cache
+        def sampled() -> tuple[Array, Array | None]:
+            if study.coverage is None:
+                return averaged(read(study.matrix.take_sites(study.representative_sites()), None), None)
+            betas, depth = study.representative_counts
+            weights = effective_reads(depth, study.dispersion)
+            return averaged(read(betas, weights), weights)
+
+        self.model_ = model = self._model_of(design, sampled)
         dtype = study.dtype
         needed = T_TEST_ROWS if design.has_one_effect else slice(None)
         if are_counts:
-            betas, depth = study.representative_counts
-            betas, weights = averaged(betas.astype(np.float64), effective_reads(depth, study.dispersion))
-            counts = CountModel.of(betas, weights, design, correlation, study.dispersion)
+            counts = CountModel.of(*sampled(), model, study.dispersion)
             self.info_ |= {"dispersion": counts.prior.common, "prior_df": counts.prior.df}
 
         def fit(values: Array, sites: slice, weights: Array | None) -> Array:
             values, weights = averaged(values, weights)
             if are_counts:
                 return counts.fit(values, weights, needed).astype(dtype, copy=False)
-            rows = fit_sites(values, complete[sites], design, correlation, weights, compiled=compiled)[needed]
+            rows = model.fit_sites(values, complete[sites], weights, compiled=compiled)[needed]
             return np.vstack([rows, column_means(values)]) if trend else rows
 
         return fit
+
+    def _model_of(self, design: Design, sampled: Callable[[], tuple[Array, Array | None]]) -> WhitenedModel:
+        """`sampled` gives the values and weights of the sites that stand for all."""
+        correlation = self._subject_correlation(design, lambda: _consensus_correlation(sampled()[0], design))
+        if self.correlation is not None:
+            return WhitenedModel(design, correlation)
+        if isinstance(model := error_model(design, correlation, sampled), StratifiedModel):
+            self.info_["stratified_df"] = model.error_df
+        return model
 
     def columns_from(self, study: Study, rows: Array, *, for_windows: bool = False) -> Columns:
         """The table's columns, from what the function of `fitter` gave for all sites.
@@ -241,11 +257,10 @@ class ModeratedT(LinearModelTest):
         return np.where(np.isinf(prior_df), variances, posterior), np.minimum(df + prior_df, df.sum())
 
 
-def _consensus_correlation(study: Study, design: Design, read: Reader) -> float:
-    betas = study.matrix.take_sites(study.representative_sites())
-    parts = tiles(betas.shape[1], len(betas))
+def _consensus_correlation(values: Array, design: Design) -> float:
+    parts = tiles(values.shape[1], len(values))
     correlations = np.concatenate(
-        parallel_map(lambda tile: site_correlations(read(betas[:, tile], None)[0], design), parts)
+        parallel_map(lambda tile: site_correlations(values[:, tile], design), parts)
     )
     correlations = correlations[~np.isnan(correlations)]
     return float(np.tanh(stats.trim_mean(np.arctanh(correlations), 0.15))) if len(correlations) else 0.0

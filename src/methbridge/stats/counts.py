@@ -14,9 +14,9 @@ import numpy as np
 from scipy.special import rel_entr
 
 from methbridge._runtime.arrays import Array, Index
-from methbridge.stats.linear_model import SiteFits, fit_sites
+from methbridge.stats.linear_model import SiteFits
+from methbridge.stats.whitening import WhitenedModel
 from methbridge.study.depth import DISPERSIONS
-from methbridge.study.design import Design
 
 # The dispersion follows the distance of a site's level from 0 or 1, and is estimated around these.
 _DISTANCES = np.array([0.01, 0.05, 0.15, 0.3, 0.5])
@@ -119,17 +119,14 @@ class DispersionPrior:
 
 @dataclass(frozen=True)
 class CountModel:
-    design: Design
-    correlation: float
+    model: WhitenedModel
     prior: DispersionPrior
 
     @classmethod
-    def of(
-        cls, betas: Array, weights: Array | None, design: Design, correlation: float, common: float
-    ) -> Self:
+    def of(cls, betas: Array, weights: Array | None, model: WhitenedModel, common: float) -> Self:
         """From the betas and the effective reads of some sites that stand for all."""
-        summary, rows = _fitted(betas, weights, design, correlation)
-        return cls(design, correlation, DispersionPrior.of(summary, SiteFits.of(rows), common))
+        summary, rows = _fitted(betas, weights, model)
+        return cls(model, DispersionPrior.of(summary, SiteFits.of(rows), common))
 
     def fit(self, betas: Array, weights: Array | None, needed: slice) -> Array:
         """The `needed` rows of `SiteFits`, with the moderated variance and its df in place of the residuals'.
@@ -137,7 +134,7 @@ class CountModel:
         Two more rows follow: the share of that variance which the residuals give, and the summary's `skew`.
         One rare read in a shallow group would otherwise pass for strong evidence.
         """
-        summary, rows = _fitted(betas, weights, self.design, self.correlation)
+        summary, rows = _fitted(betas, weights, self.model)
         fit = SiteFits.of(rows)
         variances, df = self.prior.moderate(summary, fit)
         own = fit.residual_squares / np.where((fit.df > 0) & (variances > 0), fit.df * variances, np.nan)
@@ -145,9 +142,7 @@ class CountModel:
         return np.vstack([rows[needed], own, summary.skew])
 
 
-def _fitted(
-    betas: Array, weights: Array | None, design: Design, correlation: float
-) -> tuple[CountSummary, Array]:
+def _fitted(betas: Array, weights: Array | None, model: WhitenedModel) -> tuple[CountSummary, Array]:
     assert weights is not None
-    rows = fit_sites(betas, np.zeros(betas.shape[1], bool), design, correlation, weights)
-    return CountSummary.of(betas, weights, design.classes), rows
+    rows = model.fit_sites(betas, np.zeros(betas.shape[1], bool), weights)
+    return CountSummary.of(betas, weights, model.design.classes), rows

@@ -21,6 +21,7 @@ from methbridge.cohort.scale import Scale
 from methbridge.matrix.algebra import column_basis
 from methbridge.matrix.blocks import sites_that_fit
 from methbridge.matrix.compiled_sums import centred
+from methbridge.stats.error_strata import error_model
 from methbridge.stats.factors import factor_slopes, leading_factors, strengths_over_noise
 from methbridge.stats.linear_model import FIXED_SUBJECTS
 from methbridge.stats.whitening import WhitenedModel
@@ -245,14 +246,16 @@ def _variance_ratio(scores: Array, classes: Index) -> tuple[float, float]:
 def surrogate_variables(study: Study, scale: Scale, number: int | None) -> Array:
     """Samples by surrogates. Without a `number`, there is one for each factor that stands out from noise."""
     design, columns = study.design, np.flatnonzero(study.testable)
-    model = WhitenedModel(design, FIXED_SUBJECTS if design.is_within_subjects else 0.0)
     if len(columns) < FEWEST_SITES:
         raise InputError(
             f"Surrogates need at least {FEWEST_SITES} sites that vary, and there are {len(columns)}."
         )
+    reference = reference_values(study, columns, study.scale_for(scale))
+    model = error_model(
+        design, FIXED_SUBJECTS if design.is_within_subjects else 0.0, lambda: (reference, None)
+    )
     if number is not None and number > (most := min(model.df // 2, len(columns) // 10)):
         raise InputError(f"This study has room for at most {most} surrogates, not {number}.")
-    reference = reference_values(study, columns, study.scale_for(scale))
     most = number or min(_MOST_SURROGATES, len(columns) // 20)
     factors = find_hidden_factors(model, reference, most=most, exactly=bool(number), fades=False)
     if factors.scores.size and factors.explained > _EXPLAINED[0]:

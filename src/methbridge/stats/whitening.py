@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from methbridge._runtime.arrays import Array
 from methbridge.matrix.algebra import column_basis
-from methbridge.stats.linear_model import FIXED_SUBJECTS
+from methbridge.stats.linear_model import FIXED_SUBJECTS, fit_sites
 from methbridge.study.design import Design
 
 
@@ -56,3 +57,8 @@ class WhitenedModel:
             whitened = self.design.within_subjects(whitened)
         explained = self.basis @ (self.basis.T @ whitened)
         return np.subtract(whitened, explained, out=explained)
+
+    def fit_sites(
+        self, values: Array, complete: NDArray[np.bool_], weights: Array | None, *, compiled: bool = False
+    ) -> Array:
+        return fit_sites(values, complete, self.design, self.correlation, weights, compiled=compiled)

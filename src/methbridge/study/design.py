@@ -38,6 +38,8 @@ class Design:
         The effects to report, one a row, as weights of the tested coefficients.
     survival
         For a Cox model, each sample's time and whether it ends with the event, and then any stratum.
+    blocks
+        Their codes where the formula gives the subjects fixed effects. `subjects` are then all different.
     replicate_sets
         A code that the samples share which are one DNA, if there are any.
     table
@@ -51,6 +53,7 @@ class Design:
     compares_classes: bool = False
     contrasts: Array = field(default_factory=lambda: np.eye(1))
     survival: Array | None = None
+    blocks: Index | None = None
     replicate_sets: Index | None = None
     table: pd.DataFrame = field(default_factory=pd.DataFrame)
     has_intercept: bool = True
@@ -81,6 +84,7 @@ class Design:
             subjects=np.unique(self.subjects[rows], return_inverse=True)[1],
             classes=self.classes[rows],
             survival=None if self.survival is None else self.survival[rows],
+            blocks=None if self.blocks is None else self.blocks[rows],
             replicate_sets=None if self.replicate_sets is None else self.replicate_sets[rows],
             table=self.table.iloc[rows],
         ).checked()

@@ -35,10 +35,12 @@ def resolve_samples(obs: pd.DataFrame, specification: Specification) -> Samples:
         _warn_of_levels_with_one_group(
             description.sheet.drop(columns=list(description.variables), errors="ignore"), design.classes
         )
-    # In the formula, the subjects already have their fixed effects.
-    if column and column not in description.sheet:
+    if column:
         subjects = subject_codes(obs.index[rows], subject_ids(obs[column].iloc[rows]))
-        design = replace(design, subjects=subjects).checked()
+        is_blocked = column in description.sheet
+        design = (
+            replace(design, blocks=subjects) if is_blocked else replace(design, subjects=subjects).checked()
+        )
     return Samples(rows, design, replace(description, subject=column))
 
 

@@ -18,7 +18,6 @@ from methbridge.stats.hidden_factors import HiddenFactors, find_hidden_factors, 
 from methbridge.stats.linear_model import FIXED_SUBJECTS, T_TEST_ROWS, SiteFits
 from methbridge.stats.ttest import average
 from methbridge.stats.whitening import WhitenedModel
-from methbridge.study.design import Design
 from methbridge.study.study import Study
 
 _MOST_FACTORS, _THINNING = 15, 4
@@ -66,13 +65,12 @@ def run_site_tests(
     reference = reference_values(study, np.flatnonzero(is_kept), scale)
     # A site that is set aside cannot sway another's p-value, so it gets its figures too.
     study = study.with_design(study.design, screen=None)
-    design, means = study.design.averaging_replicates()
+    means = study.design.averaging_replicates()[1]
     reference = reference if means is None else means @ reference
     testers = [ModeratedT(scale=scale)]
     fitters = [testers[0].fitter(study)]
-    model = WhitenedModel(design, _correlation(testers[0], design))
     factors = find_hidden_factors(
-        model, reference if hidden_factors else reference[:, :0], most=_MOST_FACTORS
+        testers[0].model_, reference if hidden_factors else reference[:, :0], most=_MOST_FACTORS
     )
     if factors.scores.size:
         if means is not None:
@@ -80,8 +78,7 @@ def run_site_tests(
         adjusted = study.adjusted_for(factors.scores)
         testers.append(ModeratedT(scale=scale))
         fitters.append(testers[-1].fitter(adjusted))
-        design = adjusted.design.averaging_replicates()[0]
-        model = WhitenedModel(design, _correlation(testers[-1], design))
+    model = WhitenedModel(testers[-1].model_.design, testers[-1].model_.correlation)
     sketcher = Sketcher.of(model, np.argsort(reference.sum(axis=1)), rng)
     # Folds that share the pass would each hold theirs all through it.
     del reference
@@ -141,10 +138,6 @@ def _within_table(tester: ModeratedT, study: Study, fits: Array, variances: Arra
     shares = variances / np.where(fit.unscaled_variances[0] > 0, fit.unscaled_variances[0], np.nan)
     columns = tester.columns_from(study, fits)
     return {name: columns[name] for name in _COLUMNS} | {"share": shares}
-
-
-def _correlation(tester: ModeratedT, design: Design) -> float:
-    return tester.info_.get("correlation", FIXED_SUBJECTS if design.has_repeats else 0.0)
 
 
 def _pairs(study: Study, model: WhitenedModel) -> Study | None:

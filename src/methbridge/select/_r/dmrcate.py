@@ -93,7 +93,7 @@ class RDmrcate(RLimma):
 
     def _test_array(self, study: Study) -> tuple[Columns, pd.DataFrame]:
         columns = super()._score(study)
-        difference = self._fit_sites(study, lambda betas: betas.astype(np.float64))
+        difference = self._fit_sites(study.with_design(self._design), lambda betas: betas.astype(np.float64))
         statistics = {"stat": columns["t"], "rawpval": columns["p_value"], "ind.fdr": columns["q_value"]}
         return columns, pd.DataFrame({**statistics, "diff": difference[:, 0]})
 

@@ -1,7 +1,7 @@
 """limma itself, through the R worker."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -9,12 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from methbridge._runtime.arrays import Array
+from methbridge._runtime.errors import warn
 from methbridge._runtime.parallel import parallel_map
 from methbridge.cohort.scale import on_scale
 from methbridge.matrix.algebra import column_basis
 from methbridge.r.client import run_r
 from methbridge.select._base import Columns, SelectorMethod
-from methbridge.select._moderated_t import LinearModelTest, Reader
+from methbridge.select._moderated_t import LinearModelTest, ModeratedT, Reader
+from methbridge.stats.error_strata import BetweenCells
 from methbridge.stats.linear_model import FIXED_SUBJECTS
 from methbridge.study.depth import effective_reads
 from methbridge.study.design import Design
@@ -24,6 +26,8 @@ from methbridge.study.study import Study
 @dataclass(kw_only=True, eq=False, repr=False)
 class RLimma(LinearModelTest):
     """`lmFit` and `eBayes` of limma (Ritchie et al. 2015), on the same model as `ModeratedT`.
+
+    Where `ModeratedT` would not count a subject's like samples as further evidence, they are averaged first.
 
     Parameters
     ----------
@@ -56,6 +60,8 @@ class RLimma(LinearModelTest):
     )
 
     def _score(self, study: Study) -> Columns:
+        self._design = self._pooling_cells(study)
+        study = study.with_design(self._design)
         self._begin(study)
         (design, read), testable = self._units(study, lambda betas, _: self._values(betas)), study.testable
         correlation = self._subject_correlation(design, partial(_consensus_correlation, study, design, read))
@@ -73,6 +79,26 @@ class RLimma(LinearModelTest):
             return self._columns(effects[0], effects[0] / errors[0], df, se=errors[0])
         reported = slice(design.n_tested, None)
         return self._joint_columns(study, effects[reported], errors[reported], f, tested_df, df)
+
+    def _pooling_cells(self, study: Study) -> Design:
+        """With a subject's like samples as replicates, where limma would count them as further subjects."""
+
+        def needs_cells(design: Design) -> bool:
+            (native := ModeratedT(scale=self.scale)).fitter(study.with_design(design))
+            return isinstance(native.model_, BetweenCells)
+
+        design = study.design
+        if self.correlation is not None or not (design.has_repeats or design.blocks is not None):
+            return design
+        pooled = replace(design, replicate_sets=design.subjects if design.blocks is None else design.blocks)
+        if not needs_cells(design):
+            return design
+        if needs_cells(pooled):
+            warn(
+                "limma takes the effect to be the same in all subjects, but these differ, so its p-values "
+                "are too small. moderated_t and clusters allow for that."
+            )
+        return pooled
 
     def _values(self, betas: NDArray[Any]) -> Array:
         return on_scale(betas, self.scale_)

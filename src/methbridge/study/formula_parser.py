@@ -88,12 +88,13 @@ class FormulaParser:
             raise InputError(f"A formula or a term is text, such as '~ age + sex', and {text!r} is not.")
         if text.strip().removeprefix("~").strip() in self._sheet:
             text = f"`{text.strip().removeprefix('~').strip()}`"
-        try:
-            parsed = (
-                None
-                if "|" in _QUOTED.sub("", text)
-                else formulaic.Formula(_QUOTED.sub(self._spelt_out, text))
+        if "|" in _QUOTED.sub("", text):
+            raise InputError(
+                "A formula holds no random effects. In place of a term such as (1 | patient) or "
+                "(time | patient), pass subject='patient' (--subject), which allows for both."
             )
+        try:
+            parsed = formulaic.Formula(_QUOTED.sub(self._spelt_out, text))
         except (FormulaicError, SyntaxError, ValueError) as error:
             cause = str(error).partition("\n")[0]
             raise InputError(
@@ -101,8 +102,8 @@ class FormulaParser:
             ) from None
         if not isinstance(parsed, formulaic.SimpleFormula):
             raise InputError(
-                "A formula has one side, as in '~ age + sex', since methylation is the outcome. Subjects "
-                "go in subject= (--subject), and survival times in survival= (--survival)."
+                "A formula has one side, as in '~ age + sex', since methylation is the outcome. Survival "
+                "times go in survival= (--survival)."
             )
         self.drops_intercept = "1" not in list(parsed)
         terms = (

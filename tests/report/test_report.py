@@ -99,15 +99,14 @@ def text_of(report, element):
 
 
 @pytest.mark.slow
-def test_the_command_writes_its_report_without_matplotlib_or_plotly(cohort, tmp_path):
+def test_the_command_writes_its_report_without_loading_what_it_does_not_use(cohort, tmp_path):
     code = "import sys; from methbridge.cli import app; app(standalone_mode=False); print(list(sys.modules))"
     arguments = ["--case=case", "--control=control", "--method=ttest", "--folds=2", "-o", tmp_path / "out"]
     cohort.obs["subject"] = cohort.obs_names
     data = mb.write(cohort, tmp_path / "c.h5ad")
     loaded = subprocess.check_output([sys.executable, "-c", code, "discover", data, *arguments], text=True)
     assert "'jinja2'" in loaded
-    assert "'matplotlib'" not in loaded
-    assert "'plotly'" not in loaded
+    assert not [each for each in ("matplotlib", "plotly", "numba", "formulaic") if f"'{each}'" in loaded]
 
 
 def test_doubts_the_model_and_the_samples_left_out_come_first(cohort, tmp_path):

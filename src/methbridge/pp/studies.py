@@ -14,7 +14,6 @@ from methbridge.cohort.scale import Scale
 from methbridge.cohort.state import state_of
 from methbridge.pp._detection import Undetected as Undetected
 from methbridge.pp.cleaning import finding_notes, findings, for_study
-from methbridge.stats.hidden_factors import surrogate_variables
 from methbridge.study.columns import describe_covariate
 from methbridge.study.samples import named_subject
 from methbridge.study.specification import Specification
@@ -31,6 +30,9 @@ def build_study(adata: AnnData, specification: Specification, scale: Scale = "m"
 
 
 def _with_surrogates(study: Study, scale: Scale) -> Study:
+    # numba takes a while to load.
+    from methbridge.stats.hidden_factors import surrogate_variables
+
     wanted, sheet, prefix = study.specification.surrogates, study.description.sheet, "surrogate_"
     values = surrogate_variables(study, scale, None if wanted == "auto" else wanted)
     while any(str(name).startswith(prefix) for name in sheet):

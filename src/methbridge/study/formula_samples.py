@@ -13,7 +13,6 @@ from methbridge.study.complete_samples import complete_samples
 from methbridge.study.design import Design
 from methbridge.study.formula import Formula, ModelTerm
 from methbridge.study.hypothesis import (
-    MOST_GROUPS,
     Hypothesis,
     hypothesis_of_contrasts,
     hypothesis_of_terms,
@@ -23,7 +22,7 @@ from methbridge.study.hypothesis import (
     where_tested,
 )
 from methbridge.study.outcome_samples import other_tissues, require_one_kind
-from methbridge.study.specification import Description, Samples, Specification
+from methbridge.study.specification import MOST_GROUPS, Description, Samples, Specification
 from methbridge.study.survival import log_rank_scores, require_both_outcomes, survival_outcome
 
 

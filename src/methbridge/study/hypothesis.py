@@ -1,7 +1,7 @@
 """What is tested in a formula: some of its terms, or contrasts of a factor's levels."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,10 +18,7 @@ from methbridge.study.columns import (
 from methbridge.study.design import Design
 from methbridge.study.formula import Formula, ModelTerm
 from methbridge.study.levels import find_level
-
-Contrast: TypeAlias = Sequence[Any]
-# Past this many, groups get no means and a factor's levels no effects of their own.
-MOST_GROUPS = 12
+from methbridge.study.specification import MOST_GROUPS
 
 
 class Hypothesis(NamedTuple):

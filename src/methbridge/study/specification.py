@@ -14,6 +14,8 @@ from methbridge.study.columns import SUBJECT, label_text
 from methbridge.study.design import Design
 
 _USUAL_TRIM = 3
+# Past this many, groups get no means and a factor's levels no effects of their own.
+MOST_GROUPS = 12
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,7 +11,7 @@ from methbridge.cohort.record import record_of
 from methbridge.matrix.algebra import column_variances
 from methbridge.stats.inflation import z_scores
 from methbridge.stats.p_values import benjamini_hochberg
-from methbridge.study.hypothesis import MOST_GROUPS
+from methbridge.study.specification import MOST_GROUPS
 from methbridge.tl._analysis import Analysis
 
 _FIGURES = ("variable", "group", "level", "n", "percent", "mean", "sd", "min", "q1", "median", "q3", "max")

@@ -7,7 +7,6 @@ import pandas as pd
 from anndata import AnnData
 
 from methbridge.cohort.scale import Scale
-from methbridge.study.hypothesis import Contrast
 from methbridge.study.specification import Specification
 from methbridge.tl._analysis import Analysis
 from methbridge.tl._consortium import characteristics, consortium_markers
@@ -50,7 +49,7 @@ def ewas(
     formula: str = "~ 1",
     *,
     test: str | Sequence[str] | None = None,
-    contrast: Contrast | Sequence[Contrast] | None = None,
+    contrast: Sequence[Any] | None = None,
     survival: Sequence[Any] | None = None,
     method: str | None = None,
     subject: str | None = "subject",

@@ -40,6 +40,9 @@ def available_memory() -> int:
 
 
 def release_freed_memory() -> None:
-    """glibc keeps what threads have freed for later, which on millions of sites is half a gigabyte."""
+    """glibc and Arrow keep what has been freed for later, which on millions of sites is a gigabyte."""
+    import pyarrow
+
+    pyarrow.default_memory_pool().release_unused()
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
         trim(0)

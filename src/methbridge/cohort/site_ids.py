@@ -50,7 +50,8 @@ def id_batches(ids: pd.Index) -> Iterator[pl.Series]:
 def joined_ids(batches: Iterator[pl.Series], n_ids: int) -> pd.Index:
     if n_ids <= GENOME_WIDE:
         return pd.Index(np.concatenate([each.to_numpy() for each in batches]), copy=False)
-    texts = pyarrow.chunked_array([each.to_arrow() for each in batches])
+    # Arrow would join the batches anew each time that some ids are taken.
+    texts = pyarrow.concat_arrays([each.to_arrow() for each in batches])
     return pd.Index(pd.array(texts, pd.StringDtype("pyarrow", np.nan)), copy=False)
 
 

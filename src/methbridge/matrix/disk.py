@@ -166,8 +166,10 @@ class DiskMatrix:
 
     def cuts(self, cells: int) -> list[slice]:
         """Runs of columns that each take about `cells` values to read, and end where chunks do."""
-        columns = np.arange(self.shape[1]) if self.columns is None else self.columns
-        return _runs(columns // self._width(self.source.shape[0], cells))
+        width, n_columns = self._width(self.source.shape[0], cells), self.shape[1]
+        if self.columns is None:
+            return [slice(start, min(start + width, n_columns)) for start in range(0, n_columns, width)]
+        return _runs(self.columns // width)
 
     def _width(self, height: int, cells: int) -> int:
         chunk = self.chunks[1]

@@ -7,21 +7,20 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from anndata import AnnData
+from numpy.typing import NDArray
 
 from methbridge._runtime.errors import InputError, warn
 from methbridge._runtime.output import plain_json
-from methbridge._runtime.parallel import parallel_map
 from methbridge.cohort.marker_lists import SET_ASIDE
 from methbridge.cohort.record import Record, with_record
 from methbridge.cohort.region_names import joined_names
-from methbridge.cohort.site_ids import is_genome_wide
 from methbridge.cohort.sites import flags
 from methbridge.pp.studies import build_study, study_record
 from methbridge.select import Selector
 from methbridge.stats.inflation import inflation_figures
 from methbridge.study.specification import Specification
 from methbridge.study.study import Study
-from methbridge.tl._fit import Fit
+from methbridge.tl._fit import Fit, reordered
 from methbridge.tl._held_out.leaks import label_users
 
 _LEADING_COLUMNS = ["rank", "score", "delta_beta", "p_value", "q_value", "selected", "chrom", "pos", "gene"]
@@ -60,7 +59,7 @@ class Analysis:
         if study.exclusions:
             study.exclusions.warn()
         is_unproven = not self.selector.record.states_error_rate and self.fit.n_selected
-        if is_unproven and not (sites["q_value"][study.testable] <= 0.05).any():
+        if is_unproven and not (sites["q_value"][self._is_testable] <= 0.05).any():
             warn("No site reaches a q-value of 0.05, so this ranking may be noise.")
 
     @cached_property
@@ -81,8 +80,14 @@ class Analysis:
             },
         }
         if study.specification.formula is not None:
-            record["inflation"] = inflation_figures(fit.sites.filter(["effect", "p_value"])[study.testable])
+            record["inflation"] = inflation_figures(
+                fit.sites.filter(["effect", "p_value"])[self._is_testable]
+            )
         return record
+
+    @property
+    def _is_testable(self) -> NDArray[np.bool_]:
+        return self.study.testable[self.fit.order]
 
     @cached_property
     def _var(self) -> pd.DataFrame:
@@ -100,33 +105,37 @@ class Analysis:
         groups = ("control", "case") if study.specification.labels else study.description.labels
         means = [f"mean_beta[{label}]" for label in groups] or ["mean_beta"]
         effects = [name for name in self.fit.sites if name.partition("[")[0] in _EFFECT_COLUMNS]
-        columns = {
-            **{name: values.array for name, values in study.sites.items()},
-            **{name: self.fit.sites[name].array for name in effects},
-            **statement(study, self.fit.effect_scale, len(order)),
+        annotations = {name: values.array for name, values in study.sites.items()}
+        summaries = {
             "n": study.summary.n_observed,
             **dict(zip(means, study.summary.group_means, strict=True)),
-            **{name: values.array for name, values in self.fit.sites.items()},
+        }
+        cautions = {
             **{name: var[name].array for name in self._annotations},
             SET_ASIDE: study.informative & ~study.testable,
             "flag": flags(var),
         }
+        columns = {
+            **reordered(annotations, order),
+            **{name: self.fit.sites[name] for name in effects},
+            **statement(study, self.fit.effect_scale, len(order)),
+            **reordered(summaries, order),
+            **dict(self.fit.sites.items()),
+            **reordered(cautions, order),
+        }
         names = dict.fromkeys([*filter(columns.__contains__, _LEADING_COLUMNS), *columns])
-        ids, *ordered = parallel_map(
-            lambda values: values.take(order),
-            [study.sites.index, *(columns[name] for name in names)],
-            most_at_once=None if is_genome_wide(study.sites.index) else 1,
-        )
-        table = pd.DataFrame(dict(zip(names, ordered, strict=True)), ids.rename("site"), copy=False)
+        table = pd.DataFrame({name: columns[name] for name in names}, copy=False)
+        table.index = study.sites.index.take(order).rename("site")
         return with_record(table, self.record)
 
     def regions(self) -> pd.DataFrame | None:
         if (table := self.fit.regions) is None:
             return None
-        inside = np.flatnonzero(self.fit.sites["region"].notna())
-        numbers = table.index.get_indexer(self.fit.sites["region"].iloc[inside])
+        inside = self.fit.sites["region"].dropna()
+        inside = inside.set_axis(self.fit.order[inside.index]).sort_index()
+        numbers = table.index.get_indexer(inside)
         for name in self._annotations:
-            names = joined_names(self._var[name].iloc[inside], numbers).reindex(range(len(table)))
+            names = joined_names(self._var[name].iloc[inside.index], numbers).reindex(range(len(table)))
             table = table.assign(**{name: pd.Categorical(names)})
         scale = self.fit.effect_scale if "se" in table else "beta"
         return with_record(table.assign(**statement(self.study, scale, len(table))), self.record)

@@ -11,7 +11,9 @@ from sklearn.base import clone
 from methbridge import r
 from methbridge._runtime.arrays import Array, Index
 from methbridge._runtime.errors import quiet
+from methbridge._runtime.parallel import parallel_map
 from methbridge.cohort.scale import SCALE_NAMES
+from methbridge.cohort.site_ids import GENOME_WIDE
 from methbridge.select import ModeratedT, Selector
 from methbridge.stats.delta_beta import delta_betas
 from methbridge.stats.p_values import interval_factors
@@ -27,7 +29,7 @@ class Fit:
     order
         The study's columns, best first.
     sites
-        One row a column of the study: the effects with their tests, and the method's own columns.
+        One row for each of `order`: the effects with their tests, and the method's own columns.
     factors, embeddings
         One row a sample: the hidden factors that were adjusted for, and the points before and after CDReg.
     findings, test
@@ -64,25 +66,44 @@ class Fit:
         }
         if panel_size is not None:
             return cls(order=selector.order_[: max(panel_size, n_selected)].copy(), **ranking)
-        own, tester = selector.table_, selector
-        if "p_value" not in own or "df" not in own:
-            tester = ModeratedT(scale=selector.scale).fit_study(study)
-            # The row's interval is the tester's, and would not belong to another estimate.
-            own = own.rename(columns={"effect": "method_effect", "se": "method_se"})
-        effect_scale = getattr(tester, "effect_scale", SCALE_NAMES[tester.scale_])
-        columns = _effect_columns(study.adjusted_for(selector.hidden_factors_), tester, effect_scale)
+        columns, effect_scale, test = _site_columns(selector, study)
+        del selector.table_
         points = selector.start_embedding_, selector.embedding_
         return cls(
             order=selector.order_,
             **ranking,
-            sites=pd.DataFrame(columns | {name: values.array for name, values in own.items()}, copy=False),
+            sites=pd.DataFrame(reordered(columns, selector.order_), copy=False),
             effect_scale=effect_scale,
             regions=selector.regions_,
             factors=selector.hidden_factors_,
             embeddings=None if points[0] is None or points[1] is None else np.hstack([points[0], points[1]]),
             findings=selector.info_,
-            test=None if "p_value" in own else tester.info_,
+            test=test,
         )
+
+
+def reordered(columns: dict[str, Any], order: Index) -> dict[str, Any]:
+    """`columns` is emptied on the way, so that a genome's table is never in memory twice."""
+    names, order = list(columns), order.astype(np.intp, copy=False)
+    taken = parallel_map(
+        lambda values: values.take(order),
+        map(columns.pop, names),
+        most_at_once=None if len(order) > GENOME_WIDE else 1,
+    )
+    return dict(zip(names, taken, strict=True))
+
+
+def _site_columns(selector: Selector, study: Study) -> tuple[dict[str, Any], str, dict[str, Any] | None]:
+    """A fitted selector's `sites` in the study's order, with their `effect_scale` and `test`."""
+    own, tester = selector.table_, selector
+    if "p_value" not in own or "df" not in own:
+        tester = ModeratedT(scale=selector.scale).fit_study(study)
+        # The row's interval is the tester's, and would not belong to another estimate.
+        own = own.rename(columns={"effect": "method_effect", "se": "method_se"})
+    effect_scale = getattr(tester, "effect_scale", SCALE_NAMES[tester.scale_])
+    columns = _effect_columns(study.adjusted_for(selector.hidden_factors_), tester, effect_scale)
+    columns |= {name: values.array for name, values in own.items()}
+    return columns, effect_scale, None if "p_value" in own else tester.info_
 
 
 def _effect_columns(study: Study, tester: Selector, effect_scale: str) -> dict[str, Any]:

@@ -50,6 +50,15 @@ def test_one_correlation_for_all_sites_keeps_limmas_model(kind, correlation):
     )
 
 
+@pytest.mark.filterwarnings("ignore::methbridge.MethbridgeWarning")
+def test_tumours_of_which_some_are_paired_keep_limmas_model_where_it_is_cautious(real_cohort):
+    markers = mb.tl.select(
+        real_cohort("tcga_coad_chr21"), method="moderated_t", case="tumor", control="normal"
+    )
+    assert fit_info(markers)["subjects"] == "random effects"
+    assert "stratified_df" not in fit_info(markers)
+
+
 def test_a_given_correlation_keeps_limmas_model():
     kind = KINDS["Four visits"]
     adata = repeated_study(NOISE, kind, 0)

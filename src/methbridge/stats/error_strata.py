@@ -24,7 +24,7 @@ from methbridge.stats.linear_model import FIXED_SUBJECTS, SiteFits, fit_sites
 from methbridge.stats.whitening import WhitenedModel
 from methbridge.study.design import Design
 
-# The split is made if strata differ at this level at three times as many sites as chance gives.
+# The split is made if a stratum stands out at this level at three times as many sites as chance gives.
 _LEVEL, _LEAST_SHARE = 0.01, 0.03
 _FEWEST_DF, _MOST_COLUMNS = 2, 256
 
@@ -69,12 +69,18 @@ class StratifiedModel(WhitenedModel):
         fit.residual_squares[:] = np.maximum(self._weights @ variances, self._shares @ variances) * fit.df
         return rows
 
-    def strata_differ(self, values: Array, weights: Array | None) -> bool:
-        """Whether at too many of these sites a stratum varies more than the one inside it explains."""
+    def is_needed(self, values: Array, weights: Array | None) -> bool:
+        """Whether one pooled variance would be too small at too many of these sites.
+
+        That takes a stratum which varies more than the others, and sways the effect more than the pool.
+        """
         _, variances, df = self._split(values, np.isnan(values).sum(axis=0) == 0, weights)
-        known = (df[:-1] > 0) & (df[1:] > 0) & (variances[1:] > 0)
-        limits = stats.f.isf(_LEVEL, df[:-1], df[1:]) * variances[1:]
-        return bool((np.sum(known & (variances[:-1] > limits), axis=1) > _LEAST_SHARE * known.sum(1)).any())
+        other_df, squares = df.sum(axis=0) - df, variances * df
+        others = (squares.sum(axis=0) - squares) / other_df.clip(1)
+        known = (df > 0) & (other_df > 0) & (others > 0)
+        exceeds = known & (variances > stats.f.isf(_LEVEL, df, other_df) * others)
+        is_underweighted = self._shares > self.strata_df / self.strata_df.sum()
+        return bool((is_underweighted & (exceeds.sum(axis=1) > _LEAST_SHARE * known.sum(axis=1))).any())
 
     @cached_property
     def strata_df(self) -> Array:
@@ -153,7 +159,7 @@ def error_model(
         StratifiedModel(design, correlation, (subjects,)),
     ):
         if model.strata_df.min() >= _FEWEST_DF:
-            return model if model.strata_differ(*sampled()) else plain
+            return model if model.is_needed(*sampled()) else plain
     return plain
 
 

@@ -36,11 +36,13 @@ def shuffled() -> Table:
         subjects = adata.obs["subject"].factorize()[0]
         for trait, share in (
             ("a number", None),
+            ("a skewed number", None),
             ("two halves", 0.5),
             ("a fifth against the rest", 0.2),
         ) * SHUFFLES:
             ranks = rng.permutation(subjects.max() + 1)
             values = rng.normal(size=len(ranks)) if share is None else ranks < max(share * len(ranks), 5)
+            values = np.exp(values) if trait == "a skewed number" else values
             adata.obs["trait"], adata.obs["time"] = (
                 values[subjects],
                 rng.integers(1, 60, len(ranks))[subjects],

@@ -52,6 +52,26 @@ def test_p_values_hold_their_level_at_any_depths(seed, size, depths, dispersion)
     assert abs(markers["effect"].mean()) < 0.012
 
 
+@pytest.mark.parametrize("method", ["moderated_t", "diffvar"])
+@pytest.mark.parametrize("test", ["crp", "condition:crp"])
+def test_a_rare_read_at_an_extreme_of_a_trait_is_no_find(data, method, test):
+    adata, finds = real_counts(data, "rrbs_counts_lts_sts")[:, :3000].copy(), 0
+    for rng in map(np.random.default_rng, range(8)):
+        adata.obs["crp"] = rng.lognormal(size=adata.n_obs)
+        markers = mb.tl.ewas(adata, f"~ {test.replace(':', '*')}", test=test, method=method)
+        finds += markers["selected"].any()
+    assert finds <= 2
+
+
+@given(SEEDS, st.sampled_from([3, 30]))
+def test_a_trait_of_two_values_is_tested_much_as_two_groups_are(seed, depth):
+    adata = beta_binomial(np.random.default_rng(seed), [depth] * 16, 0.05, 500)
+    adata.obs["dose"] = 2.5 * is_case(adata)
+    along = mb.tl.ewas(adata, "~ I(dose)", method="moderated_t")["t"]
+    between = select(adata, "moderated_t")["t"]
+    assert (along - between).abs().quantile(0.99) < 0.2
+
+
 @pytest.mark.parametrize("method", ["clusters", "moderated_t", "ttest", "robust", "diffvar", "r.limma"])
 def test_depth_is_no_signal(method, request):
     if method == "r.limma":

@@ -295,3 +295,15 @@ def test_the_report_sets_a_hazard_ratio_beside_its_own_interval(cohort):
     for field, end in zip(interval, ("low", "high"), strict=True):
         np.testing.assert_allclose(table["fields"][field], markers[f"hazard_ratio_{end}"], rtol=1e-5)
         np.testing.assert_allclose(markers[f"hazard_ratio_{end}"], np.exp(markers[f"ci_{end}"]), rtol=1e-6)
+
+
+def test_the_samples_that_dominate_a_skewed_trait_are_named_where_they_can_mislead(cohort, recwarn):
+    cohort = cohort.copy()
+    cohort.obs["dose"] = (cohort.obs["condition"] == "case") + np.linspace(0, 0.1, cohort.n_obs)
+    cohort.obs["crp"] = np.append(np.linspace(1, 2, cohort.n_obs - 1), 9)
+    cohort.X[-1, :20] = 0.999
+    with pytest.warns(mb.MethbridgeWarning, match=f"on crp comes from .*{cohort.obs_names[-1]}"):
+        mb.tl.ewas(cohort, "~ crp", subject=None)
+    assert mb.tl.ewas(cohort, "~ dose", subject=None)["selected"].any()
+    assert not mb.tl.ewas(cohort, "~ crp", subject=None, method="robust")["selected"].any()
+    assert not [each for each in recwarn if "its extremes" in str(each.message)]

@@ -13,6 +13,7 @@ _CAPABILITIES = {
     "gives_regions": "regions",
     "tests_traits": "any one term",
     "tests_jointly": "F-tests",
+    "resists_outliers": "resists outliers",
     "chooses_panel": "panel",
     "needs_read_counts": "needs read counts",
     "needs_intensities": "needs raw IDATs",

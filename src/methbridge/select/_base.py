@@ -53,6 +53,8 @@ class SelectorMethod(Method):
         Whether it tests any one column of a design, such as a trait or a contrast, and not only two groups.
     tests_jointly
         Whether it tests several columns at once, as for a factor or a spline.
+    resists_outliers
+        Whether its error rate holds where a few samples have extreme values of the trait.
     models_survival
         Whether its outcome is a time to an event, and nothing else.
     needs_read_counts
@@ -81,6 +83,7 @@ class SelectorMethod(Method):
     chooses_panel: bool = False
     tests_traits: bool = False
     tests_jointly: bool = False
+    resists_outliers: bool = False
     models_survival: bool = False
     needs_read_counts: bool = False
 

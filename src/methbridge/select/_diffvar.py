@@ -1,10 +1,11 @@
 """Differential variability: whether the spread of a site follows what is tested."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import stats
 
 from methbridge._runtime.arrays import Array
 from methbridge._runtime.errors import InputError
@@ -28,6 +29,7 @@ class DiffVar(ModeratedT):
     That test finds sites in shuffled traits, since betas are skewed, and an error in a group's mean then
     looks like a change of its spread. Here the errors allow for this (Carroll and Schneider 1985). A site
     must also pass a test of the log deviations, in which a mean moves only if its shift is beyond chance.
+    That test takes a trait by its ranks, so that no single sample decides it.
 
     For read counts, the squared residuals less their counting noise stand in for the absolute ones. Their
     mean is the same at any depth.
@@ -42,6 +44,7 @@ class DiffVar(ModeratedT):
         states_error_rate=True,
         tests_traits=True,
         tests_jointly=True,
+        resists_outliers=True,
     )
 
     @property
@@ -62,6 +65,8 @@ class DiffVar(ModeratedT):
     def _score(self, study: Study) -> Columns:
         scale, null, tested = self.scale_, AbsorbedModel.of(study.design), study.design.tested_basis
         full, checker = null.with_columns(tested), ModeratedT(scale=scale, correlation=self.correlation)
+        ranked = _by_ranks(study)
+        along_ranks = None if ranked is study else null.with_columns(ranked.design.tested_basis)
         n_terms = study.design.nuisance_basis.shape[1] + tested.shape[1]
         dispersion = 0.0 if study.coverage is None else study.dispersion
 
@@ -72,6 +77,8 @@ class DiffVar(ModeratedT):
             absolute = np.abs(residuals) / spread - column_means(np.sign(residuals)) * residuals
             if weights is not None:
                 absolute = _excess_squares(values, residuals / spread, weights, dispersion)
+            if along_ranks is not None:
+                residuals = _residuals(values, weights, along_ranks)[0]
             pooled, spread = _residuals(values, weights, null)
             df = np.maximum((~np.isnan(values)).sum(axis=0) - n_terms, 1)
             noise = np.nansum(residuals**2, axis=0).clip(1e-300) / df
@@ -80,7 +87,7 @@ class DiffVar(ModeratedT):
             return absolute, np.log(sizes + column_means(sizes) / 2 + 1e-300)
 
         fit_absolute = self.fitter(study, lambda betas, weights: deviations(betas, weights)[0])
-        fit_logs = checker.fitter(study, lambda betas, weights: deviations(betas, weights)[1])
+        fit_logs = checker.fitter(ranked, lambda betas, weights: deviations(betas, weights)[1])
 
         def fit_both(betas: NDArray[Any], sites: slice, weights: Array | None) -> Array:
             absolute, logs = deviations(betas, weights)
@@ -94,6 +101,13 @@ class DiffVar(ModeratedT):
         check = checker.columns_from(study, check_rows)
         check["p_value"][study.summary.n_observed - n_terms < _LEAST_DF] = np.nan
         return self._confirmed(study, self.columns_from(study, rows), check)
+
+
+def _by_ranks(study: Study) -> Study:
+    design = study.design
+    if design.tests_only_classes or design.n_tested > 1:
+        return study
+    return study.with_design(replace(design, tested=stats.rankdata(design.tested, axis=0)))
 
 
 def _residuals(values: Array, weights: Array | None, model: AbsorbedModel) -> tuple[Array, Array]:

@@ -48,6 +48,7 @@ class HuberRegression(SitewiseTest):
         states_error_rate=True,
         tests_traits=True,
         tests_jointly=True,
+        resists_outliers=True,
     )
 
     def _score(self, study: Study) -> Columns:

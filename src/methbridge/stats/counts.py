@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import rel_entr
 
-from methbridge._runtime.arrays import Array, Index
+from methbridge._runtime.arrays import Array
+from methbridge.stats.count_skew import score_skew
 from methbridge.stats.linear_model import SiteFits
 from methbridge.stats.whitening import WhitenedModel
 from methbridge.study.depth import DISPERSIONS
@@ -27,31 +27,22 @@ _COMMON_DF = 20.0
 
 
 class CountSummary(NamedTuple):
-    """By site: the pooled level, and of the observed samples their number, Σ w and Σ w y (1 - y)."""
+    """By site: the pooled level, the observed samples' number, Σ w and Σ w y (1 - y), and `score_skew`."""
 
     level: Array
     n_observed: Array
     reads: Array
     within: Array
-    # The ratio of the classes' likelihood ratio statistic to their Pearson statistic, if it is under 1.
     skew: Array
 
     @classmethod
-    def of(cls, betas: Array, weights: Array, classes: Index) -> Self:
+    def of(cls, betas: Array, weights: Array, model: WhitenedModel) -> Self:
         observed = ~np.isnan(betas)
         betas, weights = np.where(observed, betas, 0).clip(0, 1), np.where(observed, weights, 0)
-        members = (classes == np.arange(classes.max() + 1)[:, None]).astype(np.float64)
-        methylated = weights * betas
-        reads, sums = members @ weights, members @ methylated
-        total = reads.sum(axis=0)
-        level = sums.sum(axis=0) / total.clip(1e-300)
-        pooled, levels = level.clip(1e-12, 1 - 1e-12), (sums / reads.clip(1e-300)).clip(0, 1)
-        deviance = 2 * (reads * (rel_entr(levels, pooled) + rel_entr(1 - levels, 1 - pooled))).sum(axis=0)
-        pearson = (reads * np.square(levels - pooled)).sum(axis=0) / (pooled * (1 - pooled))
+        methylated, reads = weights * betas, weights.sum(axis=0, dtype=np.float64)
+        level = methylated.sum(axis=0, dtype=np.float64) / reads.clip(1e-300)
         within = np.einsum("is,is->s", methylated, 1 - betas)
-        return cls(
-            level, observed.sum(axis=0), total, within, np.minimum((deviance + 1e-6) / (pearson + 1e-6), 1)
-        )
+        return cls(level, observed.sum(axis=0), reads, within, score_skew(betas, weights, level, model))
 
     def pearson(self, fit: SiteFits) -> tuple[Array, Array]:
         """The residual squares over the mean p (1 - p) of the fitted model, and their degrees of freedom."""
@@ -132,7 +123,6 @@ class CountModel:
         """The `needed` rows of `SiteFits`, with the moderated variance and its df in place of the residuals'.
 
         Two more rows follow: the share of that variance which the residuals give, and the summary's `skew`.
-        One rare read in a shallow group would otherwise pass for strong evidence.
         """
         summary, rows = _fitted(betas, weights, self.model)
         fit = SiteFits.of(rows)
@@ -145,4 +135,4 @@ class CountModel:
 def _fitted(betas: Array, weights: Array | None, model: WhitenedModel) -> tuple[CountSummary, Array]:
     assert weights is not None
     rows = model.fit_sites(betas, np.zeros(betas.shape[1], bool), weights)
-    return CountSummary.of(betas, weights, model.design.classes), rows
+    return CountSummary.of(betas, weights, model), rows

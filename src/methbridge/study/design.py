@@ -16,6 +16,8 @@ from methbridge.study.columns import SUBJECT, encode_all, subject_codes
 
 # Sparse products pay for columns that are nonzero in at most this share of the samples, if there are enough.
 _SPARSE_SHARE, _FEWEST_SPARSE = 0.1, 16
+# Of a normally distributed trait, so few subjects give over half of the information in under 1% of studies.
+_MOST_DOMINANT, _DOMINANT_SHARE = 5, 0.05
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -132,6 +134,11 @@ class Design:
         return self.compares_classes and self.n_tested == 1
 
     @cached_property
+    def tests_only_classes(self) -> bool:
+        """Unlike a trait, or its product with a factor, which also varies within a class."""
+        return len(np.unique(np.c_[self.tested, self.classes], axis=0)) <= self.n_classes
+
+    @cached_property
     def is_case(self) -> NDArray[np.bool_]:
         return self.classes > 0
 
@@ -180,6 +187,15 @@ class Design:
         """Orthonormal columns that span what the intercept and the covariates leave of the tested ones."""
         ranges = np.ptp(self.tested, axis=0)
         return column_basis(self.adjust(self.tested / np.where(ranges > 0, ranges, 1)))
+
+    @property
+    def dominant_samples(self) -> Index:
+        """Those of the few subjects, if any, whose extreme trait gives over half of the information."""
+        if self.tests_only_classes or self.survival is not None or self.n_tested > 1:
+            return np.empty(0, np.intp)
+        shares = self.membership @ np.square(self.tested_basis[:, 0])
+        few = np.argsort(-shares)[: min(_MOST_DOMINANT, int(_DOMINANT_SHARE * len(shares)))]
+        return np.flatnonzero(np.isin(self.subjects, few) & (shares[few].sum() > 0.5))
 
     def adjust(self, values: NDArray[Any]) -> Array:
         """What the intercept and the covariates leave of `values`."""

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-import numpy as np
 import pandas as pd
 
 from methbridge._runtime.arrays import Index
@@ -27,11 +26,7 @@ def resolve_samples(obs: pd.DataFrame, specification: Specification) -> Samples:
 
         rows, design, description = resolve_formula(obs, specification, column)
     _warn_of_lone_levels(description.sheet.drop(columns=[column], errors="ignore"))
-    # A product with a number also varies within a group.
-    if (
-        design.n_classes > 1
-        and len(np.unique(np.c_[design.tested, design.classes], axis=0)) <= design.n_classes
-    ):
+    if design.tests_only_classes:
         _warn_of_levels_with_one_group(
             description.sheet.drop(columns=list(description.variables), errors="ignore"), design.classes
         )

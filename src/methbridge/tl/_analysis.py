@@ -9,7 +9,7 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 
-from methbridge._runtime.errors import InputError, warn
+from methbridge._runtime.errors import InputError, listing, warn
 from methbridge._runtime.output import plain_json
 from methbridge.cohort.marker_lists import SET_ASIDE
 from methbridge.cohort.record import Record, with_record
@@ -58,6 +58,15 @@ class Analysis:
             warn(f"{' and '.join(peeked)} has used the labels, so the p-values and q-values are too small.")
         if study.exclusions:
             study.exclusions.warn()
+        is_exposed = (
+            self.fit.n_selected and study.coverage is None and not self.selector.record.resists_outliers
+        )
+        if is_exposed and len(rows := study.design.dominant_samples):
+            warn(
+                f"Over half of the information on {study.description.tested} comes from its extremes in "
+                f"{listing(study.design.table.index[rows])}, so one outlying beta can make a false site. Use "
+                "method='robust' (--method robust), or transform the trait, as with log() in the formula."
+            )
         is_unproven = not self.selector.record.states_error_rate and self.fit.n_selected
         if is_unproven and not (sites["q_value"][self._is_testable] <= 0.05).any():
             warn("No site reaches a q-value of 0.05, so this ranking may be noise.")

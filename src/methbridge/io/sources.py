@@ -121,7 +121,7 @@ class Reading:
         sheet = (
             adata.obs
             if rows is None or len(rows) == adata.n_obs
-            else rows.join(from_barcodes(rows), rsuffix=" by barcode")
+            else rows.join(from_barcodes(rows).rename(columns={name: f"{name} by barcode" for name in rows}))
         )
         store_summary(adata, facts, self._findings, sheet)
 

@@ -1,10 +1,11 @@
 """How far a score test of read counts overstates the evidence: its likelihood ratio over its statistic.
 
-One rare read in a shallow group, or at an extreme of a trait, gives a large score and proves little.
+One rare read gives a large score and proves little, if it lies in a sample on which the effect hangs: one of
+a shallow group, at an extreme of a trait, or among the few in which a batch and the groups do not coincide.
 """
 
 import numpy as np
-from scipy.special import expit, logit, rel_entr
+from scipy.special import logit, rel_entr
 
 from methbridge._runtime.arrays import Array, Index
 from methbridge.stats.whitening import WhitenedModel
@@ -15,11 +16,12 @@ _STEPS = 3 / 2 ** np.arange(6)
 
 def score_skew(betas: Array, weights: Array, level: Array, model: WhitenedModel) -> Array:
     """By site, and at most 1. `level` is the pooled one, and a missing value has a beta and a weight of 0."""
-    level = level.clip(1e-12, 1 - 1e-12)
-    if model.design.tests_only_classes:
-        deviance, score = _between_classes(betas, weights, level, model.design.classes)
+    level, tested = level.clip(1e-12, 1 - 1e-12), model.whiten(model.contrasts)
+    _, firsts, classes = np.unique(model.design.classes, return_index=True, return_inverse=True)
+    if len(firsts) == tested.shape[1] + 1 and np.allclose(tested, tested[firsts][classes]):
+        deviance, score = _between_classes(betas, weights, level, classes)
     else:
-        deviance, score = _along_trait(betas, weights, level, model.whiten(model.contrasts))
+        deviance, score = _at_saddlepoint(betas, weights, level, tested)
     return ((deviance + 1e-6) / (score + 1e-6)).clip(1e-6, 1)
 
 
@@ -31,20 +33,25 @@ def _between_classes(betas: Array, weights: Array, level: Array, classes: Index)
     return deviance, (reads * np.square(levels - level)).sum(axis=0) / (level * (1 - level))
 
 
-def _along_trait(betas: Array, weights: Array, level: Array, tested: Array) -> tuple[Array, Array]:
-    """The deviance is that of the score's saddlepoint approximation, along each site's fitted values."""
+def _at_saddlepoint(betas: Array, weights: Array, level: Array, tested: Array) -> tuple[Array, Array]:
+    """Without a closed form, the log odds are tilted along each site's fitted values to give its score."""
 
     def total(*factors: Array) -> Array:
         return np.einsum("is,is->s", *factors)
 
-    excess, log_odds = weights * (betas - level), logit(level)
-    trait = tested @ (tested.T @ excess)
-    trait -= total(weights, trait) / weights.sum(axis=0, dtype=np.float64).clip(1e-300)
-    weighted, score = weights * trait, total(excess, trait)
+    excess = weights * (betas - level)
+    fitted = tested @ (tested.T @ excess)
+    fitted -= total(weights, fitted) / weights.sum(axis=0, dtype=np.float64).clip(1e-300)
+    weighted, score = weights * fitted, total(excess, fitted)
     # A steeper slope than that of the normal approximation would only give a ratio over 1.
-    steepest = score / (total(weighted, trait) * level * (1 - level)).clip(1e-300)
-    slope = steepest / 2 ** (2 * _STEPS[0])
+    steepest = score / (total(weighted, fitted) * level * (1 - level)).clip(1e-300)
+    # Single precision finds the slope several times as fast. Since tanh is a scaled logistic, all is halved.
+    log_odds, tilt, weighted = (
+        each.astype(np.float32) / 2 for each in (logit(level), steepest * fitted, weighted)
+    )
+    share = np.full(len(level), 2 ** -(2 * _STEPS[0]), np.float32)
     for step in _STEPS:
-        slope *= np.where(total(weighted, expit(log_odds + slope * trait)) < score, 2**step, 2**-step)
-    cumulants = np.logaddexp(0, log_odds + slope * trait) + np.log1p(-level)
+        share *= np.where(total(weighted, np.tanh(log_odds + share * tilt)) < score, 2**step, 2**-step)
+    slope = share * steepest
+    cumulants = np.log1p(level * np.expm1((slope * fitted).clip(max=700)))
     return 2 * (slope * score - total(weights, cumulants)), steepest * score

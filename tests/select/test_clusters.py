@@ -53,7 +53,7 @@ def random_model(rng, n_samples, correlation):
 def test_a_sketch_keeps_correlations_and_its_permutations_have_unit_variance(seed, n_samples, correlation):
     rng = np.random.default_rng(seed)
     model = random_model(rng, n_samples, correlation)
-    sketcher = Sketcher.of(model, np.arange(n_samples), rng)
+    sketcher = Sketcher.of(model, model.design.tested[:, 0], np.arange(n_samples), rng)
     # Unit noise of the model's own covariance.
     projection = sketcher.sums - sketcher.loadings @ sketcher.directions
     noise = projection @ model.whiten(np.eye(n_samples), -1)

@@ -64,13 +64,16 @@ def test_a_rare_read_at_an_extreme_of_a_trait_is_no_find(data, method, test):
 
 
 def test_the_few_samples_that_part_a_batch_from_the_groups_make_no_finds(data):
-    adata, finds = real_counts(data, "rrbs_counts_lts_sts")[:, :3000].copy(), 0
+    adata, finds, regions = real_counts(data, "rrbs_counts_lts_sts")[:, :4000].copy(), 0, 0
     for rng in map(np.random.default_rng, range(8)):
         order = rng.permutation(adata.n_obs)
         adata.obs["condition"] = np.where(order % 2, "case", "control")
         adata.obs["batch"] = np.where(order % 2 != (order < 4), "A", "B")
         finds += select(adata, "moderated_t", covariates="batch")["selected"].any()
+        adata.obs["batch"] = np.where(order % 2 != (order < 1), "A", "B")
+        regions += len(mb.tl.regions(adata, covariates="batch", **CONTRAST))
     assert finds <= 2
+    assert regions <= 2
 
 
 @given(SEEDS, st.sampled_from([3, 30]))

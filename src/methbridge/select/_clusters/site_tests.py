@@ -79,7 +79,8 @@ def run_site_tests(
         testers.append(ModeratedT(scale=scale))
         fitters.append(testers[-1].fitter(adjusted))
     model = WhitenedModel(testers[-1].model_.design, testers[-1].model_.correlation)
-    sketcher = Sketcher.of(model, np.argsort(reference.sum(axis=1)), rng)
+    stated = testers[0].model_.design
+    sketcher = Sketcher.of(model, stated.adjust(stated.tested[:, 0]), np.argsort(reference.sum(axis=1)), rng)
     # Folds that share the pass would each hold theirs all through it.
     del reference
     paired, within_tester = _pairs(study.adjusted_for(factors.scores), model), ModeratedT(scale=scale)

@@ -49,8 +49,12 @@ class Sketcher:
     is_case: NDArray[np.bool_]
 
     @classmethod
-    def of(cls, model: WhitenedModel, order: Index, rng: np.random.Generator) -> Self:
-        """Random draws follow `order`, so that the order of the cohort's rows has no say."""
+    def of(cls, model: WhitenedModel, permuted: Array, order: Index, rng: np.random.Generator) -> Self:
+        """Random draws follow `order`, so that the order of the cohort's rows has no say.
+
+        `permuted` is what the covariates leave of the tested column. If they leave the effect to a few
+        samples, each permutation then does so too.
+        """
         design = model.design
         order = order[np.argsort(design.tested[order, 0], kind="stable")]
         width, places = min(len(order), WIDTH), np.argsort(order)
@@ -70,7 +74,7 @@ class Sketcher:
         shuffles = np.tile(np.arange(width), (1 + PERMUTATIONS, 1))
         for shuffle in shuffles[1:]:
             shuffle[by_block] = np.lexsort((rng.random(width), blocks))
-        tested = design.tested[firsts, 0][shuffles[1:]]
+        tested = permuted[firsts][shuffles[1:]]
         tested = (tested - tested.mean(axis=1, keepdims=True)) / max(tested.std(), 1e-300)
         # The jitter is for a shuffle that changes nothing, of which the residuals would hold no part.
         contrasts = tested + 0.01 * rng.standard_normal(tested.shape)

@@ -54,6 +54,7 @@ def test_an_example_runs_and_prints_what_it_shows(name, tmp_path, monkeypatch, r
     monkeypatch.chdir(tmp_path)
     try:
         if name in STARTS_R_IN_PROCESS:
+            request.getfixturevalue("r")
             with ProcessPoolExecutor(1, get_context("spawn")) as process:
                 process.submit(run_example, name).result()
         else:

@@ -1,5 +1,6 @@
 """A selector's fit to a study, whole: all that tables, plots and reports may come to need."""
 
+import gc
 import time
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -85,10 +86,10 @@ class Fit:
 def reordered(columns: dict[str, Any], order: Index) -> dict[str, Any]:
     """`columns` is emptied on the way, so that a genome's table is never in memory twice."""
     names, order = list(columns), order.astype(np.intp, copy=False)
+    if is_long := len(order) > GENOME_WIDE:
+        gc.collect()  # Compiling a loop leaves its callers' arrays in a reference cycle.
     taken = parallel_map(
-        lambda values: values.take(order),
-        map(columns.pop, names),
-        most_at_once=None if len(order) > GENOME_WIDE else 1,
+        lambda values: values.take(order), map(columns.pop, names), most_at_once=None if is_long else 1
     )
     return dict(zip(names, taken, strict=True))
 

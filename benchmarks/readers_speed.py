@@ -103,7 +103,6 @@ def genome_beside_polars() -> Table:
     peer, peak = in_python(
         'for path in Path("genomes").glob("*.cov"): pl.read_csv(path, separator="\\t", has_header=False)',
         "import polars as pl; from pathlib import Path",
-        repeats=1,
     )
     yield "polars parses the files", peer, 1, peak, ""
     seconds, peak = in_python('mb.read("genomes")', repeats=1)

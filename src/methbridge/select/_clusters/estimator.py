@@ -102,7 +102,7 @@ class Clusters(Selector):
             merit = site_merits(study, tests, calls)
         merit[calls.isolated] *= self.isolated_weight
         merit[is_confounded := calls.verdict == "confounded"] *= _CONFOUNDED_WEIGHT
-        score = (calls.selected + 0.999 * relative(merit)) / 1.999
+        score = np.minimum((calls.selected + 0.999 * relative(merit)) / 1.999, 1)
 
         self.hidden_factors_, cautions = (
             tests.factors.scores,

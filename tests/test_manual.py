@@ -37,6 +37,7 @@ def test_without_r_a_vignette_says_so_and_the_rest_runs(path, tmp_path, monkeypa
     assert "R was not found" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_the_manual_builds_without_warnings(tmp_path):
     """The vignettes have run above, so here they are only rendered."""
     options = ["--quiet", "--fail-on-warning", "--define", "nb_execution_mode=off"]

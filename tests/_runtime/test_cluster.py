@@ -60,6 +60,7 @@ def test_tasks_keep_order_hold_to_one_thread_and_pass_on_warnings_and_errors(clu
     assert os.getpid() not in processes
 
 
+@pytest.mark.slow
 def test_idats_and_their_normalisation(both_ways, synthetic_array):
     def work():
         adata = mb.read(**synthetic_array, on_disk=True)
@@ -90,6 +91,7 @@ def test_the_network_search(both_ways, cohort):
     pd.testing.assert_frame_equal(*both_ways(lambda: search.fit(cohort.X[:, :8], is_case(cohort)).results_))
 
 
+@pytest.mark.slow
 def test_workers_read_the_store_and_are_not_sent_the_matrix(both_ways, tmp_path, monkeypatch):
     sent, dumps = [], dask_tasks.cloudpickle.dumps
     betas = np.random.default_rng(0).random((600, 2000), dtype=np.float32)

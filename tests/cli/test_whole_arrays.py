@@ -11,6 +11,7 @@ from helpers import run
 import methbridge as mb
 
 
+@pytest.mark.slow
 def test_one_command_names_the_four_faults_of_epic_v2_arrays(tmp_path):
     faults, out = ["failed", "conversion", "swap", "mixture"], tmp_path / "out"
     annotation = mb.datasets.write_arrays(tmp_path / "idats", n_pairs=5, layout="epicv2", faults=faults)

@@ -321,6 +321,7 @@ def test_a_full_disk_leaves_the_earlier_store_whole(both, tmp_path, monkeypatch)
         assembly.new_array(tmp_path / "X", (10**7, 10**8), np.dtype("f4"))
 
 
+@pytest.mark.slow
 def test_a_kill_leaves_the_earlier_store_whole_and_the_next_write_clears_up(both, tmp_path):
     code = """
 import os, sys, zarr, methbridge as mb

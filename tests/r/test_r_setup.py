@@ -52,6 +52,7 @@ def repository(request, needs, tmp_path):
     mb.r.shutdown()
 
 
+@pytest.mark.slow
 def test_install_puts_a_package_in_the_user_library(repository, tmp_path, monkeypatch):
     monkeypatch.setenv("R_LIBS_USER", str(tmp_path / "library"))
     result = methbridge("r", "install", "tiny", "--repository", repository)

@@ -78,6 +78,7 @@ def test_ctrl_c_ends_the_call_and_its_worker(r):
     assert r.call("sum", [1, 2]) == 3
 
 
+@pytest.mark.slow
 def test_no_worker_outlives_a_killed_parent(r):
     code = "import methbridge as mb; print(mb.r.call('Sys.getpid'), flush=True); mb.r.call('Sys.sleep', 600)"
     with subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE) as parent:

@@ -50,7 +50,6 @@ def test_one_correlation_for_all_sites_keeps_limmas_model(kind, correlation):
     )
 
 
-@pytest.mark.filterwarnings("ignore::methbridge.MethbridgeWarning")
 def test_tumours_of_which_some_are_paired_keep_limmas_model_where_it_is_cautious(real_cohort):
     markers = mb.tl.select(
         real_cohort("tcga_coad_chr21"), method="moderated_t", case="tumor", control="normal"

@@ -17,6 +17,7 @@ from methbridge._runtime.memory import release_freed_memory
 from methbridge._runtime.parallel import parallel_map, parallel_stream
 from methbridge.matrix.algebra import column_means
 from methbridge.matrix.disk import STRIP_CELLS, DiskMatrix, chunk_shape, is_large, readable
+from methbridge.matrix.disk import spans as spans
 from methbridge.matrix.layers import IMPUTED
 
 Result = TypeVar("Result")
@@ -25,11 +26,6 @@ Joinable = TypeVar("Joinable", bound=NDArray[Any] | tuple[NDArray[Any], ...])
 BLOCK_CELLS = 2**22
 TILE_CELLS = 2**18
 _ALL = slice(None)
-
-
-def spans(length: int, size: int) -> list[slice]:
-    size = max(size, 1)
-    return [slice(start, min(start + size, length)) for start in range(0, length, size)]
 
 
 def tiles(n_columns: int, n_rows: int) -> list[slice]:

@@ -166,10 +166,8 @@ class DiskMatrix:
 
     def cuts(self, cells: int) -> list[slice]:
         """Runs of columns that each take about `cells` values to read, and end where chunks do."""
-        width, n_columns = self._width(self.source.shape[0], cells), self.shape[1]
-        if self.columns is None:
-            return [slice(start, min(start + width, n_columns)) for start in range(0, n_columns, width)]
-        return _runs(self.columns // width)
+        width = self._width(self.source.shape[0], cells)
+        return spans(self.shape[1], width) if self.columns is None else _runs(self.columns // width)
 
     def _width(self, height: int, cells: int) -> int:
         chunk = self.chunks[1]
@@ -225,6 +223,11 @@ class DiskMatrix:
             meta=np.empty((0, 0), self.dtype),
             fancy=False,
         )
+
+
+def spans(length: int, size: int) -> list[slice]:
+    size = max(size, 1)
+    return [slice(start, min(start + size, length)) for start in range(0, length, size)]
 
 
 def _runs(codes: Index) -> list[slice]:

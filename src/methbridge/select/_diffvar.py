@@ -105,7 +105,7 @@ class DiffVar(ModeratedT):
 
 def _by_ranks(study: Study) -> Study:
     design = study.design
-    if design.tests_only_classes or design.n_tested > 1:
+    if not design.tests_one_trait:
         return study
     return study.with_design(replace(design, tested=stats.rankdata(design.tested, axis=0)))
 

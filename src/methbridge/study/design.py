@@ -138,6 +138,10 @@ class Design:
         """Unlike a trait, or its product with a factor, which also varies within a class."""
         return len(np.unique(np.c_[self.tested, self.classes], axis=0)) <= self.n_classes
 
+    @property
+    def tests_one_trait(self) -> bool:
+        return self.n_tested == 1 and not self.tests_only_classes
+
     @cached_property
     def is_case(self) -> NDArray[np.bool_]:
         return self.classes > 0
@@ -191,7 +195,7 @@ class Design:
     @property
     def dominant_samples(self) -> Index:
         """Those of the few subjects, if any, whose extreme trait gives over half of the information."""
-        if self.tests_only_classes or self.survival is not None or self.n_tested > 1:
+        if not self.tests_one_trait or self.survival is not None:
             return np.empty(0, np.intp)
         shares = self.membership @ np.square(self.tested_basis[:, 0])
         few = np.argsort(-shares)[: min(_MOST_DOMINANT, int(_DOMINANT_SHARE * len(shares)))]

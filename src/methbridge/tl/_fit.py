@@ -69,6 +69,8 @@ class Fit:
             return cls(order=selector.order_[: max(panel_size, n_selected)].copy(), **ranking)
         columns, effect_scale, test = _site_columns(selector, study)
         del selector.table_
+        if len(selector.order_) > GENOME_WIDE:
+            gc.collect()  # Compiling a loop leaves its callers' arrays in a reference cycle.
         points = selector.start_embedding_, selector.embedding_
         return cls(
             order=selector.order_,
@@ -86,11 +88,8 @@ class Fit:
 def reordered(columns: dict[str, Any], order: Index) -> dict[str, Any]:
     """`columns` is emptied on the way, so that a genome's table is never in memory twice."""
     names, order = list(columns), order.astype(np.intp, copy=False)
-    if is_long := len(order) > GENOME_WIDE:
-        gc.collect()  # Compiling a loop leaves its callers' arrays in a reference cycle.
-    taken = parallel_map(
-        lambda values: values.take(order), map(columns.pop, names), most_at_once=None if is_long else 1
-    )
+    most = None if len(order) > GENOME_WIDE else 1
+    taken = parallel_map(lambda values: values.take(order), map(columns.pop, names), most_at_once=most)
     return dict(zip(names, taken, strict=True))
 
 
